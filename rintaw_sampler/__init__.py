@@ -1,0 +1,61 @@
+"""Watermark the output of any tabular generator, and detect it later with the key alone."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from .errors import GeneratorError, InputError, RintawError, TooLittleVariety
+from .key import Key
+
+if TYPE_CHECKING:
+    from .detection import Detection, detect
+    from .mark.layered import Layered
+    from .mark.paper import Paper
+    from .sampling.adapter import Adapter
+    from .sampling.sampler import WatermarkedSampler
+    from .screening import Screening, screen
+    from .selection import select
+    from .tracing import Match, trace
+
+# These names load on first use, so that importing the package does not import torch or pandas.
+_HOMES = {
+    "Adapter": "sampling.adapter",
+    "Detection": "detection",
+    "Layered": "mark.layered",
+    "Match": "tracing",
+    "Paper": "mark.paper",
+    "Screening": "screening",
+    "WatermarkedSampler": "sampling.sampler",
+    "detect": "detection",
+    "screen": "screening",
+    "select": "selection",
+    "trace": "tracing",
+}
+
+__all__ = [
+    "Adapter",
+    "Detection",
+    "GeneratorError",
+    "InputError",
+    "Key",
+    "Layered",
+    "Match",
+    "Paper",
+    "RintawError",
+    "Screening",
+    "TooLittleVariety",
+    "WatermarkedSampler",
+    "detect",
+    "screen",
+    "select",
+    "trace",
+]
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
