@@ -1,6 +1,7 @@
 """The containers that rows come in: pandas, NumPy, torch, Arrow, Polars, and lists of records.
 
-A dict with one entry, as SDV 2 returns, stands for the table inside it.
+A dict with one entry, as SDV 2 returns, stands for the table inside it. A pair (X, labels), as scikit-learn returns,
+stands for X, and the labels follow their rows.
 """
 
 import sys
@@ -24,6 +25,8 @@ def row_count(rows: Any) -> int:
     """How many rows a container holds. Raises InputError for anything that is not a table."""
     if isinstance(rows, dict):
         return row_count(_only_table(rows))
+    if _is_labelled(rows):
+        return row_count(rows[0])
     if isinstance(rows, np.ndarray | torch.Tensor):
         if rows.ndim not in (1, 2):
             raise InputError(f"Expected an array of rows × columns, not one of shape {tuple(rows.shape)}.")
@@ -39,6 +42,8 @@ def as_table(rows: Any) -> pd.DataFrame | torch.Tensor:
     row_count(rows)
     if isinstance(rows, dict):
         return as_table(_only_table(rows))
+    if isinstance(rows, tuple):
+        return as_table(rows[0])
     if isinstance(rows, torch.Tensor):
         return rows.detach() if rows.ndim == 2 else rows.detach()[:, None]
     if isinstance(rows, pd.DataFrame):
@@ -55,6 +60,8 @@ def take(rows: Any, positions: np.ndarray | torch.Tensor) -> Any:
     """A copy of the rows at these positions, in the same container. A DataFrame keeps its index labels."""
     if isinstance(rows, dict):
         return {name: take(table, positions) for name, table in rows.items()}
+    if isinstance(rows, tuple):
+        return tuple(take(member, positions) for member in rows)
     if isinstance(rows, torch.Tensor):
         return rows[torch.as_tensor(positions, device=rows.device)]
     at = positions.cpu().numpy() if isinstance(positions, torch.Tensor) else positions
@@ -72,6 +79,8 @@ def concat(parts: Sequence[Any]) -> Any:
         return first
     if isinstance(first, dict):
         return {name: concat([part[name] for part in parts]) for name in first}
+    if isinstance(first, tuple):
+        return tuple(concat(members) for members in zip(*parts, strict=True))
     if isinstance(first, torch.Tensor):
         return torch.cat(list(parts))
     if isinstance(first, np.ndarray):
@@ -86,10 +95,26 @@ def concat(parts: Sequence[Any]) -> Any:
     return sys.modules["polars"].concat(parts, how="diagonal_relaxed")
 
 
+def numbered(rows: Any, start: int = 0) -> Any:
+    """The same rows, relabelled in place from `start` if their pandas index only counts rows."""
+    if isinstance(rows, dict | tuple):
+        for member in rows.values() if isinstance(rows, dict) else rows:
+            numbered(member, start)
+    elif isinstance(rows, _PANDAS) and rows.index.name is None and rows.index.dtype.kind in "iu":
+        rows.index = pd.RangeIndex(start, start + len(rows))
+    return rows
+
+
 def _only_table(tables: dict[Any, Any]) -> Any:
     if len(tables) != 1:
         raise InputError(f"Expected one table, not a dict of {len(tables)} entries. Pass a DataFrame.")
     return next(iter(tables.values()))
+
+
+def _is_labelled(rows: object) -> bool:
+    if not (isinstance(rows, tuple) and len(rows) == 2):
+        return False
+    return [getattr(member, "ndim", 0) for member in rows] == [2, 1] and len(rows[0]) == len(rows[1])
 
 
 def _is_polars(rows: object) -> bool:

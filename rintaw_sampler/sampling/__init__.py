@@ -1,0 +1,1 @@
+"""Drawing candidates from any generator, and handing out the marked ones."""
