@@ -160,7 +160,7 @@ def _generator(model: Any, condition: int | None) -> Network:
             hidden = hidden.view(-1, batch, block.fc.out_features)
             hidden -= hidden.mean(1, keepdim=True)
             scale = block.bn.weight * (hidden.square().mean(1, keepdim=True) + block.bn.eps).rsqrt()
-            hidden = hidden.mul_(scale).add_(block.bn.bias).view(rows, -1)
+            hidden = torch.addcmul(block.bn.bias, hidden, scale, out=hidden).view(rows, -1)
             torch.clamp(hidden, min=0, out=state[:, -known - hidden.shape[1] : -known])
             known += hidden.shape[1]
         return (last.weight[:, :width] @ state.T).add_(last_offsets.index_select(0, chosen).T)
@@ -232,7 +232,7 @@ def _table(transformer: Any, values: np.ndarray, choices: np.ndarray) -> Any:
             pairs = np.column_stack([next(positions), choice]).astype(np.float64, copy=False)
             columns[name] = encoder._reverse_transform(pairs).astype(dtype)
         else:
-            labels = pd.Series(encoder.dummies).astype(dtype)
-            columns[name] = pd.Series(labels.array.take(choice), dtype=dtype, copy=False)
-    table = pd.DataFrame(columns)
+            columns[name] = pd.Series(encoder.dummies).astype(dtype).take(choice)
+            columns[name].index = pd.RangeIndex(len(choice))
+    table = pd.DataFrame(columns, copy=False)
     return table if transformer.dataframe else table.to_numpy()

@@ -1,7 +1,8 @@
 """Faster draws from SDV's single-table synthesizers, with the model's own distribution.
 
 SDV's own `sample` still runs, with its conditions, constraints and formatting. Only the steps under it that take the
-time are replaced: the neural network's draw, and the inverse of each marginal distribution function.
+time are replaced: the neural network's draw, the inverse of each marginal distribution function, and the loop over
+the column transformers. docs/fast-draws.md says what is verified.
 """
 
 from collections.abc import Callable, Iterator
@@ -10,12 +11,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import ndtr, ndtri
 
 from ..ctgan.fast import accelerated as accelerated_network
 from ..ctgan.fast import is_stock, overridden
 
+NEURAL = ("CTGANSynthesizer", "TVAESynthesizer", "CopulaGANSynthesizer")
 # The marginals whose quantiles are found by iteration. The others have a closed form that is as quick as a table.
 SLOW_MARGINALS = ("BetaUnivariate", "GammaUnivariate", "GaussianKDE", "StudentTUnivariate", "TruncatedGaussian")
 REACH = 4.0  # The table spans normal scores within ±REACH; the one draw in 16,000 beyond it is computed exactly.
@@ -37,12 +40,40 @@ def accelerated(model: Any) -> Iterator[None]:
     The model must not be pickled or used by another thread meanwhile.
     """
     with ExitStack() as stack:
-        if is_stock(model, "sdv", "CTGANSynthesizer", "TVAESynthesizer", "CopulaGANSynthesizer"):
+        if is_stock(model, "sdv", *NEURAL):
             stack.enter_context(accelerated_network(model._model))
         for marginal in _marginals(model):
             if is_stock(marginal, "copulas", *SLOW_MARGINALS):
                 stack.enter_context(overridden(marginal, "percent_point", partial(tabulated, marginal.percent_point)))
+        for pipeline in _pipelines(model):
+            if is_stock(pipeline, "rdt", "HyperTransformer") and _keeps_to_its_columns(pipeline):
+                stack.enter_context(overridden(pipeline, "_reverse_transform", partial(_reverse_by_column, pipeline)))
         yield
+
+
+def _pipelines(model: Any) -> list[Any]:
+    if not is_stock(model, "sdv", "GaussianCopulaSynthesizer", *NEURAL):
+        return []
+    return [model._data_processor._hyper_transformer, getattr(model, "_gaussian_normalizer_hyper_transformer", None)]
+
+
+def _keeps_to_its_columns(pipeline: Any) -> bool:
+    """Whether every transformer is rdt's own, and so reads and writes only the columns that it declares."""
+    return all(is_stock(each, "rdt", type(each).__name__) for each in pipeline._transformers_sequence)
+
+
+def _reverse_by_column(pipeline: Any, data: pd.DataFrame, prevent_subset: bool) -> pd.DataFrame:
+    """Shows each transformer its own columns alone. Each copies what it is shown, which is quadratic in the width."""
+    if not pipeline._fitted or pipeline._modified_config or set(data.columns) != set(pipeline._output_columns):
+        return type(pipeline)._reverse_transform(pipeline, data, prevent_subset)
+    columns = dict(data.items())
+    for transformer in reversed(pipeline._transformers_sequence):
+        names = transformer.output_columns
+        if names and all(name in columns for name in names):
+            own = pd.DataFrame({name: columns.pop(name) for name in names}, copy=False)
+            columns.update(transformer.reverse_transform(own).items())
+    ordered = {name: columns[name] for name in pipeline._input_columns if name in columns}
+    return pd.DataFrame(ordered, index=data.index, copy=False)
 
 
 def _marginals(model: Any) -> list[Any]:
