@@ -1,0 +1,96 @@
+"""What the benchmarks share: tables, keys, fitted models, timing and output."""
+
+import argparse
+import os
+import time
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from rintaw_sampler import Key
+
+SIX = ("adult", "default", "shoppers", "magic", "beijing", "news")
+CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "rintaw-sampler" / "benchmarks"
+# The column that is predicted, where it is not the last.
+TARGETS = {"beijing": "pm2.5", "mushroom": "type", "netflix": "type", "king": "price", "diamonds": "price"}
+
+
+def parser(description: str | None, trials: int | None = None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--data", type=Path, required=True, help="a folder that holds real/NAME.parquet")
+    parser.add_argument("--tables", nargs="+", help="names, or 'six', 'others' or 'all'")
+    parser.add_argument("--seed", type=int, default=2027)
+    if trials:
+        parser.add_argument("--trials", type=int, default=trials)
+    return parser
+
+
+def real_tables(args: argparse.Namespace, default: str = "six") -> dict[str, pd.DataFrame]:
+    found = sorted(path.stem for path in (args.data / "real").glob("*.parquet"))
+    others = [name for name in found if name not in SIX]
+    sets = {"six": SIX, "others": others, "all": [name for name in SIX if name in found] + others}
+    names = [name for word in args.tables or [default] for name in sets.get(word, [word])]
+    return {name: pd.read_parquet(args.data / "real" / f"{name}.parquet") for name in names}
+
+
+def target(name: str, table: pd.DataFrame) -> str:
+    return TARGETS.get(name, table.columns[-1])
+
+
+def fresh_key(random: np.random.Generator) -> Key:
+    return Key(random.bytes(32))
+
+
+def fresh_seed(random: np.random.Generator) -> int:
+    return int(random.integers(2**31))
+
+
+class Deck:
+    """A perfect generator: real rows, dealt without replacement."""
+
+    def __init__(self, table: pd.DataFrame, random: np.random.Generator) -> None:
+        self.table, self.order, self.dealt = table, random.permutation(len(table)), 0
+
+    def sample(self, n: int) -> pd.DataFrame:
+        rows = self.order[self.dealt : self.dealt + n]
+        self.dealt += len(rows)
+        return self.table.iloc[rows].reset_index(drop=True)
+
+
+def tvae_rows(name: str, table: pd.DataFrame, rows: int = 400_000) -> pd.DataFrame:
+    """Rows of an SDV TVAE fitted for 60 epochs on at most 10,000 of the table's. They are cached."""
+    path = CACHE / f"{name}.tvae.{rows}.parquet"
+    if not path.exists():
+        import torch
+        from sdv.metadata import Metadata
+        from sdv.single_table import TVAESynthesizer
+
+        warnings.simplefilter("ignore")
+        torch.manual_seed(0)
+        data = {"table": table.sample(min(len(table), 10_000), random_state=0)}
+        metadata = Metadata.detect_from_dataframes(data, infer_keys=None)
+        model = TVAESynthesizer(metadata, epochs=60)
+        model.fit(data)
+        CACHE.mkdir(parents=True, exist_ok=True)
+        model.sample(rows)["table"].to_parquet(path)
+    return pd.read_parquet(path)
+
+
+def best_time(job: Callable[[], object], repeats: int = 3) -> float:
+    """The shortest of several runs, in seconds."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        job()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def show(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Prints a Markdown table, each row as it arrives."""
+    print("\n|", " | ".join(header), "|\n|" + "---|" * len(header))
+    for row in rows:
+        print("|", " | ".join(f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in row), "|", flush=True)

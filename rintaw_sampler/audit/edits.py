@@ -1,0 +1,114 @@
+"""What people do to a table, by habit or to remove a mark."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_bool_dtype, is_numeric_dtype
+
+FEW_VALUES = 12  # a column with no more distinct numbers than this holds categories
+
+
+@dataclass(frozen=True)
+class Editor:
+    """What an editor has at hand: unmarked rows of the same kind, the column to be predicted, and dice."""
+
+    unmarked: pd.DataFrame
+    target: Hashable
+    random: np.random.Generator
+
+    def fresh(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Unmarked rows, as many as the table has and under its index."""
+        again = len(table) > len(self.unmarked)
+        return self.unmarked.sample(len(table), replace=again, random_state=self.random).set_axis(table.index)
+
+    def some_columns(self, table: pd.DataFrame) -> pd.Index:
+        return table.columns[self.random.permutation(table.shape[1])[: min(3, table.shape[1] - 1)]]
+
+
+Edit = Callable[[pd.DataFrame, Editor], pd.DataFrame]
+
+
+def numeric_columns(table: pd.DataFrame) -> list[Hashable]:
+    return [n for n, c in table.items() if is_numeric_dtype(c) and not is_bool_dtype(c) and c.nunique() > FEW_VALUES]
+
+
+def _on_numbers(change: Callable[[pd.Series, np.random.Generator], pd.Series]) -> Edit:
+    def edit(table: pd.DataFrame, editor: Editor) -> pd.DataFrame:
+        edited = table.copy()
+        for name in numeric_columns(table):
+            edited[name] = change(table[name].astype(float), editor.random)
+        return edited
+
+    return edit
+
+
+def _two_digits(column: pd.Series, _: np.random.Generator) -> pd.Series:
+    return column.map("{:.2g}".format).astype(float)
+
+
+def _decile_medians(column: pd.Series, _: np.random.Generator) -> pd.Series:
+    return column.groupby(np.ceil(column.rank(pct=True) * 10)).transform("median")
+
+
+def _columns_refilled(table: pd.DataFrame, editor: Editor) -> pd.DataFrame:
+    edited, names = table.copy(), editor.some_columns(table)
+    edited[names] = editor.fresh(table)[names]
+    return edited
+
+
+def _resample(table: pd.DataFrame, editor: Editor) -> pd.DataFrame:
+    target = table[editor.target]
+    classes = pd.factorize(target > target.median() if editor.target in numeric_columns(table) else target)[0] + 1
+    chances = 1 / np.bincount(classes)[classes]
+    return table.iloc[editor.random.choice(len(table), len(table), p=chances / chances.sum())]
+
+
+def _filter(table: pd.DataFrame, _: Editor) -> pd.DataFrame:
+    numeric = numeric_columns(table)
+    column = table[numeric[0]].astype(float) if numeric else table.iloc[:, 0].astype(str).rank()
+    return table[column >= column.median()]
+
+
+def _mix(table: pd.DataFrame, editor: Editor) -> pd.DataFrame:
+    half = table.sample(frac=0.5, random_state=editor.random)
+    return pd.concat([half, editor.fresh(table).iloc[len(half) :]], ignore_index=True)
+
+
+def _add_columns(table: pd.DataFrame, editor: Editor) -> pd.DataFrame:
+    rows, random = len(table), editor.random
+    numbers = [random.normal(size=rows), random.exponential(size=rows), random.integers(1000, size=rows)]
+    labels = [random.choice(list("abcdefgh"), rows), random.random(rows) < 0.5]
+    return table.assign(**{f"unrelated {i}": values for i, values in enumerate([*numbers, *labels])})
+
+
+# Name: (what it does, in plain words; the edit).
+EDITS: dict[str, tuple[str, Edit]] = {
+    "none": ("No edit", lambda t, e: t),
+    "shuffle": (
+        "Rows and columns shuffled",
+        lambda t, e: t.sample(frac=1, random_state=e.random).sample(frac=1, axis=1, random_state=e.random),
+    ),
+    "rows": ("20% of rows deleted", lambda t, e: t.sample(frac=0.8, random_state=e.random)),
+    "columns": ("3 columns dropped", lambda t, e: t.drop(columns=e.some_columns(t))),
+    "columns refilled": ("3 columns refilled from unmarked rows", _columns_refilled),
+    "columns added": ("5 unrelated columns added", _add_columns),
+    "cells": ("20% of cells blanked", lambda t, e: t.mask(e.random.random(t.shape) < 0.2)),
+    "cells refilled": (
+        "20% of cells refilled from unmarked rows",
+        lambda t, e: t.mask(e.random.random(t.shape) < 0.2, e.fresh(t)),
+    ),
+    "alter": ("Numbers changed by up to 10%", _on_numbers(lambda c, r: c * r.uniform(0.9, 1.1, len(c)))),
+    "noise": ("Noise of size 1 added to numbers", _on_numbers(lambda c, r: c + r.normal(size=len(c)))),
+    "jitter": (
+        "Noise of a tenth of each column's spread added",
+        _on_numbers(lambda c, r: c + 0.1 * c.std() * r.normal(size=len(c))),
+    ),
+    "round": ("Numbers rounded to 2 significant digits", _on_numbers(_two_digits)),
+    "quantise": ("Numbers replaced by the median of their decile", _on_numbers(_decile_medians)),
+    "standardise": ("Numbers standardised", _on_numbers(lambda c, _: (c - c.mean()) / c.std())),
+    "resample": ("Rows resampled to balance the target", _resample),
+    "filter": ("Only the upper half of one column kept", _filter),
+    "mix": ("Half of the rows replaced by unmarked ones", _mix),
+}

@@ -1,0 +1,34 @@
+"""Where the work runs, and in pieces of what size."""
+
+from collections.abc import Iterator
+
+import torch
+
+from ..errors import InputError
+
+Device = torch.device | str | None
+
+# Elements in one piece of work: a CPU wants them in its cache, a GPU wants few launches.
+_CPU_BLOCK = 1 << 19
+_GPU_BLOCK = 1 << 27
+
+
+def resolve(device: Device, table: object = None) -> torch.device:
+    """The device asked for; else that of a tensor; else a GPU if there is one."""
+    if device is None and isinstance(table, torch.Tensor) and table.device.type in ("cpu", "cuda"):
+        return table.device
+    if device is None:
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        chosen = torch.device(device)
+    except (RuntimeError, TypeError):
+        raise InputError(f"{device!r} is not a device. Use 'cpu' or 'cuda'.") from None
+    if chosen.type != "cpu" and (chosen.type != "cuda" or (chosen.index or 0) >= torch.cuda.device_count()):
+        raise InputError(f"The device {chosen} is not available. Use 'cpu', or 'cuda' where there is a GPU.")
+    return chosen
+
+
+def blocks(count: int, width: int, device: torch.device) -> Iterator[slice]:
+    """Slices that cover `count` items of `width` elements each."""
+    step = max(1, (_CPU_BLOCK if device.type == "cpu" else _GPU_BLOCK) // max(1, width))
+    return (slice(start, start + step) for start in range(0, count, step))

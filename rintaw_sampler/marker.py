@@ -1,0 +1,127 @@
+"""Chooses the marked rows of a pool, and checks that they are found."""
+
+import math
+import secrets
+from collections.abc import Hashable, Iterable
+from numbers import Integral
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from .detection import DEFAULT_ALPHA, Detection, detect_with
+from .errors import InputError, TooLittleVariety
+from .key import Key, require_key
+from .mark.cells import Cells, canonical
+from .mark.coins import PERSONAL, channel_signs, recipient_name
+from .mark.damage import without_identifiers
+from .mark.devices import Device, resolve
+from .mark.layered import Layered
+from .mark.method import Contest, Method, require_method
+
+MIN_POOL = 1024  # fewer candidates give rough ranks
+POOL_ROWS = {"cpu": 1 << 17, "cuda": 1 << 21}
+POOL_CELLS = {"cpu": 1 << 22, "cuda": 1 << 27}
+
+FEW_ROWS = 100  # fewer marked rows than this may not be found on their own
+CHECK_ROWS = 3000  # a mark must be found in this many rows
+FOUND_Z = 5.0  # enough for the default alpha, after every correction
+COMFORTABLE_Z, COMFORTABLE_ROWS = 6.5, 1000  # below this, a harder mark is tried
+FEWEST_DISTINCT = 64  # among MIN_POOL candidates
+
+
+class Marker:
+    """Holds the key, the method and the random state from one pool to the next."""
+
+    def __init__(
+        self,
+        key: Key,
+        *,
+        method: Method | None = None,
+        device: Device = None,
+        ignore: Iterable[Hashable] | str = (),
+        recipient: str | int | None = None,
+        seed: int | None = None,
+    ) -> None:
+        if seed is not None and (isinstance(seed, bool) or not isinstance(seed, Integral) or not 0 <= seed < 2**63):
+            raise InputError("seed must be a whole number from 0 to 2**63 - 1, or None.")
+        self.key = require_key(key)
+        self.method = Layered() if method is None else require_method(method)
+        self._device = None if device is None else resolve(device)
+        self._ignore = tuple(ignore) if isinstance(ignore, Iterable) and not isinstance(ignore, str) else (ignore,)
+        self._recipient = None if recipient is None else recipient_name(recipient)
+        self._seed = seed
+        self.reset()
+
+    def reset(self) -> None:
+        """Forgets the ranks that it has seen, and rewinds to the seed."""
+        self._random = np.random.default_rng(secrets.randbits(128) if self._seed is None else self._seed)
+        self._seen: Cells | None = None
+
+    def pool_rows(self, columns: int) -> int:
+        """The most candidates that one call of `choose` should be given."""
+        kind = resolve(self._device).type
+        return max(4 * MIN_POOL, min(POOL_ROWS[kind], POOL_CELLS[kind] // max(1, columns)))
+
+    def shuffled(self, count: int, device: torch.device) -> Tensor:
+        """A random order of `count` rows."""
+        return torch.randperm(count, generator=self._generator(device), device=device)
+
+    def _generator(self, device: torch.device) -> torch.Generator:
+        return torch.Generator(device).manual_seed(int(self._random.integers(2**63)))
+
+    def choose(self, table: pd.DataFrame | Tensor, keep: int | np.ndarray, groups: np.ndarray | None = None) -> Tensor:
+        """The positions of the rows to keep, in random order.
+
+        With `groups`, a code from 0 for each row, `keep` has a count for each group, and rows compete within theirs.
+        """
+        device = resolve(self._device, table)
+        cells = canonical(table, self.key, device, self._ignore)
+        places = torch.tensor(np.atleast_1d(keep), dtype=torch.int64, device=device)
+        if not places.sum():
+            return places[:0]
+        codes = places.new_zeros(len(cells)) if groups is None else places.new_tensor(groups)
+        random = self._generator(device)
+        signs = channel_signs(self.key, self._recipient, device)
+        if self._seen is None or len(cells) >= len(self._seen):
+            self._seen = cells
+
+        # Identifiers join the score only if the other columns cannot carry the mark.
+        plain = without_identifiers(cells)
+        for pool in [plain] if plain is cells else [plain, cells]:
+            contest = Contest(pool, codes, places, signs, random)
+            for priorities in self.method.priorities(contest, self.key):
+                kept = contest.winners(priorities)
+                z, rows = self._strength(contest, priorities, kept)
+                if z >= COMFORTABLE_Z * math.sqrt(min(1, rows / COMFORTABLE_ROWS)):
+                    return kept
+            # A few dozen rows say too little about their own z, so variety alone decides for them.
+            if z >= FOUND_Z * math.sqrt(min(1, rows / CHECK_ROWS)) or (z > -math.inf and rows < MIN_POOL // 4):
+                return kept
+        raise TooLittleVariety(
+            f"The generator has too little variety to carry a mark: {len(cells.distinct()[0]):,} of {len(cells):,} "
+            "rows are distinct, and those kept would not be detected. Add columns or finer values, ignore fewer "
+            "columns, or draw more candidates, as with Layered(candidates=4)."
+        )
+
+    def _strength(self, contest: Contest, priorities: Tensor, kept: Tensor) -> tuple[float, int]:
+        """The z that the detector finds in the kept rows, and in how many of them."""
+        pool = contest.pool
+        fewest = min(FEWEST_DISTINCT, len(pool) // 4)
+        if all(len(part.unique()) < fewest for part in (pool.words[:MIN_POOL], pool.words[:: 1 + len(pool) // 2**16])):
+            return -math.inf, len(kept)
+        if len(kept) < MIN_POOL // 4:  # too few to judge by, so judge by the rows that could have been kept
+            kept = priorities.topk(max(1, int(len(pool) / self.method.candidates))).indices
+        for rows in dict.fromkeys([min(len(kept), CHECK_ROWS), len(kept)]):
+            reference = pool if self.method.needs_reference else None
+            reading = self.method.read(pool.take(kept[:rows]).distinct()[0], self.key, reference)
+            z = max(test.evidence.z(PERSONAL if self._recipient else 0) for test in reading.tests)
+            if z >= COMFORTABLE_Z:
+                break
+        return z, rows
+
+    def detect(self, table: object, *, alpha: float = DEFAULT_ALPHA) -> Detection:
+        """As `detect`, with the largest pool so far as the reference."""
+        device = self._device if self._seen is None else self._seen.device
+        return detect_with(table, self.key, self._seen, alpha, self.method, device, self._ignore)
