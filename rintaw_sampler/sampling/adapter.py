@@ -68,7 +68,7 @@ class Adapter:
 
         With `seed=`, and in a shard, the sampler seeds those for each `draw`, enters this, and restores them after.
         """
-        return lend_generators(getattr(self.model, "__self__", self.model))
+        return lend_generators(self.model)
 
     def start_at(self, first_row: int | None) -> None:
         """Rewind, and number rows from `first_row` so that shards share no key. None outside a shard."""

@@ -52,10 +52,16 @@ def swapped(target: object, **values: object) -> Iterator[None]:
         yield
 
 
+def attributes_of(model: object) -> dict[str, Any]:
+    """The attribute dict of a model, or of the object whose method it is."""
+    attributes = getattr(getattr(model, "__self__", model), "__dict__", None)
+    return attributes if isinstance(attributes, dict) else {}
+
+
 @contextmanager
 def lend_generators(model: object) -> Iterator[None]:
     """For a while, replace the random generators among a model's attributes by ones seeded from `random`."""
-    attributes = getattr(model, "__dict__", {})  # not setattr, which a frozen dataclass refuses
+    attributes = attributes_of(model)  # not setattr, which a frozen dataclass refuses
     lent: dict[str, object] = {}
     for name, value in attributes.items():
         if isinstance(value, np.random.Generator):

@@ -1,0 +1,157 @@
+"""SDV's sampling methods, answered with marked rows."""
+
+import inspect
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from rintaw_sampler.errors import GeneratorError, InputError
+from rintaw_sampler.sampling.adapter import Adapter, comes_from
+from rintaw_sampler.sampling.randomness import GLOBAL_STATE, lend_generators, swapped
+from rintaw_sampler.sampling.settings import whole_number
+
+from . import columns, files, shards
+from .conditions import complete, condition_frames
+from .fast import accelerated
+
+if TYPE_CHECKING:
+    from rintaw_sampler.sampling.stream import Stream
+
+
+class SDVAdapter(Adapter):
+    """Draws candidates without keys and personal data, and has SDV generate those for the kept rows alone."""
+
+    forwarded = (
+        *("fit", "fit_processed_data", "preprocess", "validate", "metadata", "locales"),
+        *("enforce_min_max_values", "enforce_rounding", "add_constraints", "get_constraints", "validate_constraints"),
+        *("auto_assign_transformers", "get_transformers", "update_transformers", "get_info", "get_metadata"),
+        *("get_parameters", "get_learned_distributions", "get_loss_values", "get_loss_values_plot"),
+    )
+    sampling_methods = ("sample", "sample_from_conditions", "sample_remaining_columns")
+
+    _eager: tuple[set[Hashable], ...] = ()  # conditioned columns under which generated ones could not be put off
+    _table_name: str | None = None  # the key of SDV 2's dict
+    _next_row: int | None = None  # in a shard
+
+    @classmethod
+    def accepts(cls, model: object) -> bool:
+        name = type(model).__name__
+        if comes_from(model, "sdv.multi_table"):
+            raise GeneratorError(
+                f"{name} is a multi-table synthesizer, and dropping rows would break its foreign keys."
+                " Use a single-table synthesizer."
+            )
+        if comes_from(model, "sdv.sequential"):
+            raise GeneratorError(
+                f"{name} is a sequential synthesizer, and dropping rows would break its sequences."
+                " Use a single-table synthesizer."
+            )
+        return comes_from(model, "sdv.single_table")
+
+    @classmethod
+    def load(cls, path: Path, device: str | None) -> object | None:
+        return files.load_synthesizer(path, device)
+
+    def draw(self, n: int, /, *args: Any, **options: Any) -> pd.DataFrame:
+        return self._candidates(lambda: self.model.sample(n, *args, **options))
+
+    def added_columns(self) -> Sequence[Hashable]:
+        return columns.generated(self.model)
+
+    def finish(self, rows: pd.DataFrame) -> pd.DataFrame:
+        return columns.with_own_names(self.model, self._add_generated(rows))
+
+    @contextmanager
+    def seeded(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            try:
+                inner = self.model._model
+                stack.enter_context(swapped(self.model, _random_state_set=True))
+                stack.enter_context(lend_generators(inner))
+                for part in (inner, *columns.modelling_transformers(self.model)):
+                    if hasattr(part, "random_states"):
+                        stack.enter_context(swapped(part, random_states=None))
+            except AttributeError as error:
+                raise GeneratorError("This version of SDV cannot be seeded or sharded. Leave out seed=.") from error
+            yield
+
+    def start_at(self, first_row: int | None) -> None:
+        self.model.reset_sampling()
+        self._next_row = first_row
+        if first_row is not None:
+            shards.reseed_generators(self.model, first_row)
+
+    def sample(self, stream: "Stream", /, *args: Any, **options: Any) -> Any:
+        options = self._bind("sample", args, options)
+        n = whole_number(options.pop("num_rows"), "num_rows")
+        destination = files.pop_destination(self.model, options)
+        if n == 0:
+            return self.model.sample(0, **options)
+        with files.written_to(destination) as write:
+            return self._reply(write(stream.rows(n, **options)))
+
+    def sample_from_conditions(self, stream: "Stream", /, *args: Any, **options: Any) -> Any:
+        options = self._bind("sample_from_conditions", args, options)
+        frames = condition_frames(options.pop("conditions"))
+        if not frames:
+            return self.model.sample_from_conditions([])
+        with files.written_to(files.pop_destination(self.model, options)) as write:
+            return self._reply(write(pd.concat(self._complete(stream, frames, options), ignore_index=True)))
+
+    def sample_remaining_columns(self, stream: "Stream", /, *args: Any, **options: Any) -> Any:
+        options = self._bind("sample_remaining_columns", args, options)
+        known = options.pop("known_columns")
+        if not isinstance(known, pd.DataFrame) or known.empty:
+            raise InputError("known_columns must be a DataFrame with at least one row and one column.")
+        with files.written_to(files.pop_destination(self.model, options)) as write:
+            [rows] = self._complete(stream, [known], options)
+            rows.index = known.index[rows.index].set_names([None] * known.index.nlevels)
+            return self._reply(write(rows.sort_index(kind="stable")))
+
+    def _complete(self, stream: "Stream", frames: list[pd.DataFrame], options: dict[str, Any]) -> list[pd.DataFrame]:
+        def draw(known: pd.DataFrame) -> pd.DataFrame:
+            return self._candidates(lambda: self.model.sample_remaining_columns(known, **options), list(known))
+
+        with stream.lock:
+            return [self._add_generated(rows) for rows in complete(stream, frames, draw)]
+
+    def _candidates(self, sample: Callable[[], Any], given: Sequence[Hashable] = ()) -> pd.DataFrame:
+        with GLOBAL_STATE, accelerated(self.model) if self.fast else nullcontext():
+            if set(given) not in self._eager and columns.can_defer(self.model):
+                try:
+                    with columns.deferred(self.model, given):
+                        return self._unwrap(sample())
+                except (KeyError, AttributeError):
+                    pass  # a constraint reads a generated column; any other fault comes up again below
+            if self._next_row is not None and columns.generated(self.model):
+                raise GeneratorError("This model's keys cannot be generated apart from its rows, so it has no shards.")
+            rows = self._unwrap(sample())
+            if set(given) not in self._eager:
+                self._eager += (set(given),)
+            return rows.rename(columns=str)
+
+    def _add_generated(self, rows: pd.DataFrame) -> pd.DataFrame:
+        with GLOBAL_STATE:
+            rows = columns.add_generated(self.model, rows)
+        if self._next_row is not None:
+            shards.number_keys(self.model, rows, self._next_row)
+            self._next_row += len(rows)
+        return rows
+
+    def _unwrap(self, reply: Any) -> pd.DataFrame:
+        if isinstance(reply, dict):
+            [(self._table_name, reply)] = reply.items()
+        return reply
+
+    def _reply(self, rows: pd.DataFrame) -> Any:
+        return rows if self._table_name is None else {self._table_name: rows}
+
+    def _bind(self, name: str, args: tuple[Any, ...], options: dict[str, Any]) -> dict[str, Any]:
+        """A call's arguments by name, less defaults. Their order differs between versions of SDV."""
+        owner = next(base for base in type(self.model).__mro__ if name in vars(base) and "sdv" in base.__module__)
+        signature = inspect.signature(getattr(owner, name))
+        given = list(signature.bind(self.model, *args, **options).arguments.items())[1:]
+        return {name: value for name, value in given if value is not signature.parameters[name].default}

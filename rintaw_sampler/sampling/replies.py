@@ -1,0 +1,83 @@
+"""Checks on what a generator sends back."""
+
+import warnings
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from ..containers import as_table, take
+from ..errors import GeneratorError
+
+_HEAD = 32  # rows by which a reply is recognised
+_TELLING = 16  # so many distinct rows do not come twice, in the same order, by chance
+_REMEMBERED = 4096  # replies; the longest cycle that is noticed
+_SAME_IN_A_ROW = 256  # replies too small to be telling; a generator with any variety breaks such a run
+
+
+class Replies:
+    """Raises when a generator changes its container or columns, or replays a batch."""
+
+    def __init__(self, ignore: Sequence[Hashable]) -> None:
+        self._ignore = ignore
+        self._first: tuple[str, set[Hashable], set[Hashable]] | None = None
+        self._seen: dict[int, None] = {}
+        self._last, self._run = 0, 0
+        self._counters: set[Hashable] = set()
+        self.columns: int | None = None
+        """The table's width, once there has been a reply."""
+
+    def check(self, rows: Any, count: int) -> None:
+        head = as_table(take(rows, np.arange(min(count, _HEAD))))
+        if isinstance(head, torch.Tensor):
+            head = pd.DataFrame(head.cpu().double().numpy())
+        self._check_layout(rows, head)
+        self.columns = head.shape[1]
+        head = head.loc[:, ~head.columns.isin(self._ignore)]
+        self._check_replay([repr(row) for row in head.to_numpy(object).tolist()], count)
+        self._warn_of_restarts(head)
+
+    def _check_layout(self, rows: Any, head: pd.DataFrame) -> None:
+        container, present = type(rows).__name__, set(head.columns)
+        certain = present
+        if isinstance(rows, list) and isinstance(rows[0], dict):  # a record may leave out its missing values
+            certain = set(head.columns[head.notna().all()]) if len(head) == _HEAD else set()
+            present = set().union(*(record for record in rows if isinstance(record, dict)))
+            present |= certain if len(head) == _HEAD or self._first is None else self._first[2]
+        if self._first is None or (certain and not self._first[2]):
+            self._first = container, present, certain
+        if container != self._first[0]:
+            raise GeneratorError(f"The model returned a {self._first[0]} and then a {container}. Make it keep to one.")
+        if changed := (certain - self._first[1]) | (self._first[2] - present):
+            names = ", ".join(sorted(map(repr, changed))[:5])
+            raise GeneratorError(f"The model's columns changed between batches ({names}). Make it keep one layout.")
+
+    def _check_replay(self, head: list[str], count: int) -> None:
+        signature = hash(tuple(head))
+        self._run = self._run + 1 if signature == self._last and count <= _HEAD else 0
+        self._last = signature
+        if signature in self._seen or self._run >= _SAME_IN_A_ROW:
+            raise GeneratorError(
+                "The model replayed a batch that it had already returned. Do not reseed or reload it for each call;"
+                " for repeatable output, pass seed= to WatermarkedSampler."
+            )
+        if len(set(head)) >= _TELLING:
+            self._seen[signature] = None
+            if len(self._seen) > _REMEMBERED:
+                del self._seen[next(iter(self._seen))]
+
+    def _warn_of_restarts(self, head: pd.DataFrame) -> None:
+        if len(head) < _TELLING:
+            return
+        whole = head.select_dtypes("integer").dropna(axis=1)
+        counting = (np.diff(whole.to_numpy(np.int64), axis=0) == 1).all(axis=0)
+        counters = {(name, column.iloc[0]) for name, column in whole.loc[:, counting].items()}
+        for name, _ in counters & self._counters:
+            warnings.warn(
+                f"The model restarts its numbering of {name!r} in every batch, so numbers repeat."
+                f" Pass ignore=[{name!r}], and renumber the column afterwards.",
+                stacklevel=2,
+            )
+        self._counters = set(counters)
