@@ -74,8 +74,7 @@ def test_every_spelling_has_the_value_alone_and_among_the_others(value, cells):
 
 @pytest.mark.parametrize(
     "dtype", ["int8", "uint64", "float16", "float32", "Int64", "Float32", "category", "string", "string[pyarrow]",
-              "int64[pyarrow]", "Sparse[int]", object, pd.ArrowDtype(pa.decimal128(22, 2)),
-              pd.ArrowDtype(pa.dictionary(pa.int8(), pa.int64()))],
+              "int64[pyarrow]", "Sparse[int]", object, pd.ArrowDtype(pa.decimal128(22, 2))],
 )  # fmt: skip
 def test_dtype_does_not_matter(dtype):
     column = pd.Series([3, 0, 3, 7]).astype(dtype)

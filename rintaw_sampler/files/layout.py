@@ -1,0 +1,154 @@
+"""Finds the table in the first rows of a sheet or text file: its header, its first row and its decimal mark."""
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from ..errors import InputError
+from ..spellings import Flags, decimal_marks, fold_all, matches, parse_numbers
+from ..values import MAX_COLUMNS, distinct_values
+
+SAMPLE_ROWS = 100  # enough to tell what each column holds, in a few milliseconds
+DATA_RUN = 3  # so many rows of data in a row end the search for a header
+
+
+@dataclass(frozen=True)
+class Layout:
+    start: int  # the first row of data
+    names: list[str] | None  # None if there is no header
+
+
+def find_layout(rows: Sequence[Sequence[str]]) -> Layout:
+    """Tells titles, the header and a row of units from data, by comparing each row with those further down."""
+    places = [i for i, row in enumerate(rows) if any(cell.strip() for cell in row)]
+    if not places:
+        raise InputError("it is empty")
+    width = max(len(row) for row in rows)
+    check_width(width - 1)  # One may be a saved index.
+    cells = np.array([[cell.strip() for cell in rows[i]] + [""] * (width - len(rows[i])) for i in places], object)
+    filled = cells != ""
+    is_data, is_units = _judge(cells)
+    is_wide = 2 * filled.sum(1) >= filled[len(cells) // 2 :].any(0).sum()
+
+    end = next((i for i in range(len(cells)) if is_data[i : i + DATA_RUN].all()), None)
+    if end is None:  # Nothing tells names from data, as in free text.
+        header = int(filled[:, 1:].sum(1).argmax())
+        return Layout(places[header] + 1, list(rows[places[header]]))
+    after_gap = [i for i in range(1, end) if places[i] > places[i - 1] + 1 and is_wide[i] and not is_data[i]]
+    first = max(after_gap, default=0)
+    end = next((i for i in range(first, end) if is_data[i] and is_wide[i]), end)
+    candidates = [i for i in range(first, end) if is_wide[i]]
+    # The first column is not counted: over a saved index, the header is empty.
+    header = max(candidates, key=lambda i: len(set(cells[i, 1:]) - {""}), default=-1)
+    if header < 0 or (width > 1 and not filled[header, 1:].any()):
+        return Layout(places[end], None)
+    last = header + 1 if header + 1 < end and is_units[header + 1] else header
+    return Layout(places[last] + 1, list(rows[places[header]]))
+
+
+def _judge(cells: np.ndarray) -> tuple[Flags, Flags]:
+    """Which rows look like data, and which hold nothing but words where the data has numbers."""
+    codes, spellings = pd.factorize(cells.ravel())
+    codes = codes.reshape(cells.shape)
+    entries, values, is_text, _ = distinct_values(pd.Series(spellings, dtype=object))
+    values, is_text = values[entries], is_text[entries]
+    texts = pa.array(spellings, pa.large_string())
+    has_value = ~np.isnan(values)
+    # "y" and "no" have values, but in the first rows they are as likely to be names.
+    is_number = (has_value & (np.isinf(values) | ~matches(texts, "[A-Za-z]+")))[codes]
+    is_word = (is_text | has_value)[codes] & ~is_number
+    is_whole = matches(texts, r"\d+")[codes]
+    numbers = np.where(np.isfinite(values), values, 0).clip(-1e300, 1e300)[codes]
+
+    body = slice(len(cells) // 2 or 1, None)
+    numeric = is_number[body].sum(0) > 4 * is_word[body].sum(0)
+    low = numbers[body].min(0, where=is_number[body], initial=1e300)
+    high = numbers[body].max(0, where=is_number[body], initial=-1e300)
+    is_far = (high > low) & ((numbers < 2 * low - high) | (numbers > 2 * high - low))
+    is_odd = is_far | (is_whole & ~is_whole[body].any(0))
+
+    in_column = codes + len(spellings) * np.arange(cells.shape[1])
+    seen, counts = np.unique(in_column[body], return_counts=True)
+    repeats = np.isin(in_column, seen[counts > 1])
+    labels = ~numeric & (2 * (repeats & is_word)[body].sum(0) > is_word[body].sum(0))
+
+    known = (labels & is_word & np.isin(in_column, seen)).sum(1)
+    misplaced = (numeric & is_word).sum(1)
+    votes_for = known + (numeric & is_number & ~is_odd).sum(1)
+    against = (labels & (is_word | is_number)).sum(1) - known + misplaced + (numeric & is_number & is_odd).sum(1)
+    is_data = (votes_for > against) & ((misplaced == 0) | (known > misplaced))
+    top = int((cells[:, 1:] != "").any(1).argmax()) if cells.shape[1] > 1 else 0
+    if _counts_columns(numbers[top, is_whole[top]], only=not (is_word | is_number)[top, ~is_whole[top]].any()):
+        is_data[top] = False
+    return is_data, (misplaced > 0) & (votes_for == 0)
+
+
+def _counts_columns(numbers: np.ndarray, only: bool) -> bool:
+    """Whether a row's whole numbers are an array's column numbers, in any order, or a run such as years."""
+    if only and len(numbers) and np.array_equal(np.sort(numbers), np.arange(len(numbers))):
+        return True
+    return len(numbers) >= 3 and bool((np.diff(numbers) == 1).all())
+
+
+def check_width(columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise InputError(f"it has more than {MAX_COLUMNS:,} columns, which is the limit")
+
+
+def check_names(names: Sequence[Hashable]) -> None:
+    check_width(len(names))
+    for name, count in Counter(map(str, names)).most_common(1):
+        if count > 1:
+            raise InputError(f"it has duplicate column names: {name!r} is used {count} times; rename them")
+
+
+def name_columns(names: Sequence[str] | None, used: Sequence[bool]) -> dict[int, Hashable]:
+    """The name of each place that holds a column. Empty margins are none, and nor is a saved index."""
+    if names is None:
+        places = np.flatnonzero(used)
+        return {place: int(place - places[0]) for place in range(places[0], places[-1] + 1)}
+    named = {place: name for place, name in enumerate(names) if name.strip()}
+    if len(named) == 1 and sum(used) <= 1:
+        (name,) = named.values()
+        if max(name.count(mark) for mark in ",;\t") >= 2:
+            raise InputError("each row is a single cell with the separators inside; split it into columns and save it")
+    check_names(list(named.values()))
+    extra = [place for place in range(min(named), len(used)) if used[place] and place not in named]
+    return dict(sorted({**named, **{place: f"Unnamed: {place}" for place in extra}}.items()))
+
+
+def has_decimal_comma(columns: Sequence[Sequence[str]]) -> bool:
+    """Whether some column of numbers needs a decimal comma or thousands points, and none needs a decimal point."""
+    texts = fold_all(pa.array([cell for column in columns for cell in column], pa.large_string()))
+    if not len(texts):
+        return False
+    owner = np.repeat(np.arange(len(columns)), [len(column) for column in columns])
+
+    def count(flags: Flags) -> np.ndarray:
+        return np.bincount(owner[flags], minlength=len(columns))
+
+    point, comma = decimal_marks(texts)
+    numeric = count(point | comma) > 0.9 * count(matches(texts, r"\D*\d.*"))
+    votes = (count(comma) - count(point)) * numeric
+    if (votes < 0).any():
+        return False
+    # A program that writes five as 5 does not write a fraction as 2.170.
+    grouped = (count(matches(texts, r"-?\d{1,3}")) > 0) & (count(matches(texts, r"-?\d{1,3}\.\d\d0")) > 0)
+    return bool((votes > 0).any() or (grouped & numeric).any())
+
+
+def settle_decimal_comma(column: pd.Series) -> pd.Series:
+    """Respells a column such as 1.234 or 1,234, which by itself would be read with a decimal point."""
+    codes, cells = pd.factorize(column.to_numpy(object))
+    texts = fold_all(pa.array([cell if isinstance(cell, str) else "" for cell in cells], pa.large_string()))
+    point, comma = decimal_marks(texts)
+    if comma.sum() > point.sum() or not comma.any():
+        return column
+    meant = parse_numbers(texts, decimal_comma=True)
+    for i in np.flatnonzero(comma & (meant != parse_numbers(texts, decimal_comma=False))):
+        cells[i] = np.format_float_positional(meant[i], trim="-")
+    return pd.Series(np.append(cells, [None])[codes], column.index, object)

@@ -1,0 +1,170 @@
+"""Writes batches to a file that appears whole or not at all."""
+
+import json
+import math
+import os
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..errors import InputError
+from ..spellings import buffers
+from ..values import cell_text, plain
+from .columns import TEXT, each_as_text, spelled, to_arrow
+from .layout import check_names
+from .parquet import write_parquet
+from .sources import BATCH_ROWS, COMPRESSIONS, JSON_SUFFIXES, PARQUET_SUFFIXES, PathLike, format_suffix, naming
+
+_DELIMITERS = {".csv": ",", ".tsv": "\t", ".tab": "\t"}
+
+
+class _FromBatches(Exception):
+    """Carries the caller's own error past the handling of file errors."""
+
+
+def write_batches(path: PathLike, batches: Iterable[pd.DataFrame]) -> int:
+    """Writes batches, without their index, in the format that the suffix names. Returns the number of rows.
+
+    A path that cannot be written is refused before the first batch is asked for.
+    """
+    suffix, compression = format_suffix(path), COMPRESSIONS.get(Path(path).suffix.lower())
+    rows = 0
+
+    def parts() -> Iterator[pd.DataFrame]:
+        nonlocal rows
+        names = None
+        for batch in _guarded(batches):
+            if names is None:
+                names = batch.columns
+                check_names(list(names))
+            if not batch.columns.equals(names):
+                if len(batch.columns) != len(names) or set(batch.columns) != set(names):
+                    raise InputError(f"the columns change after {rows:,} rows")
+                batch = batch[names]
+            if not len(names):
+                raise InputError("the table has no columns")
+            rows += len(batch)
+            yield from (batch.iloc[start : start + BATCH_ROWS] for start in range(0, max(1, len(batch)), BATCH_ROWS))
+        if names is None:
+            raise InputError("there are no rows to write")
+
+    try:
+        with naming(path, "write"):
+            if suffix not in {*_DELIMITERS, *JSON_SUFFIXES} and (suffix not in PARQUET_SUFFIXES or compression):
+                raise InputError(
+                    "end its name in .parquet, .csv, .tsv, .jsonl or .json; all but Parquet may add .gz, .bz2, .xz or .zst"
+                )
+            target = Path(os.path.realpath(path))
+            with _replacing(target) as file, compression[1](file, "wb") if compression else nullcontext(file) as sink:
+                if suffix in PARQUET_SUFFIXES:
+                    write_parquet(sink, parts(), target.parent)
+                elif suffix in _DELIMITERS:
+                    _write_delimited(sink, parts(), _DELIMITERS[suffix])
+                else:
+                    _write_json(sink, parts(), as_list=suffix == ".json")
+    except _FromBatches as carrier:
+        error = carrier.args[0]
+    else:
+        return rows
+    raise error
+
+
+def _guarded(batches: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    try:
+        yield from batches
+    except Exception as error:
+        raise _FromBatches(error) from None
+
+
+@contextmanager
+def _replacing(target: Path) -> Iterator[IO[bytes]]:
+    if target.exists() and not target.is_file():
+        raise InputError("it exists and is not a plain file")
+    if target.exists() and not os.access(target, os.W_OK):
+        raise InputError("it is read-only")
+    partial = target.with_name(f".rintaw-{secrets.token_hex(8)}.part")
+    try:
+        with open(partial, "x+b") as file:
+            if target.exists():
+                shutil.copymode(target, partial)
+            yield file
+        with open(partial, "r+b") as file:  # A compressor may have closed the first handle.
+            os.fsync(file.fileno())
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _write_delimited(sink: IO[bytes], batches: Iterator[pd.DataFrame], delimiter: str) -> None:
+    first = next(batches)
+    sink.write(_lines([pa.array([cell_text(name)], TEXT) for name in first.columns], delimiter))
+    for batch in chain([first], batches):
+        if len(batch):
+            sink.write(_lines([_column_text(column) for _, column in batch.items()], delimiter))
+
+
+def _column_text(column: pd.Series) -> pa.Array:
+    if column.dtype == object and pd.api.types.infer_dtype(column, skipna=True) != "string":
+        return each_as_text(column)
+    return spelled(to_arrow(column))
+
+
+def _lines(columns: list[pa.Array], delimiter: str) -> bytes:
+    """Arrow's own writer quotes all text or none, and pandas' is several times slower."""
+
+    def join(*parts: Any, between: str = "") -> pa.Array:
+        parts = tuple(pa.scalar(part, TEXT) if isinstance(part, str) else part for part in (*parts, between))
+        return pc.binary_join_element_wise(*parts)
+
+    fields = []
+    for texts in columns:
+        texts = texts.fill_null("")
+        data = buffers(texts)[1]
+        if len(columns) == 1 or any(mark.encode() in data for mark in f'"\r\n{delimiter}'):
+            # A lone cell is quoted if it is empty, or holds what could be taken for another delimiter.
+            needs = pc.match_substring_regex(texts, f'["\r\n{delimiter}]' if len(columns) > 1 else '["\r\n,;|\t]|^$')
+            texts = pc.if_else(needs, join('"', pc.replace_substring(texts, '"', '""'), '"'), texts)
+        fields.append(texts)
+    return buffers(join(*fields[:-1], join(fields[-1], "\n"), between=delimiter))[1]
+
+
+def _write_json(sink: IO[bytes], batches: Iterator[pd.DataFrame], as_list: bool) -> None:
+    """pandas' writer rounds floats to 15 digits at best."""
+    encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=cell_text).encode
+    between, before = (",\n", "[\n") if as_list else ("\n", "")
+    for batch in batches:
+        if len(batch):
+            names = [cell_text(name) for name in batch.columns]
+            rows = zip(*(_json_cells(column) for _, column in batch.items()), strict=True)
+            lines = between.join([encode(dict(zip(names, row, strict=True))) for row in rows])
+            sink.write((before + lines).encode(errors="backslashreplace"))
+            before = between
+    sink.write((("\n]\n" if as_list else "\n") if before == between else "[]\n" * as_list).encode())
+
+
+def _json_cells(column: pd.Series) -> list[Any]:
+    def cell_value(cell: Any) -> Any:
+        if isinstance(cell, str | int):
+            return cell
+        cell = plain(cell)
+        if isinstance(cell, float):
+            return cell if math.isfinite(cell) else str(cell)  # JSON has no infinity.
+        if isinstance(cell, list | dict):
+            try:  # JSON would turn a tuple, a date or a key that is a number into something else.
+                return (
+                    cell if cell_text(json.loads(json.dumps(cell, allow_nan=False))) == cell_text(cell) else str(cell)
+                )
+            except (TypeError, ValueError):
+                return str(cell)
+        return cell if isinstance(cell, int) else cell_text(cell)
+
+    cells = zip(column.tolist(), column.isna().tolist(), strict=True)
+    return [None if is_missing else cell_value(cell) for cell, is_missing in cells]
