@@ -1,5 +1,7 @@
 """Dates, times and durations in folded text, as seconds. Each parser gives NaN for other text."""
 
+import re
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,7 +11,9 @@ from .spellings import Flags, Floats, matches
 DAY = 86_400
 # Two-digit years fall in the hundred years from this one: birthdays need the past more than plans need the future.
 FIRST_SHORT_YEAR = 1940
+SPREADSHEET_1970 = 25_569  # the serial number of 1 January 1970
 
+_DATE_NAME = re.compile("date|datum|fecha|time|day|dob|birth|born|when|created|updated|start|^end|^at$|ed(at|on)$")
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _MONTH = "|".join([*_MONTHS, "january|february|march|april|june|july|august|sept|september|october|november|december"])
 _ZONES = {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7, "cet": 1, "cest": 2}
@@ -63,10 +67,10 @@ class _Parts:
         return np.where(self.starts("sign", "-"), -1.0, 1.0)
 
 
-def parse_dates(texts: pa.Array, other_order: bool = False) -> Floats:
-    """Seconds since 1970 in UTC. other_order swaps day and month where nothing in the column settles their order."""
+def parse_dates(texts: pa.Array) -> Floats:
+    """Seconds since 1970 in UTC. The other dates of the column decide 01/02/2024 by a vote; a tie is month first."""
     seconds = np.full(len(texts), np.nan)
-    if not other_order and matches(texts, _ISO_DATE).all():
+    if matches(texts, _ISO_DATE).all():
         try:
             micros = np.asarray(pc.ascii_upper(texts).cast(pa.timestamp("us")).cast(pa.int64()))
             return np.asarray(micros // 10**6 + micros % 10**6 / 10**6)
@@ -77,18 +81,17 @@ def parse_dates(texts: pa.Array, other_order: bool = False) -> Floats:
         parts = _Parts(texts.filter(found), _DATE)
         zone = parts.number("zone_hour") * 3600 + parts.number("zone_minute") * 60 + parts.number("zone_second")
         zone = parts.sign() * zone + parts.number("zone", _ZONES) * 3600
-        seconds[found] = _days(parts, other_order) * DAY - zone + parts.time_of_day()
+        seconds[found] = _days(parts) * DAY - zone + parts.time_of_day()
     return seconds
 
 
-def _days(parts: _Parts, other_order: bool) -> Floats:
+def _days(parts: _Parts) -> Floats:
     # A month's name reads as its number negated, which keeps it apart from digits.
     a, b, c = (parts.number(name, {month: -1 - i for i, month in enumerate(_MONTHS)}) for name in "abc")
     year_first = (parts.length("a") == 4) & (a >= 0)
     is_free = ~year_first & (a > 0) & (b > 0) & ~parts.starts("gap", ".")
     votes = int(np.sum(is_free & (a > 12) & (b <= 12))) - int(np.sum(is_free & (b > 12) & (a <= 12)))
-    day_first = votes > 0 if votes else other_order
-    month_first = (a < 0) | (is_free & (a <= 12) & ((b > 12) | (not day_first)))
+    month_first = (a < 0) | (is_free & (a <= 12) & ((b > 12) | (votes <= 0)))
     year = np.where(parts.length("c") == 2, (c - FIRST_SHORT_YEAR) % 100 + FIRST_SHORT_YEAR, c)
     year = np.where(year_first, a, year)
     month = np.abs(np.where(month_first, a, b))
@@ -109,3 +112,27 @@ def parse_durations(texts: pa.Array) -> Floats:
         parts = _Parts(texts.filter(found), _ISO_DURATION)
         seconds[found] = parts.sign() * (parts.number("day") * DAY + parts.clock())
     return seconds
+
+
+def other_reading(name: str, numbers: Floats) -> Floats | None:
+    """What a column's numbers would be if they are dates that a file has left in doubt, or None if there is no doubt.
+
+    name is the normalised name. The doubts: milliseconds since 1970, as pandas writes JSON; a spreadsheet's serial
+    numbers; and days that are all 12 or less, so that nothing showed whether day or month came first.
+    """
+    if not len(numbers) or not np.abs(numbers).max() < 1e13:
+        return None
+    typical = np.median(np.abs(numbers))
+    if typical > 1e11:
+        return numbers / 1000
+    if numbers.min() > 1000 and 20_000 < typical < 60_000 and _DATE_NAME.search(name):
+        return np.asarray(np.round((numbers - SPREADSHEET_1970) * DAY, 3))
+    if not 1e7 < typical < 1e10:
+        return None
+    days = (numbers // DAY).astype(np.int64).view("datetime64[D]")
+    months = days.astype("datetime64[M]")
+    day, month = (days - months).view(np.int64), months.view(np.int64) % 12
+    if day.max() >= 12 or (day == month).all():
+        return None
+    swapped = (months + (day - month)).astype("datetime64[D]") + month
+    return np.asarray(numbers + (swapped - days).view(np.int64) * DAY)

@@ -44,10 +44,12 @@ def write_parquet(sink: IO[bytes], batches: Iterable[pd.DataFrame], folder: Path
         runs: list[IO[bytes]] = []
         schema = writer = None
         exceeds_float: set[str] = set()
+        has_values: set[str] = set()
         for batch in batches:
             table = _table(batch)
             exceeds_float.update(name for name in table.column_names if _exceeds_float(table[name]))
-            wider = table.schema if schema is None else _common_schema(schema, table.schema, exceeds_float)
+            wider = table.schema if schema is None else _common_schema(schema, table, has_values, exceeds_float)
+            has_values.update(name for name in table.column_names if not _is_blank(table[name]))
             if writer is None or not wider.equals(schema):
                 if writer is not None:
                     writer.close()
@@ -90,16 +92,22 @@ def _exceeds_float(column: pa.ChunkedArray) -> bool:
     )
 
 
-def _common_schema(old: pa.Schema, new: pa.Schema, exceeds_float: set[str]) -> pa.Schema:
-    kinds = [_common_type(a.type, b.type, a.name in exceeds_float) for a, b in zip(old, new, strict=True)]
+def _is_blank(column: pa.ChunkedArray) -> bool:
+    return bool(column.null_count == len(column))
+
+
+def _common_schema(old: pa.Schema, table: pa.Table, has_values: set[str], exceeds_float: set[str]) -> pa.Schema:
+    """The type of a column with no values, which pandas makes float, binds nothing."""
+    kinds = old.types
+    for i, (name, column) in enumerate(zip(old.names, table.columns, strict=True)):
+        if not _is_blank(column):
+            kinds[i] = _common_type(kinds[i], column.type, name in exceeds_float) if name in has_values else column.type
     return old if kinds == old.types else pa.schema(zip(old.names, kinds, strict=True))
 
 
 def _common_type(a: pa.DataType, b: pa.DataType, exceeds_float: bool) -> pa.DataType:
     """A type that holds both without loss. Text holds anything."""
-    if pa.types.is_null(a):
-        return b
-    if pa.types.is_null(b) or (a == b and not (exceeds_float and pa.types.is_floating(a))):
+    if a == b:
         return a
     a, b = (kind.value_type if pa.types.is_dictionary(kind) else kind for kind in (a, b))
     if all(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in (a, b)):
@@ -117,8 +125,9 @@ def _common_type(a: pa.DataType, b: pa.DataType, exceeds_float: bool) -> pa.Data
 
 
 def _cast(table: pa.Table, schema: pa.Schema) -> pa.Table:
-    columns = [
-        spelled(column.combine_chunks()).cast(kind) if is_text(kind) and column.type != kind else column.cast(kind)
-        for column, kind in zip(table.columns, schema.types, strict=True)
-    ]
-    return pa.Table.from_arrays(columns, schema=schema)
+    def cast(column: pa.ChunkedArray, kind: pa.DataType) -> pa.Array | pa.ChunkedArray:
+        if _is_blank(column):
+            return pa.nulls(len(column), kind)
+        return (spelled(column.combine_chunks()) if is_text(kind) else column).cast(kind)
+
+    return pa.Table.from_arrays(list(map(cast, table.columns, schema.types)), schema=schema)

@@ -134,8 +134,10 @@ def _without_empty_rows(batch: pd.DataFrame) -> pd.DataFrame:
         column = batch.iloc[empty, place] if len(empty) < len(batch) else batch.iloc[:, place]
         is_blank = column.isna().to_numpy()
         if column.dtype.kind == "O":
-            is_blank = is_blank | [isinstance(cell, str) and not cell.strip(" \t`") for cell in column.tolist()]
-        if not len(empty := empty[is_blank.astype(bool)]):
+            is_blank = is_blank | np.fromiter(
+                (isinstance(cell, str) and not cell.strip(" \t`") for cell in column.tolist()), bool
+            )
+        if not len(empty := empty[is_blank]):
             return batch
     return batch.drop(index=batch.index[empty])
 

@@ -116,17 +116,15 @@ def _document(value: Any) -> pd.DataFrame | None:
             _frame(parts) if outer > inner else _columns({name: pd.Series(value[name], dtype=object) for name in value})
         )
     lists = {name: part for name, part in value.items() if isinstance(part, list) and part}
-    if len(lists) == len(parts) > 1 and len({len(part) for part in parts}) == 1:
-        return _columns(value)
     tables = [name for name, part in lists.items() if isinstance(part[0], dict | list)]
+    if len(lists) == len(parts) > len(tables) and len({len(part) for part in parts}) == 1:
+        return _columns(value)
     if len(tables) > 1:
         raise InputError(f"it holds several tables ({tables[0]!r}, {tables[1]!r}); save the one you mean by itself")
     if tables:
         table = _document(value[tables[0]])
         is_indexed = isinstance(value.get("schema"), dict) and value["schema"].get("primaryKey") == ["index"]
         return table.drop(columns="index", errors="ignore") if is_indexed and table is not None else table
-    if len(lists) == len(parts) == 1:
-        return _columns(value)
     if any(isinstance(part, dict | list) for part in parts):
         raise InputError("its JSON is not a table; save it as a list of records, or one record a line")
     return None

@@ -52,6 +52,7 @@ COMPRESSIONS: dict[str, tuple[bytes, Callable[[Any, str], Any]]] = {
 _DAMAGE = (
     OSError,
     EOFError,
+    NotImplementedError,  # from zipfile
     csv.Error,
     lzma.LZMAError,
     pa.ArrowException,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 import pandas as pd
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
 
 from ..errors import InputError
 from ..values import normal_name
@@ -21,7 +21,8 @@ def sheets(stream: IO[bytes]) -> dict[str, list[list[Any]]]:
     stream.seek(0)
     try:
         book = CalamineWorkbook.from_filelike(stream)
-        found = {name: book.get_sheet_by_name(name).to_python() for name in book.sheet_names}
+        names = [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+        found = {name: book.get_sheet_by_name(name, load_merged_cells=False).to_python() for name in names}
     except CalamineError as error:
         raise InputError(f"the workbook is damaged or has a password ({error})") from None
     found = {name: rows for name, rows in found.items() if any(shown(cell).strip() for row in rows for cell in row)}
