@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from rintaw_sampler.containers import concat
-from rintaw_sampler.errors import GeneratorError, InputError
+from rintaw_sampler.errors import GeneratorError, InputError, TooLittleVariety
 from rintaw_sampler.marker import MIN_POOL
 from rintaw_sampler.sampling.supply import CALL_ROWS, share
 
@@ -92,12 +92,22 @@ def _complete_pool(stream: "Stream", frames: list[pd.DataFrame], draw: Draw) -> 
         keep.append(counts)
     if not any(map(len, labels)):
         return [table.iloc[:0] for table in tables]
+    if not any(map(_leaves_a_choice, map(stream.scored, tables), frames)):
+        raise TooLittleVariety(
+            "The known columns decide all the others, so no choice is left to carry a mark. Give fewer of them."
+        )
     winners = _winners(stream, tables, np.concatenate(groups), np.concatenate(keep))
     starts = np.cumsum([0, *map(len, tables)])
     return [
         table.take(winners[(winners >= start) & (winners < stop)] - start).set_axis(own)
         for table, own, start, stop in zip(tables, labels, starts, starts[1:], strict=False)
     ]
+
+
+def _leaves_a_choice(table: pd.DataFrame, known: pd.DataFrame) -> bool:
+    """Whether any two candidates for one condition differ."""
+    given = table.columns.intersection(known.columns)
+    return bool(len(table) and (given.empty or table.duplicated().sum() < table.duplicated(given).sum()))
 
 
 def _winners(stream: "Stream", tables: list[pd.DataFrame], groups: np.ndarray, keep: np.ndarray) -> np.ndarray:

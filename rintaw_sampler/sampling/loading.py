@@ -19,7 +19,7 @@ def load_model(spec: str, *, device: str | None = None) -> object:
     """
     path = Path(spec).expanduser()
     try:
-        if os.path.exists(path):
+        if spec and os.path.exists(path):
             return _from_path(path, device)
         if _IMPORT.fullmatch(spec):
             return _from_module(spec)

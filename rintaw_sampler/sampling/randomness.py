@@ -12,7 +12,7 @@ import torch
 GLOBAL_STATE = threading.RLock()
 """Held by whoever swaps the process's global generators."""
 
-_States = tuple[Any, torch.Tensor, Any]
+_States = tuple[Any, np.ndarray, Any]
 
 
 class PrivateRandom:
@@ -24,7 +24,7 @@ class PrivateRandom:
         torch_seed = (int(np.random.SeedSequence(seed).generate_state(1)[0]) + first_row) % 2**32
         self._states: _States = (
             np.random.RandomState(words[:4]).get_state(),
-            torch.Generator().manual_seed(torch_seed).get_state(),
+            torch.Generator().manual_seed(torch_seed).get_state().numpy(),
             random.Random(words[4:].tobytes()).getstate(),
         )
 
@@ -81,8 +81,8 @@ def lend_generators(model: object) -> Iterator[None]:
 
 
 def _exchange(states: _States) -> _States:
-    before = np.random.get_state(), torch.get_rng_state(), random.getstate()
+    before = np.random.get_state(), torch.get_rng_state().numpy(), random.getstate()
     np.random.set_state(states[0])
-    torch.set_rng_state(states[1])
+    torch.set_rng_state(torch.tensor(states[1]))
     random.setstate(states[2])
     return before

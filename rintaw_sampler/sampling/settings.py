@@ -1,6 +1,5 @@
 """A sampler's settings, checked once. They hold nothing secret, and are saved with it."""
 
-import operator
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
@@ -25,9 +24,8 @@ class Settings:
 
 def whole_number(value: Any, name: str, least: int = 0) -> int:
     """The value as an int, or an error that names the argument."""
-    if isinstance(value, bool | np.bool_) or not hasattr(value, "__index__"):
+    if isinstance(value, bool) or not isinstance(value, int | np.integer):
         raise InputError(f"{name} must be a whole number, not a {type(value).__name__}.")
-    number = operator.index(value)
-    if number < least:
-        raise InputError(f"{name} must be at least {least}, not {number}.")
-    return number
+    if value < least:
+        raise InputError(f"{name} must be at least {least}, not {value}.")
+    return int(value)

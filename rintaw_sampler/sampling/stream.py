@@ -1,50 +1,36 @@
-"""From a model's candidates to marked rows: pools, the reserve, and what is kept through a failure."""
+"""A sampler's state: the key, the seed, and the rows in hand. Adapters get their marked rows from here."""
 
 import copy
-import math
-import operator
 import pickle
 import secrets
 import threading
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
-from tqdm import tqdm
 
 from ..containers import as_table, concat, numbered, row_count, take
 from ..errors import InputError, TooLittleVariety
 from ..key import Key, require_key
-from ..marker import MIN_POOL, Marker
+from ..marker import Marker
 from .adapter import Adapter, refuse_output_options
+from .lane import Lane
 from .randomness import PrivateRandom, attributes_of
 from .replies import Replies
 from .settings import Settings, whole_number
 from .stock import Stock
-from .supply import CALL_ROWS, RanDry, Supply, share
+from .supply import CALL_ROWS, Supply
 
 FORMAT = 1
 """The version of a saved sampler."""
 
-EXACT_FROM = 1000  # a call for this many rows draws its own candidates and leaves the reserve alone
 _SMALLEST_POOL_LIMIT = 4096  # however small batch_size is; smaller pools would weaken the mark
-_FIRST_CALL_ROWS = 32_768  # asked for before the table's width, and so the memory per row, is known
 _LANES = 64  # sets of options whose reserves are kept
-_PROGRESS_DELAY = 2.0  # seconds
-
-
-@dataclass
-class _Lane:
-    """The rows drawn under one set of options."""
-
-    supply: Supply
-    reserve: Stock  # marked
-    interrupted: bool = False  # the reserve holds the rows of a call that failed
+_SETTINGS = (type(None), int, str, bytes)  # the types of flags, counters and credentials, as against fitted state
 
 
 class Stream:
@@ -64,22 +50,28 @@ class Stream:
         with self.lock:
             lane, parts = self._lane(args, options), []
             try:
-                for part in self._marked(lane, n):
+                for part in lane.marked(n):
                     parts.append(part)
                 parts = [concat(parts)]
                 return self.adapter.finish(numbered(parts[0]))
             except BaseException as error:
-                self._keep_for_retry(lane, parts, error)
+                lane.keep_for_retry(parts, error)
                 raise
 
     def batches(self, n: int, /, *args: Any, **options: Any) -> Iterator[Any]:
         """The rows of `rows(n)` as a series of tables, each drawn when it is asked for."""
         done, most = 0, self.settings.batch_size or n
         with self.lock:
-            parts = self._marked(self._lane(args, options), n)
+            lane = self._lane(args, options)
+        parts = lane.marked(n)
         while done < n:
             with self.lock:
-                part = next(parts)
+                self.refresh()
+                try:
+                    part = next(parts)
+                except BaseException as error:
+                    lane.keep_for_retry([], error)
+                    raise
             size = row_count(part)
             for start in range(0, size, most):
                 batch = part if size <= most else take(part, np.arange(start, min(start + most, size)))
@@ -110,7 +102,7 @@ class Stream:
             with self._random.installed(), self.adapter.seeded():
                 return function(*args, **options)
         finally:
-            self._model_state = self._look_at_model()
+            self._model_state = dict(attributes_of(self.adapter.model))
 
     @property
     def marker(self) -> Marker:
@@ -142,8 +134,8 @@ class Stream:
         self.ratio = Fraction(self._marker.method.candidates).limit_denominator(10**6)
         self.shuffle = np.random.default_rng(seeds[1])
         self.memory: dict[str, Any] = {}  # for the adapter; never saved, and emptied with the reserve
-        self._lanes: dict[object, _Lane] = {}
-        self._model_state = self._look_at_model()
+        self._lanes: dict[object, Lane] = {}
+        self._model_state = dict(attributes_of(self.adapter.model))
 
     def rewind(self, first_row: int | None = None) -> None:
         """Go back to the start of the seed, or of the shard that begins at `first_row`."""
@@ -158,9 +150,14 @@ class Stream:
 
     def refresh(self) -> None:
         """Forget every row and rank if the model has been refitted or reset since it was last drawn from."""
-        key, state = self.marker.key, self._look_at_model()
-        if len(state) != len(self._model_state) or not all(map(operator.is_, state, self._model_state)):
+        key, before, now = self.marker.key, self._model_state, attributes_of(self.adapter.model)
+        changed = [name for name in before.keys() | now.keys() if before.get(name) is not now.get(name)]
+        if changed and any(lane.interrupted for lane in self._lanes.values()):
+            # Mending what made a call fail, such as a token, must not cost the rows that were paid for.
+            changed = [name for name in changed if not isinstance(now.get(name), _SETTINGS)]
+        if changed:
             self.set_key(key)
+        self._model_state = dict(now)
 
     def fork(self, seed: int) -> "Stream":
         """A separate stream over the same model, for a call that brings its own seed."""
@@ -182,10 +179,7 @@ class Stream:
             twin.set_key(self._marker.key)
         return twin
 
-    def _look_at_model(self) -> list[object]:
-        return list(attributes_of(self.adapter.model).values())
-
-    def _lane(self, args: tuple[Any, ...], options: dict[str, Any]) -> _Lane:
+    def _lane(self, args: tuple[Any, ...], options: dict[str, Any]) -> Lane:
         self.refresh()
         refuse_output_options(options)
         name: object
@@ -201,78 +195,11 @@ class Stream:
                 Stock(self.shuffle),
                 self.settings.batch_size or CALL_ROWS,
             )
-            lane = _Lane(supply, Stock(self.shuffle))
+            lane = Lane(self, supply)
         self._lanes[name] = lane
         if len(self._lanes) > _LANES:
             del self._lanes[next(iter(self._lanes))]
         return lane
-
-    def _marked(self, lane: _Lane, n: int) -> Iterator[Any]:
-        """At least one table, and n marked rows in all."""
-        if len(lane.reserve) and (n < EXACT_FROM or lane.interrupted):
-            served = min(n, len(lane.reserve))
-            lane.interrupted &= served < len(lane.reserve)
-            yield lane.reserve.remove(served)
-            if (n := n - served) == 0:
-                return
-        needed = math.ceil(self.ratio * n)
-        candidates = max(needed, MIN_POOL)
-        with self._progress(candidates) as advance:
-            while candidates:
-                try:
-                    size = self._fill_pool(lane.supply, candidates, advance)
-                except RanDry:
-                    size = candidates = len(lane.supply.stock)
-                    if size < max(math.ceil(self.ratio * n), self.ratio):
-                        raise
-                keep = max(n, candidates // self.ratio) * size // candidates
-                kept = self._tournament(lane.supply.stock, size, keep)
-                if keep > n:
-                    lane.reserve.add(kept)
-                    kept = lane.reserve.remove(n)
-                candidates, n = candidates - size, n - keep
-                yield kept
-
-    def _fill_pool(self, supply: Supply, candidates: int, advance: Callable[[int], object]) -> int:
-        """Stock the next of the even pools that make up `candidates`, and return its size."""
-        if supply.replies.columns is None:
-            first = min(_FIRST_CALL_ROWS, supply.call_rows)
-            supply.fill(share(candidates, first), advance)
-        size = share(candidates, self.pool_limit(supply.replies.columns or 1))
-        supply.fill(size, advance)
-        return size
-
-    def _tournament(self, stock: Stock, size: int, keep: int) -> Any:
-        pool = stock.remove(size)
-        try:
-            return take(pool, self.choose(pool, keep))
-        except TooLittleVariety:
-            raise
-        except BaseException:
-            stock.add(pool)
-            raise
-
-    def _keep_for_retry(self, lane: _Lane, parts: list[Any], error: BaseException) -> None:
-        for part in parts:
-            lane.reserve.add(part)
-            lane.interrupted = True
-        waiting = len(lane.supply.stock)
-        ready = len(lane.reserve) + (waiting // self.ratio if waiting >= MIN_POOL else 0)
-        if ready and not isinstance(error, InputError):
-            error.add_note(f"The rows drawn so far are kept: the next call uses them, and they cover {ready:,} rows.")
-
-    @contextmanager
-    def _progress(self, candidates: int) -> Iterator[Callable[[int], object]]:
-        wanted = self.settings.progress
-        with tqdm(
-            total=candidates,
-            desc="Sampling",
-            unit=" candidates",
-            unit_scale=True,
-            disable=None if wanted is None else not wanted,
-            delay=0 if wanted else _PROGRESS_DELAY,
-        ) as bar:
-            yield bar.update
 
 
 def _among(names: Any, wanted: Any) -> list[Hashable]:

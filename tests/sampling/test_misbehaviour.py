@@ -1,0 +1,245 @@
+"""Generators that do not simply return what they were asked for."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from urllib.error import HTTPError
+from urllib.request import ProxyHandler, build_opener
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from rintaw_sampler import GeneratorError, WatermarkedSampler, detect
+from rintaw_sampler.sampling import supply
+
+from .generators import Toy, table
+
+
+@pytest.fixture(autouse=True)
+def no_pauses(monkeypatch):
+    monkeypatch.setattr(supply, "RETRY_PAUSES", (0, 0, 0, 0))
+
+
+def limited(total):
+    """A generator with only so many rows to give."""
+    model = Toy(lambda n, source: table(min(n, total - model.drawn), source))
+    return model
+
+
+@pytest.mark.parametrize(
+    "size",
+    [lambda n: min(n, 170), lambda n: int(0.3 * n), lambda n: (n // 500 + 1) * 500, lambda n: 30_000],
+    ids=["capped", "filtered", "whole batches", "fixed"],
+)
+def test_short_long_and_sorted_replies_give_a_fair_marked_table(key, size):
+    model = Toy(lambda n, source: table(size(n), source).sort_values("score"))
+    rows = WatermarkedSampler(model, key, batch_size=3000).sample(3000)
+    assert rows["score"].nunique() == 3000
+    assert rows["score"].mean() == pytest.approx(0.5, abs=0.03)
+    assert detect(rows[:500], key).detected
+
+
+def test_the_surplus_of_a_long_reply_is_used_later(key):
+    model = Toy(lambda n, source: table(6000, source))
+    sampler = WatermarkedSampler(model, key)
+    assert pd.concat(sampler.sample(1000) for _ in range(3))["score"].is_unique
+    assert len(model.asked) == 1
+
+
+def test_a_reused_buffer_does_not_repeat_rows(key):
+    buffer = np.empty((500, 4))
+    rows = WatermarkedSampler(Toy(lambda n, source: source.random(out=buffer)), key).sample(1000)
+    assert len(np.unique(rows, axis=0)) == 1000
+
+
+def test_dtypes_and_column_order_may_change_between_batches(key):
+    def reply(n, source):
+        rows = table(n, source)
+        if len(model.asked) % 2:
+            return rows.astype({"plan": "category"})
+        rows = rows.assign(age=rows["age"].mask(rows["score"] < 0.05), plan=pd.Categorical(["new"] * n))
+        return rows.iloc[:, ::-1]
+
+    model = Toy(reply)
+    rows = WatermarkedSampler(model, key, batch_size=500).sample(1500)
+    assert list(rows.columns) == list(model.given[0].columns)
+    assert set(rows["plan"].cat.categories) == {"free", "team", "firm", "new"}
+    assert detect(rows, key).detected
+
+
+@pytest.mark.parametrize("total", [0, 6, 150])
+def test_a_generator_that_runs_dry_is_reported(key, total):
+    model = limited(total)
+    with pytest.raises(GeneratorError, match="ran dry"):
+        WatermarkedSampler(model, key).sample(100)
+    assert len(model.asked) < 10
+
+
+def test_an_exhausted_iterator_counts_as_dry(key):
+    pages = iter([Toy().sample(100)])
+    with pytest.raises(GeneratorError, match="ran dry"):
+        list(WatermarkedSampler(lambda n: next(pages), key).iter_batches(100))
+
+
+def test_a_small_generator_gives_half_of_what_it_has(key):
+    sampler = WatermarkedSampler(limited(800), key)
+    rows = pd.concat([sampler.sample(100), sampler.sample(300)])
+    assert detect(rows, key).detected
+    with pytest.raises(GeneratorError, match="ran dry"):
+        sampler.sample(1)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        lambda n: np.random.default_rng(0).normal(size=(n, 4)),
+        lambda n: torch.rand(n, 4, generator=torch.Generator().manual_seed(0)),
+        lambda n: table(6, np.random.default_rng(0)).to_dict("records"),
+    ],
+)
+def test_a_replayed_batch_is_reported(key, model):
+    with pytest.raises(GeneratorError, match="replayed"):
+        WatermarkedSampler(model, key, batch_size=700).sample(1000)
+
+
+def test_a_replay_is_noticed_across_calls(key):
+    sampler = WatermarkedSampler(lambda n: np.random.default_rng(0).normal(size=(n, 4)), key)
+    sampler.sample(1000)
+    with pytest.raises(GeneratorError, match="replayed"):
+        sampler.sample(1200)
+
+
+def test_chance_repeats_are_not_called_a_replay(key):
+    def reply(n, source):
+        rows = source.integers(0, 30, (n, 4)) * (source.random((n, 1)) < 0.8)
+        return rows[np.argsort(rows.sum(1))]
+
+    for batch_size in (2, 400):
+        assert len(WatermarkedSampler(Toy(reply), key, batch_size=batch_size).sample(500)) == 500
+
+
+@pytest.mark.parametrize("container", [lambda rows: rows, lambda rows: rows.to_dict("records"), pd.DataFrame.to_numpy])
+@pytest.mark.parametrize("change", [lambda rows: rows.drop(columns="age"), lambda rows: rows.assign(extra=1)])
+def test_changed_columns_are_reported(key, container, change):
+    model = Toy(lambda n, source: container(change(table(n, source)) if model.given else table(n, source)))
+    with pytest.raises(GeneratorError, match="columns changed"):
+        WatermarkedSampler(model, key, batch_size=600).sample(1000)
+
+
+def test_records_may_leave_out_missing_values(key):
+    def reply(n, source):
+        records = table(min(n, source.choice([3, 200])), source).to_dict("records")
+        return [record | ({"note": "rare"} if record["score"] < 0.01 else {}) for record in records]
+
+    assert detect(WatermarkedSampler(Toy(reply), key).sample(1000), key).detected
+
+
+def test_a_changed_container_is_reported(key):
+    model = Toy(lambda n, source: table(n, source).to_numpy() if model.given else table(n, source))
+    with pytest.raises(GeneratorError, match="DataFrame and then a ndarray"):
+        WatermarkedSampler(model, key, batch_size=600).sample(1000)
+
+
+@pytest.mark.parametrize("reply", [None, "rows", 3, np.zeros((9, 2, 2)), {"a": pd.DataFrame(), "b": pd.DataFrame()}])
+def test_a_reply_that_is_no_table_is_reported(key, reply):
+    with pytest.raises(GeneratorError, match="cannot be marked"):
+        WatermarkedSampler(lambda n: reply, key).sample(5)
+
+
+@pytest.mark.parametrize("failure", [RuntimeError("boom"), KeyboardInterrupt()])
+def test_rows_drawn_before_a_failure_are_used_by_the_next_call(key, failure):
+    def reply(n, source):
+        if len(model.asked) == 7:
+            raise failure
+        return table(n, source)
+
+    model = Toy(reply)
+    sampler = WatermarkedSampler(model, key, batch_size=1000)
+    with pytest.raises(type(failure)) as caught:
+        sampler.sample(6000)
+    assert "cover 3,000 rows" in caught.value.__notes__[0]
+    model.token = "renewed"
+    rows = sampler.sample(6000)
+    assert model.drawn == 12_000
+    assert rows["score"].nunique() == 6000
+    assert detect(rows, key).detected
+
+
+def test_rows_paid_for_can_be_collected_from_a_dead_generator(key):
+    model = limited(7000)
+    sampler = WatermarkedSampler(model, key, batch_size=1000)
+    with pytest.raises(GeneratorError) as caught:
+        sampler.sample(6000)
+    assert "cover 3,500 rows" in caught.value.__notes__[0]
+    model.asked.clear()
+    assert detect(sampler.sample(3500), key).detected
+    assert model.asked == []
+
+
+@pytest.mark.parametrize("error", [MemoryError(), torch.OutOfMemoryError(), RuntimeError("CUDA error: out of memory")])
+def test_the_batch_shrinks_when_memory_runs_out(key, error):
+    def reply(n, source):
+        if n > 700:
+            raise error
+        return table(n, source)
+
+    model = Toy(reply)
+    assert detect(WatermarkedSampler(model, key).sample(5000), key).detected
+    assert model.drawn == 10_000
+    assert sum(n > 700 for n in model.asked) == 4
+
+
+def test_memory_that_fits_no_row_ends_in_the_models_error(key):
+    def model(n):
+        raise MemoryError
+
+    with pytest.raises(MemoryError):
+        WatermarkedSampler(model, key).sample(5000)
+
+
+@pytest.fixture
+def service():
+    """A local server that caps rows, replies short, fails every fourth request, and has a path that it refuses."""
+    model, requests = Toy(), []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            requests.append(self.path)
+            if self.path.startswith("/private"):
+                return self.send_error(401)
+            if self.path.startswith("/down") or len(requests) % 4 == 0:
+                return self.send_error(503)
+            count = min(int(self.path.rpartition("=")[2]), 300)
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(model.sample(count - count // 10).to_json(orient="records").encode())
+
+        def log_message(self, *args):
+            pass
+
+    def client(path):
+        opener = build_opener(ProxyHandler({}))
+        return lambda n: json.load(opener.open(f"http://127.0.0.1:{server.server_port}/{path}?n={n}", timeout=30))
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield client, model, requests
+        server.shutdown()
+
+
+def test_an_unreliable_http_service_gives_marked_records(key, service):
+    client, model, _ = service
+    records = WatermarkedSampler(client("rows"), key, batch_size=1000).sample(2000)
+    assert [type(records), type(records[0]), len(records)] == [list, dict, 2000]
+    assert model.drawn == 4000
+    assert detect(records, key).detected
+
+
+@pytest.mark.parametrize(("path", "tries"), [("private", 1), ("down", 5)])
+def test_only_errors_that_may_pass_are_retried(key, service, path, tries):
+    client, _, requests = service
+    with pytest.raises(HTTPError):
+        WatermarkedSampler(client(path), key).sample(10)
+    assert len(requests) == tries
