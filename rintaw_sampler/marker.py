@@ -15,8 +15,8 @@ from .errors import InputError, TooLittleVariety
 from .key import Key, require_key
 from .mark.cells import Cells, canonical
 from .mark.coins import PERSONAL, channel_signs, recipient_name
-from .mark.damage import without_identifiers
 from .mark.devices import Device, resolve
+from .mark.identifiers import without_identifiers
 from .mark.layered import Layered
 from .mark.method import Contest, Method, require_method
 

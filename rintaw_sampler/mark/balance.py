@@ -9,10 +9,9 @@ from .carriers import RankLayer
 from .devices import blocks
 
 BINS = 16  # rank bins in each column whose shares are held
-PAIR_FREQUENCIES = 4
 SMOOTHING = 0.3  # of the cut between kept and dropped rows; less is more exact, and slower to fit
-RIDGE = 1.0  # more keeps a small pool from being overfitted, and balances less
-STEPS = 8
+RIDGE = 3.0  # more keeps a small pool from being overfitted, and balances less
+STEPS = 8  # of conjugate gradients; more cost time, and gain little
 
 
 def balanced(scores: Tensor, softness: Tensor, counts: Tensor, layer: RankLayer, share: float) -> Tensor:
@@ -21,44 +20,50 @@ def balanced(scores: Tensor, softness: Tensor, counts: Tensor, layer: RankLayer,
     A row is kept with chance sigmoid((score - terms) / softness). The terms minimise a convex loss whose gradient is
     the gap between the kept rows and the pool, by conjugate gradients. All arguments are [rows].
     """
-    terms = _Terms(layer)
-    softness = softness.clamp(min=SMOOTHING)
     weights = (counts / counts.sum()).float()
+    terms = _Terms(layer, weights)
+    softness = softness.clamp(min=SMOOTHING)
     ridge = RIDGE * terms.size / len(scores)
     scores = scores - scores[: 1 << 14].quantile(1 - share)
     fit = direction = previous = scores.new_zeros(terms.count)
     for step in range(STEPS):
         chance = (scores / softness).sigmoid_()
-        descent = terms.gathered(weights * (chance - share)) - ridge * fit
+        # The floor keeps a Newton step from running away where few rows are near the cut.
+        bend = (chance * (1 - chance)).clamp_(min=0.02).mul_(weights).div_(softness)
+        gap = weights * (chance - share)
+        # The cut itself is solved for, which takes the steepest direction out of the search.
+        shift = gap.sum() / bend.sum()
+        descent = terms.gathered(gap - shift * bend) - ridge * fit
         carry = (descent @ (descent - previous) / (previous @ previous + 1e-30)).clamp(min=0) if step else 0.0
         direction, previous = descent + carry * direction, descent
         change = terms.spread(direction)
-        # The loss curves most at the cut. A Newton step that assumes nearly so for every row cannot run away.
-        bend = (chance * (1 - chance)).clamp_(min=0.08) / softness
-        length = descent @ direction / ((weights * bend) @ change.square() + ridge * direction @ direction + 1e-30)
+        change -= bend @ change / bend.sum()
+        length = descent @ direction / (bend @ change.square() + ridge * direction @ direction + 1e-30)
         fit = fit + length * direction
-        scores = scores - length * change
+        scores = scores - shift - length * change
     return scores
 
 
 class _Terms:
     """The linear map from coefficients to a value for each row, and its transpose."""
 
-    def __init__(self, layer: RankLayer) -> None:
+    def __init__(self, layer: RankLayer, weights: Tensor) -> None:
         pairs = zip(layer.columns, layer.ranks, strict=True)
         self._bins = torch.stack([_bins(ranks.middle).index_select(0, column.codes) for column, ranks in pairs])
-        columns, rows = self._bins.shape
-        f = min(PAIR_FREQUENCIES, layer.waves.shape[1])
-        # Whitened waves make the loss round, so that a few steps suffice.
-        spread, axes = torch.linalg.eigh(layer.gram[:, :f, :, :f].reshape(columns * f, -1))
+        columns = len(self._bins)
+        # Whitened waves and scaled bins make the loss round, so that a few steps suffice.
+        spread, axes = torch.linalg.eigh(layer.gram.flatten(0, 1).flatten(1))
         used = spread > 0.02
-        basis = axes[:, used] / (spread[used] + 0.25).sqrt()
-        self._waves = layer.waves[:, :f].reshape(-1, rows).T @ basis
+        basis = axes[:, used] / (spread[used] + 0.15).sqrt()
+        self._waves = layer.waves.flatten(0, 1).T @ basis
         self._width = basis.shape[1]
         self._singles = columns * (BINS + 1)
-        self._scale = math.sqrt(BINS) / 2
+        self._scale = 0.5 / (self._by_bin(weights) + 0.25 / BINS).sqrt()
         self.count = self._singles + self._width**2
         self.size = BINS * columns / 4 + self._waves.square().sum(1).square().mean() / 2
+
+    def _by_bin(self, values: Tensor) -> Tensor:
+        return values.new_zeros((len(self._bins), BINS + 1)).scatter_add_(1, self._bins, values.expand_as(self._bins))
 
     def _blocks(self) -> list[slice]:
         return list(blocks(len(self._waves), 2 * self._width, self._waves.device))
@@ -72,11 +77,10 @@ class _Terms:
         return total
 
     def gathered(self, values: Tensor) -> Tensor:
-        single = values.new_zeros((len(self._bins), BINS + 1)).scatter_add_(1, self._bins, values.expand_as(self._bins))
         pair = values.new_zeros((self._width, self._width))
         for rows in self._blocks():
             pair.addmm_(self._waves[rows].T, self._waves[rows] * values[rows, None])
-        return torch.cat([single.flatten() * self._scale, pair.flatten() / math.sqrt(2)])
+        return torch.cat([(self._by_bin(values) * self._scale).flatten(), pair.flatten() / math.sqrt(2)])
 
 
 def _bins(middle: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ from torch import Tensor
 from ..key import Key
 from .cells import Cells
 from .coins import CHANNELS, coins
+from .damage import Shapes
 from .devices import blocks
 from .evidence import Evidence
 from .hashing import mix
@@ -22,7 +23,8 @@ MAX_COLUMNS = 48
 MAX_FREQUENCIES = 6
 WAVES = 72  # in a row, shared among its columns. More hide the mark better; fewer survive noise better and cost less
 FLAT = 0.2  # a column whose first two waves have less energy than this comes last in a wide table
-INDEPENDENCE_POWER = 3  # how sharply triples of independent columns are preferred
+INDEPENDENCE_POWER = 2  # how sharply triples of independent columns are preferred
+CAUTION = 0.4  # how far a column is turned down if a little noise would ruin it
 CLIP = 3.0  # standard errors past which a carrier's sum is the data's own structure, and no mark
 SURVEY_ROWS = 16_384  # enough to measure how columns depend on each other
 EVIDENCE_ROWS = 65_536  # past this, the data's own structure outweighs chance and more rows add little
@@ -52,6 +54,8 @@ class RankLayer:
             torch.gather(table, 1, column.codes[: waves.shape[1]].expand_as(waves), out=waves)
         survey = self.waves[:, :, :SURVEY_ROWS].flatten(0, 1)
         self.gram = (survey @ survey.T / survey.shape[1]).view(self.waves.shape[:2] * 2)  # [c, f, c, f]
+        self.surveyed = survey.shape[1]
+        self.shapes = Shapes(self.columns)
         self._key = key
 
         # Triples a < b < c, ordered by b, then a, then c: [3, triples]
@@ -64,7 +68,7 @@ class RankLayer:
         overlap = self.gram.square().sum((1, 3))
         scale = overlap.diagonal().clamp(min=1e-9).sqrt()
         dependence = (overlap / scale / scale[:, None]).clamp(0, 1)
-        share = dependence.sum(1).clamp(min=1) ** -0.25
+        share = dependence.sum(1).clamp(min=1) ** -0.25 * (1 - CAUTION * self.shapes.fragility()).sqrt()
         pair = (1 - dependence) ** INDEPENDENCE_POWER * share * share[:, None]
         a, b, c = self._triples
         return pair[a, b] * pair[a, c] * pair[b, c]
@@ -152,7 +156,7 @@ class RankLayer:
         gram = self.gram * self.fade[:, None, None] * self.fade
         energy = (self.energy * self.fade.square()).sum(1)
         overlap = gram.square().sum((1, 3))
-        overlap = (overlap - energy * energy[:, None] / min(SURVEY_ROWS, self.waves.shape[2])).clamp(min=0)
+        overlap = (overlap - energy * energy[:, None] / self.surveyed).clamp(min=0)
         power = self._weights.square()
         total = (power * energy[self._triples].prod(0)).sum()
         cube = overlap.new_zeros(overlap.shape[:1] * 3)

@@ -42,16 +42,19 @@ class Column:
         levels = _mirrored(ordinals[ordinals != last]).view(torch.float64)
         return cls(name, place, tag, levels, codes if entries is None else codes.index_select(0, entries))
 
-    @property
-    def is_text(self) -> Tensor:
-        """Which levels stand for text: [levels]."""
-        return (self.levels >= _TEXT_RANGE[0]) & (self.levels < _TEXT_RANGE[1])
+    def numbers(self, rows: slice) -> Tensor:
+        """The cells of these rows, NaN if missing."""
+        return _with_missing(self.levels)[self.codes[rows]]
 
     @cached_property
     def words(self) -> Tensor:
         """A hash of each cell, with its column, at float32 precision: [rows] int64."""
         bits = (self.levels.float() + 0.0).view(torch.int32).long() & 0xFFFFFFFF
         return mix(torch.cat([bits, bits.new_tensor([_MISSING_BITS])]) ^ self.tag).index_select(0, self.codes)
+
+    def with_levels(self, numbers: Tensor) -> "Column":
+        """The column with each level replaced by another number."""
+        return Column.of(self.name, self.place, self.tag, _with_missing(numbers), self.codes)
 
     def tally(self, weights: Tensor | None = None) -> Tensor:
         """How many rows hold each level: [levels] float64."""
@@ -98,6 +101,11 @@ class Cells:
         return replace(self.take(first[:most]), counts=inverse.bincount(self.counts)[:most].double()), inverse
 
 
+def is_text(numbers: Tensor) -> Tensor:
+    """Which cells stand for text."""
+    return (numbers >= _TEXT_RANGE[0]) & (numbers < _TEXT_RANGE[1])
+
+
 def joined(parts: Sequence[Cells]) -> Cells:
     """The rows of several tables that have the same columns."""
     if len({tuple(column.tag for column in part.columns) for part in parts}) > 1:
@@ -107,7 +115,7 @@ def joined(parts: Sequence[Cells]) -> Cells:
         numbers, entries, offset = [], [], 0
         for column in same:
             used = column.codes.bincount(minlength=len(column.levels) + 1) > 0
-            numbers.append(torch.cat([column.levels, column.levels.new_tensor([torch.nan])])[used])
+            numbers.append(_with_missing(column.levels)[used])
             entries.append((used.cumsum(0) + (offset - 1))[column.codes])
             offset += len(numbers[-1])
         columns.append(Column.of(same[0].name, same[0].place, same[0].tag, torch.cat(numbers), torch.cat(entries)))
@@ -167,6 +175,10 @@ def _named(names: Sequence[Hashable], wanted: Iterable[Hashable]) -> set[Hashabl
             raise InputError(f"Cannot ignore {target!r}: the table has no such column.")
         found.update(matches)
     return found
+
+
+def _with_missing(levels: Tensor) -> Tensor:
+    return torch.cat([levels, levels.new_tensor([torch.nan])])
 
 
 def _mirrored(bits: Tensor) -> Tensor:

@@ -20,7 +20,7 @@ from .seeds import SeedLayer
 
 # The rank layer's part of a score of variance 1. More survives edits better, and is easier for a classifier to see.
 RANK_WEIGHT = 0.85
-FULL_DIRECTIONS = 20_000.0  # a rank score that spreads over fewer directions is turned down
+FULL_DIRECTIONS = 5000.0  # a rank score that spreads over fewer directions is turned down
 DIRECTIONS_POWER = 0.25
 MOST_RANK_WEIGHT = 0.95  # the seed layer always keeps a part
 TEMPERATURE = 0.12  # of the logistic noise; it keeps every row's chance above 0, at a small cost in z
@@ -32,8 +32,9 @@ EFFICIENCY = 0.9  # the measured part of the ideal shift that is left after nois
 
 # How the error is shared among the tests: blends from all rank layer (0) to all seed layer (90 degrees), ...
 BLEND_SHARES = {0.0: 0.12, 22.5: 0.04, 45.0: 0.12, 67.5: 0.04, 90.0: 0.1}
-BEST_GROUP_SHARE = 0.03  # ... the best single group of seeds, and the rank layer under two kinds of noise
-FLOOR_SHARE, JITTER_SHARE = 0.4, 0.15
+BEST_GROUP_SHARE = 0.03  # ... the best single group of seeds, ...
+# ... and the rank layer under two kinds of noise, and without unrelated columns.
+FLOOR_SHARE, JITTER_SHARE, RELATED_SHARE = 0.35, 0.12, 0.08
 
 
 @dataclass(frozen=True)
@@ -72,12 +73,15 @@ class Layered(Method):
         seed_evidence, best_group, groups = seeds.evidence()
         tests = [Test(s, blend(rank_evidence, seed_evidence, math.radians(a))) for a, s in BLEND_SHARES.items()]
         tests.append(Test(BEST_GROUP_SHARE / groups, best_group))
-        floor, jitter = damage.trust_under_noise(ranks)
-        tests += [Test(FLOOR_SHARE, ranks.evidence(floor)), Test(JITTER_SHARE, ranks.evidence(jitter))]
+        floor, jitter = ranks.shapes.trust_under_noise(len(ranks.fade))
+        related = damage.related(ranks.gram, ranks.surveyed)
+        trusts = ((FLOOR_SHARE, floor), (JITTER_SHARE, jitter), (RELATED_SHARE, related[:, None]))
+        tests += [Test(share, ranks.evidence(trust)) for share, trust in trusts]
+        unrelated = frozenset(column.tag for column, flag in zip(ranks.columns, related.tolist(), strict=True) if not flag)
 
         shift = EFFICIENCY * self.candidates * math.exp(-(ndtri(1 / self.candidates) ** 2) / 2) / math.sqrt(2 * math.pi)
         full = shift * self._weights(ranks)[1] * seeds.unit_sum()
-        return Reading(tests, shift * math.sqrt(len(rows)), _marked_share(seed_evidence, full), damage.unrelated(ranks))
+        return Reading(tests, shift * math.sqrt(len(rows)), _marked_share(seed_evidence, full), unrelated)
 
     def _weights(self, ranks: RankLayer) -> tuple[float, float]:
         """The parts of the rank layer and the seed layer in a score of variance 1."""

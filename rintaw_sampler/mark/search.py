@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
+from ..dates import other_reading
 from ..key import Key
+from ..values import normal_name
 from .cells import Cells, joined
-from .damage import without_identifiers
 from .evidence import Outcome, Reading, Test
+from .identifiers import without_identifiers
 from .layered import Layered
 from .method import Method
 from .paper import Paper
@@ -48,12 +50,12 @@ def search(rows: Cells, key: Key, method: Method | None, reference: Cells | None
     """Tests a table's distinct rows. With no method, both Layered() and Paper() are looked for."""
     tests: list[Test] = []
     outcomes: list[tuple[Outcome, Reading]] = []
-    for share, reading in _readings(rows, key, method, reference):
+    for share, reading, may_stop in _readings(rows, key, method, reference):
         scaled = [replace(test, share=test.share * share) for test in reading.tests]
         tests += scaled
         outcomes += [(outcome, reading) for test in scaled for outcome in test.outcomes()]
         p_value = min(outcome.p_value for outcome, _ in outcomes)
-        if p_value < CONCLUSIVE and reference is None:
+        if may_stop and p_value < CONCLUSIVE:
             break
     best, reading = max(outcomes, key=lambda pair: pair[0].merit)
     return Finding(p_value, best.z, tests, reading.marked_share, max(r.attainable_z for _, r in outcomes))
@@ -61,31 +63,42 @@ def search(rows: Cells, key: Key, method: Method | None, reference: Cells | None
 
 def _readings(
     rows: Cells, key: Key, method: Method | None, reference: Cells | None
-) -> Iterator[tuple[float, Reading]]:
-    """Each view's reading, with a share of the error that does not depend on any coin."""
+) -> Iterator[tuple[float, Reading, bool]]:
+    """Each view's share of the error, which depends on no coin; its reading; and whether the rest are long shots."""
     plain = _distinct(without_identifiers(rows), rows)
     views: list[tuple[Cells, Cells | None]] = [(plain, None)]
+    if (redated := _redated(plain)) is not plain:
+        views.append((_distinct(redated, plain), None))
     if reference is not None:
         from .matching import renamed  # SciPy's optimiser is slow to import
 
         matched = _distinct(renamed(plain, reference), plain)
         views += [(matched, None)] if matched is not plain else []
         views.append((matched, reference))
+    likely = len(views)
     if plain is not rows:
         views.append((rows, None))
+    papers = [] if method else views.copy()
 
     main = method or Layered()
     first = main.read(plain, key, None)
-    related = [column for column in plain.columns if column.tag not in first.unrelated]
-    subsets = [related] if 0 < len(related) < len(plain.columns) else []
-    unit = (1 if method else 1 - PAPER_SHARE) / (FIRST_VIEW + OTHER_VIEW * (len(views) - 1 + len(subsets)))
-    yield FIRST_VIEW * unit, first
-    for view, ranks in views[1:]:
-        yield OTHER_VIEW * unit, main.read(view, key, ranks)
-    for columns in subsets:
-        yield OTHER_VIEW * unit, main.read(_distinct(plain.with_columns(columns), plain), key, None)
-    for view, ranks in [] if method else views:
-        yield PAPER_SHARE / len(views), Paper().read(view, key, ranks)
+    if 0 < len(first.unrelated) < len(plain.columns):
+        views.append((plain.with_columns(c for c in plain.columns if c.tag not in first.unrelated), None))
+    unit = (1 - PAPER_SHARE if papers else 1) / (FIRST_VIEW + OTHER_VIEW * (len(views) - 1))
+    yield FIRST_VIEW * unit, first, likely == 1
+    for count, (view, ranks) in enumerate(views[1:], 2):
+        yield OTHER_VIEW * unit, main.read(view.distinct()[0], key, ranks), count >= likely
+    for view, ranks in papers:
+        yield PAPER_SHARE / len(papers), Paper().read(view, key, ranks), False
+
+
+def _redated(rows: Cells) -> Cells:
+    """The rows with the other reading of any dates that a file has left in doubt, or the rows themselves."""
+    others = [other_reading(normal_name(column.name), column.levels.cpu().numpy()) for column in rows.columns]
+    if all(other is None for other in others):
+        return rows
+    pairs = zip(rows.columns, others, strict=True)
+    return rows.with_columns(c if other is None else c.with_levels(c.levels.new_tensor(other)) for c, other in pairs)
 
 
 def _distinct(view: Cells, source: Cells) -> Cells:
