@@ -56,6 +56,14 @@ def as_table(rows: Any) -> pd.DataFrame | torch.Tensor:
         raise InputError(f"These rows do not form a table: {error}.") from error
 
 
+def as_frame(rows: Any) -> pd.DataFrame:
+    """The rows as a DataFrame, whatever their container and device."""
+    table = as_table(rows)
+    if isinstance(table, torch.Tensor):
+        return pd.DataFrame((table.float() if table.dtype == torch.bfloat16 else table).cpu().numpy(), copy=False)
+    return table
+
+
 def take(rows: Any, positions: np.ndarray | torch.Tensor) -> Any:
     """A copy of the rows at these positions, in the same container. A DataFrame keeps its index labels."""
     if isinstance(rows, dict):

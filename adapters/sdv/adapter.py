@@ -151,7 +151,12 @@ class SDVAdapter(Adapter):
 
     def _bind(self, name: str, args: tuple[Any, ...], options: dict[str, Any]) -> dict[str, Any]:
         """A call's arguments by name, less defaults. Their order differs between versions of SDV."""
-        owner = next(base for base in type(self.model).__mro__ if name in vars(base) and "sdv" in base.__module__)
-        signature = inspect.signature(getattr(owner, name))
+        methods = (vars(base)[name] for base in type(self.model).__mro__ if name in vars(base))
+        # A subclass that only hands on *args is read by the signature that it hands them to.
+        signature = next(each for each in map(inspect.signature, methods) if not _is_open(each))
         given = list(signature.bind(self.model, *args, **options).arguments.items())[1:]
         return {name: value for name, value in given if value is not signature.parameters[name].default}
+
+
+def _is_open(signature: inspect.Signature) -> bool:
+    return any(each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD) for each in signature.parameters.values())

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 # A small call draws up to this many times its candidates, the rest only to rank them. More would fill the pool with
 # the call's own conditions sooner; SDV's fixed cost per condition makes this many nearly free.
 _MOST_OVERDRAW = 8
+_NOT_CONDITIONS = "conditions must be a list of SDV's Condition or DataFrameCondition objects."
 _NO_ROWS = "Unable to sample any rows"
 
 Draw = Callable[[pd.DataFrame], pd.DataFrame]
@@ -34,13 +35,15 @@ class ConditionsNotMet(GeneratorError, ValueError):
 def condition_frames(conditions: Any) -> list[pd.DataFrame]:
     """One frame of known values for each set of conditioned columns, in the order of SDV's output."""
     frames: dict[tuple[Any, ...], list[pd.DataFrame]] = {}
-    for condition in conditions if isinstance(conditions, Iterable) else [None]:
+    if not isinstance(conditions, Iterable):
+        raise InputError(_NOT_CONDITIONS)
+    for condition in conditions:
         if hasattr(condition, "get_dataframe"):
             known = condition.get_dataframe()
         elif hasattr(condition, "get_column_values"):
             known = pd.DataFrame(condition.get_column_values(), index=range(condition.get_num_rows()))
         else:
-            raise InputError("conditions must be a list of SDV's Condition or DataFrameCondition objects.")
+            raise InputError(_NOT_CONDITIONS)
         frames.setdefault(tuple(known.columns), []).append(known)
     return [pd.concat(parts, ignore_index=True) for parts in frames.values()]
 
@@ -75,7 +78,7 @@ def _complete_pool(stream: "Stream", frames: list[pd.DataFrame], draw: Draw) -> 
     ratio = stream.ratio
     asked = math.ceil(ratio * sum(map(len, frames)))
     overdraw = min(-(-MIN_POOL // max(asked, 1)), _MOST_OVERDRAW)
-    tables, groups, keep, labels = [], [], [], []
+    tables, groups, keep, labels, first_group = [], [], [], [], 0
     for known in frames:
         condition = known.groupby(list(known.columns), dropna=False, observed=True, sort=False).ngroup().to_numpy()
         order = np.argsort(condition, kind="stable")
@@ -86,11 +89,12 @@ def _complete_pool(stream: "Stream", frames: list[pd.DataFrame], draw: Draw) -> 
         met = request[table.index.to_numpy(np.int64)]
         # A condition that was met too seldom gives fewer rows, never rows that had no rival.
         counts = np.minimum(sizes, np.bincount(met, minlength=len(sizes)) * ratio.denominator // ratio.numerator)
-        groups.append(np.where(_place_in_group(met) < quota[met], met + sum(map(len, keep)), -1))
+        groups.append(np.where(_place_in_group(met) < quota[met], met + first_group, -1))
         labels.append(known.index[order[_place_in_group(condition[order]) < counts[condition[order]]]])
         tables.append(table)
         keep.append(counts)
-    if not any(map(len, labels)):
+        first_group += len(counts)
+    if sum(map(len, labels)) == 0:
         return [table.iloc[:0] for table in tables]
     if not any(map(_leaves_a_choice, map(stream.scored, tables), frames)):
         raise TooLittleVariety(

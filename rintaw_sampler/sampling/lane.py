@@ -1,6 +1,7 @@
 """From candidates to marked rows: even pools, the reserve for small calls, and what is kept through a failure."""
 
 import math
+import sys
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -59,7 +60,7 @@ class Lane:
             desc="Sampling",
             unit=" candidates",
             unit_scale=True,
-            disable=None if shown is None else not shown,
+            disable=not (_is_watched() if shown is None else shown),
             delay=0 if shown else _PROGRESS_DELAY,
         ) as bar:
             while candidates:
@@ -95,3 +96,8 @@ class Lane:
         except BaseException:
             self._supply.stock.add(pool)
             raise
+
+
+def _is_watched() -> bool:
+    """Whether standard error is a terminal or a notebook, and not a log."""
+    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())

@@ -17,8 +17,10 @@ if TYPE_CHECKING:
 class MixtureAdapter(Adapter):
     """GaussianMixture and BayesianGaussianMixture. `sample` returns (X, labels)."""
 
-    forwarded = ("fit", "get_params", "predict", "predict_proba", "score", "score_samples", "aic", "bic")
-    forwarded += ("weights_", "means_", "covariances_", "n_components")
+    forwarded = (
+        *("fit", "get_params", "predict", "predict_proba", "score", "score_samples", "aic", "bic"),
+        *("weights_", "means_", "covariances_", "n_components"),
+    )
     sampling_methods = ("sample",)
     _generator: np.random.RandomState | None = None
 

@@ -1,5 +1,6 @@
 """Seeding a model without touching anyone else's random state."""
 
+import pickle
 import random
 import threading
 from collections.abc import Iterator
@@ -31,7 +32,7 @@ class PrivateRandom:
     @contextmanager
     def installed(self) -> Iterator[None]:
         """Inside, the global generators carry on from where they stopped the last time."""
-        gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
+        gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)  # type: ignore[no-untyped-call]
         with GLOBAL_STATE, torch.random.fork_rng(gpus):
             theirs = _exchange(self._states)
             try:
@@ -80,8 +81,17 @@ def lend_generators(model: object) -> Iterator[None]:
         attributes.update(own)
 
 
+def global_position() -> int:
+    """A number that changes whenever a global generator is used or seeded."""
+    return hash(pickle.dumps(_global_states()))
+
+
+def _global_states() -> _States:
+    return np.random.get_state(legacy=False), torch.get_rng_state().numpy(), random.getstate()
+
+
 def _exchange(states: _States) -> _States:
-    before = np.random.get_state(), torch.get_rng_state().numpy(), random.getstate()
+    before = _global_states()
     np.random.set_state(states[0])
     torch.set_rng_state(torch.tensor(states[1]))
     random.setstate(states[2])

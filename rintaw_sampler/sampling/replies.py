@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 
-from ..containers import as_table, take
+from ..containers import as_frame, take
 from ..errors import GeneratorError
 
 _HEAD = 32  # rows by which a reply is recognised
@@ -30,14 +29,16 @@ class Replies:
         """The table's width, once there has been a reply."""
 
     def check(self, rows: Any, count: int) -> None:
-        head = as_table(take(rows, np.arange(min(count, _HEAD))))
-        if isinstance(head, torch.Tensor):
-            head = pd.DataFrame(head.cpu().double().numpy())
+        head = as_frame(take(rows, np.arange(min(count, _HEAD))))
         self._check_layout(rows, head)
         self.columns = head.shape[1]
         head = head.loc[:, ~head.columns.isin(self._ignore)]
         self._check_replay([repr(row) for row in head.to_numpy(object).tolist()], count)
         self._warn_of_restarts(head)
+
+    def allow_replay(self) -> None:
+        """Forget the batches seen so far."""
+        self._seen.clear()
 
     def _check_layout(self, rows: Any, head: pd.DataFrame) -> None:
         container, present = type(rows).__name__, set(head.columns)

@@ -39,7 +39,7 @@ class WatermarkedSampler:
         ignore: columns to leave out of the score, because they will be dropped or replaced.
         recipient: a name that `trace` can later find in the rows.
         seed: makes the output repeatable, the model's draws included.
-        progress: whether to show a bar. By default, a long job in a terminal has one.
+        progress: whether to show a bar. By default, a long job in a terminal or notebook has one.
         fast: False draws candidates by the model's own code alone.
     """
 
@@ -142,6 +142,12 @@ class WatermarkedSampler:
             raise InputError(f"{filepath} was saved without its key. Use WatermarkedSampler.load(path, key).")
         return sampler.set_key(key)
 
+    def __copy__(self) -> "WatermarkedSampler":
+        return self._around(self._stream.twin(copy.copy(self._stream.adapter)))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "WatermarkedSampler":
+        return self._around(self._stream.twin(copy.deepcopy(self._stream.adapter, memo)))
+
     def __getstate__(self) -> dict[str, Stream]:
         return {"stream": self._stream}
 
@@ -170,6 +176,11 @@ class WatermarkedSampler:
 
     def __repr__(self) -> str:
         return f"WatermarkedSampler({type(self._stream.adapter.model).__name__})"
+
+    def _around(self, stream: Stream) -> "WatermarkedSampler":
+        sampler = object.__new__(type(self))
+        sampler.__setstate__({"stream": stream})
+        return sampler
 
     def _forward(self, name: str, /, *args: Any, **options: Any) -> Any:
         stream = self._stream

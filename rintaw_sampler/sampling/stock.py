@@ -32,7 +32,7 @@ class Stock:
     def remove(self, count: int) -> Any:
         """Take out `count` rows, from 0 up to all of a stock that is not empty. The oldest tables go first."""
         self._count -= count
-        taken = []
+        taken: list[Any] = []
         while count or not taken:
             part = self._parts[0]
             size = row_count(part.rows) if part.unused is None else len(part.unused)

@@ -163,6 +163,14 @@ class Stream:
         """A separate stream over the same model, for a call that brings its own seed."""
         return Stream(self.adapter, replace(self.settings, seed=whole_number(seed, "The seed")), self.marker.key)
 
+    def twin(self, adapter: Adapter) -> "Stream":
+        """A copy with the same key and seed position, and none of the rows in hand."""
+        twin = Stream.__new__(Stream)
+        twin.__setstate__(self.__getstate__() | {"adapter": adapter, "_random": copy.copy(self._random)})
+        if self._marker is not None:
+            twin.set_key(self._marker.key)
+        return twin
+
     def __getstate__(self) -> dict[str, Any]:
         kept = {name: vars(self)[name] for name in ("adapter", "settings", "_first_row", "_random")}
         return {"format": FORMAT, **kept}
@@ -171,13 +179,6 @@ class Stream:
         if state.pop("format", None) != FORMAT:
             raise InputError("This sampler was saved by another release of rintaw-sampler. Load it with that release.")
         vars(self).update(state, _marker=None, lock=threading.RLock())
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Stream":
-        twin = Stream.__new__(Stream)
-        twin.__setstate__(copy.deepcopy(self.__getstate__(), memo))
-        if self._marker is not None:
-            twin.set_key(self._marker.key)
-        return twin
 
     def _lane(self, args: tuple[Any, ...], options: dict[str, Any]) -> Lane:
         self.refresh()

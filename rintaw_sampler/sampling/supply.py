@@ -9,6 +9,7 @@ import torch
 
 from ..containers import row_count, take
 from ..errors import GeneratorError, InputError
+from .randomness import global_position
 from .replies import Replies
 from .stock import Stock
 
@@ -29,9 +30,12 @@ class Supply:
         self.replies = replies
         self.stock = stock
         self.call_rows = call_rows
+        self._position = 0
 
     def fill(self, count: int, advance: Callable[[int], object]) -> None:
         """Draw until `count` rows are in stock, telling `advance` of each reply's size."""
+        if self._position != global_position():
+            self.replies.allow_replay()  # the caller may have reseeded the model on purpose
         empty = 0
         while (missing := count - len(self.stock)) > 0:
             # A model that filters its rows may give none for a small request, so an empty reply enlarges the next.
@@ -48,6 +52,7 @@ class Supply:
                     rows = take(rows, np.arange(received))  # the model may fill the same buffer again
                 self.stock.add(rows)
                 advance(received)
+        self._position = global_position()
 
     def _ask(self, count: int) -> tuple[Any, int]:
         pauses = iter(RETRY_PAUSES)

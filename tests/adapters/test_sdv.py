@@ -48,6 +48,16 @@ def test_arguments_are_read_in_this_versions_order(key):
         sampler.sample(-1)
 
 
+def test_a_subclass_may_hand_its_arguments_on(key):
+    class Logged(type(fresh())):
+        def sample(self, *args, **options):
+            return super().sample(*args, **options)
+
+    model = fresh()
+    model.__class__ = Logged
+    assert len(frame(WatermarkedSampler(model, key).sample(num_rows=5))) == 5
+
+
 def test_sdv_is_asked_for_exactly_twice_the_rows(key, monkeypatch):
     model, asked = fresh(), []
     sample = model._sample

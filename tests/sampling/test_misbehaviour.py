@@ -111,6 +111,13 @@ def test_a_replay_is_noticed_across_calls(key):
         sampler.sample(1200)
 
 
+def test_a_caller_may_reseed_the_global_generator(key):
+    sampler = WatermarkedSampler(lambda n: torch.rand(n, 4), key)
+    for _ in range(2):
+        torch.manual_seed(0)
+        assert detect(sampler.sample(1000), key).detected
+
+
 def test_chance_repeats_are_not_called_a_replay(key):
     def reply(n, source):
         rows = source.integers(0, 30, (n, 4)) * (source.random((n, 1)) < 0.8)

@@ -74,8 +74,11 @@ def test_a_new_key_empties_the_reserve(sampler):
 
 
 @pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
-def test_a_copy_in_memory_still_marks(sampler, key, duplicate):
-    assert detect(duplicate(sampler).sample(500), key).detected
+def test_a_copy_in_memory_still_marks_and_has_a_key_of_its_own(sampler, key, duplicate):
+    twin = duplicate(sampler)
+    assert detect(twin.sample(500), key).detected
+    twin.set_key(Key(bytes(32)))
+    assert detect(sampler.sample(500), key).detected
 
 
 def test_the_key_is_saved_only_when_asked_and_then_privately(sampler, key, tmp_path):
