@@ -102,12 +102,16 @@ def _read_arrow(cells: pa.ChunkedArray) -> tuple[Codes, Entries]:
 
 def _read_numbers(numbers: Floats) -> tuple[Codes, Entries]:
     numbers = numbers + 0.0  # -0.0 becomes 0.0
-    if len(numbers) > PROBE and len(pd.unique(numbers[_probe(len(numbers))])) > 0.99 * PROBE:
+    if _hardly_repeat(numbers):
         codes = np.arange(len(numbers))
     else:
         codes, bits = pd.factorize(numbers.view(np.int64), size_hint=PROBE)
         numbers = bits.view(np.float64)
     return codes, (numbers, np.zeros(len(numbers), bool), _NO_TEXT)
+
+
+def _hardly_repeat(cells: NDArray[Any]) -> bool:
+    return len(cells) > PROBE and len(pd.unique(cells[_probe(len(cells))])) > 0.99 * PROBE
 
 
 def _probe(length: int) -> NDArray[np.intp]:
@@ -116,8 +120,11 @@ def _probe(length: int) -> NDArray[np.intp]:
 
 def _read_objects(cells: NDArray[np.object_]) -> tuple[Codes, Entries]:
     # Repeated labels are nearly always the same object, and addresses are far quicker to group than strings.
-    codes, addresses = pd.factorize(np.frombuffer(cells.tobytes(), np.intp), size_hint=PROBE)
-    positions = np.empty(len(addresses), np.intp)
+    addresses = np.frombuffer(cells.tobytes(), np.intp)
+    if _hardly_repeat(addresses):
+        return _read_mixed(cells)
+    codes, distinct = pd.factorize(addresses, size_hint=PROBE)
+    positions = np.empty(len(distinct), np.intp)
     positions[codes] = np.arange(len(codes))
     inner, entries = _read_mixed(cells[positions])
     return inner[codes], entries

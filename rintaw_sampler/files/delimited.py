@@ -68,7 +68,7 @@ def read_delimited(text: IO[str], exact: bool) -> Iterator[pd.DataFrame]:
     width = max(len(columns), max(places) + 1) + 1  # The spare column shows rows that are too long.
     first = split.starts[layout.start]
     head = "\n" * first + "".join(lines[first:])  # The empty lines keep the line numbers in errors true.
-    row_bytes = 1 + sum(len(cell) for row in body for cell in row) // max(1, len(body))
+    row_bytes = 1 + sum(map(len, map("".join, body))) // max(1, len(body))
     try:
         for chunk in pd.read_csv(
             _Text(head, text),
@@ -82,7 +82,7 @@ def read_delimited(text: IO[str], exact: bool) -> Iterator[pd.DataFrame]:
             low_memory=False,
             chunksize=max(1, min(BATCH_ROWS, BATCH_CELLS // width, BATCH_BYTES // row_bytes)),
         ):
-            for place in range(max(places) + 1, width):
+            for place in set(range(min(places), width)) - set(places):
                 if len(stray := chunk[place].dropna().astype(str).str.strip().loc[lambda cells: cells != ""]):
                     raise _too_many_cells(f"row {stray.index[0] + 1} of the data", split.delimiter)
             cells = {name: chunk[place] for place, name in places.items()}

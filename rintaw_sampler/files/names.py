@@ -25,7 +25,9 @@ def read_names(path: PathLike) -> list[str]:
             rows = max(sheets(source.stream).values(), key=len)
             names = _column([[shown(cell) for cell in row] for row in rows], has_header=False)
         elif source.kind != "text":
-            batches = read_parquet(source.stream, True) if source.kind == "parquet" else read_records(source.text())
+            batches = (
+                read_parquet(source.stream, True) if source.kind == "parquet" else read_records(source.text(), True)
+            )
             table = pd.concat([pd.DataFrame(), *batches]).astype(object)
             rows = [list(table.columns), *table.where(table.notna(), "").to_numpy().tolist()]
             names = _column([[shown(cell) for cell in row] for row in rows], has_header=True)

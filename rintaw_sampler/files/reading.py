@@ -106,7 +106,7 @@ def _file(path: PathLike, exact: bool) -> Iterator[pd.DataFrame]:
         if source.kind == "parquet":
             yield from read_parquet(source.stream, exact)
         elif source.kind == "json":
-            for batch in read_records(source.text()):
+            for batch in read_records(source.text(), exact):
                 check_names(list(batch.columns))
                 yield batch
         else:

@@ -7,6 +7,8 @@ from itertools import chain, islice
 from typing import IO, Any
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.json as pj
 
 from ..errors import InputError
 from .layout import SAMPLE_ROWS, check_width, find_layout, name_columns
@@ -19,19 +21,20 @@ LONGEST_VALUE = 2**27
 _CUT_OFF = 16
 
 _BETWEEN = re.compile(r"[\s,]*")
+_RECORD_LINES = re.compile(r"\{.*\}\r?\n\{")
 _LIST_OF_ROWS = re.compile(r"\s*\[(?=\s*[{\[\]])")
 
 
 class _Scanner:
     """The items of a JSON list of rows, or the values that follow each other in a file."""
 
-    def __init__(self, text: IO[str]) -> None:
-        self.text = text
+    def __init__(self, head: str, rest: IO[str], lines_before: int = 0) -> None:
+        self.head, self.text, self.lines_before = head, rest, lines_before
         self.characters = 0
 
     def __iter__(self) -> Iterator[Any]:
         decode = json.JSONDecoder().raw_decode
-        buffer, lines = self.text.read(BLOCK), 0
+        buffer, lines = self.head, self.lines_before
         opening = _LIST_OF_ROWS.match(buffer)
         at, is_open = (opening.end(), True) if opening else (0, False)
         while True:
@@ -61,12 +64,35 @@ class _Scanner:
                 yield value
 
 
-def read_records(text: IO[str]) -> Iterator[pd.DataFrame]:
-    """Batches of JSON rows, or of a table in any of pandas' layouts. Cells keep their JSON types."""
-    scanner = _Scanner(text)
+def read_records(text: IO[str], exact: bool) -> Iterator[pd.DataFrame]:
+    """Batches of JSON rows, or of a table in any of pandas' layouts. With exact, each cell keeps its JSON type."""
+    block, lines = text.read(BLOCK), 0
+    # Arrow reads JSON Lines several times as fast, for as long as each field keeps to one plain type.
+    while not exact and (lines or _RECORD_LINES.match(block)):
+        block += text.read(BATCH_BYTES // 2) + text.readline(BATCH_BYTES)
+        if not block:
+            return
+        if (batch := _flat_lines(block.encode())) is None:
+            break
+        yield batch
+        block, lines = "", lines + block.count("\n")
+    yield from _scanned(_Scanner(block, text, lines))
+
+
+def _flat_lines(data: bytes) -> pd.DataFrame | None:
+    try:
+        table = pj.read_json(pa.BufferReader(data), pj.ReadOptions(use_threads=False, block_size=len(data)))
+    except pa.ArrowException:
+        return None
+    if any(map(pa.types.is_nested, table.schema.types)):
+        return None
+    return table.to_pandas(types_mapper={pa.string(): pd.StringDtype("pyarrow")}.get, use_threads=False)
+
+
+def _scanned(scanner: _Scanner) -> Iterator[pd.DataFrame]:
     values = iter(scanner)
     first = list(islice(values, SAMPLE_ROWS))
-    if len(first) == 1 and (table := _document(first[0])) is not None:
+    if len(first) == 1 and not scanner.lines_before and (table := _document(first[0])) is not None:
         yield table
         return
     names = None

@@ -1,7 +1,6 @@
 """Writes batches to a file that appears whole or not at all."""
 
 import json
-import math
 import os
 import secrets
 import shutil
@@ -24,6 +23,7 @@ from .parquet import write_parquet
 from .sources import BATCH_ROWS, COMPRESSIONS, JSON_SUFFIXES, PARQUET_SUFFIXES, PathLike, format_suffix, naming
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t", ".tab": "\t"}
+_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 
 
 class _FromBatches(Exception):
@@ -60,7 +60,7 @@ def write_batches(path: PathLike, batches: Iterable[pd.DataFrame]) -> int:
         with naming(path, "write"):
             if suffix not in {*_DELIMITERS, *JSON_SUFFIXES} and (suffix not in PARQUET_SUFFIXES or compression):
                 raise InputError(
-                    "end its name in .parquet, .csv, .tsv, .jsonl or .json; all but Parquet may add .gz, .bz2, .xz or .zst"
+                    "end its name in .parquet, .csv, .tsv, .jsonl or .json; the last four may add .gz, .bz2, .xz or .zst"
                 )
             target = Path(os.path.realpath(path))
             with _replacing(target) as file, compression[1](file, "wb") if compression else nullcontext(file) as sink:
@@ -117,13 +117,13 @@ def _column_text(column: pd.Series) -> pa.Array:
     return spelled(to_arrow(column))
 
 
+def _join(*parts: pa.Array | str, between: str = "") -> pa.Array:
+    texts = (pa.scalar(part, TEXT) if isinstance(part, str) else part for part in (*parts, between))
+    return pc.binary_join_element_wise(*texts)
+
+
 def _lines(columns: list[pa.Array], delimiter: str) -> bytes:
     """Arrow's own writer quotes all text or none, and pandas' is several times slower."""
-
-    def join(*parts: Any, between: str = "") -> pa.Array:
-        parts = tuple(pa.scalar(part, TEXT) if isinstance(part, str) else part for part in (*parts, between))
-        return pc.binary_join_element_wise(*parts)
-
     fields = []
     for texts in columns:
         texts = texts.fill_null("")
@@ -131,40 +131,45 @@ def _lines(columns: list[pa.Array], delimiter: str) -> bytes:
         if len(columns) == 1 or any(mark.encode() in data for mark in f'"\r\n{delimiter}'):
             # A lone cell is quoted if it is empty, or holds what could be taken for another delimiter.
             needs = pc.match_substring_regex(texts, f'["\r\n{delimiter}]' if len(columns) > 1 else '["\r\n,;|\t]|^$')
-            texts = pc.if_else(needs, join('"', pc.replace_substring(texts, '"', '""'), '"'), texts)
+            texts = pc.if_else(needs, _join('"', pc.replace_substring(texts, '"', '""'), '"'), texts)
         fields.append(texts)
-    return buffers(join(*fields[:-1], join(fields[-1], "\n"), between=delimiter))[1]
+    return buffers(_join(*fields[:-1], _join(fields[-1], "\n"), between=delimiter))[1]
 
 
 def _write_json(sink: IO[bytes], batches: Iterator[pd.DataFrame], as_list: bool) -> None:
     """pandas' writer rounds floats to 15 digits at best."""
-    encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=cell_text).encode
-    between, before = (",\n", "[\n") if as_list else ("\n", "")
+    between, before = (",\n", b"[\n") if as_list else ("\n", b"")
     for batch in batches:
         if len(batch):
-            names = [cell_text(name) for name in batch.columns]
-            rows = zip(*(_json_cells(column) for _, column in batch.items()), strict=True)
-            lines = between.join([encode(dict(zip(names, row, strict=True))) for row in rows])
-            sink.write((before + lines).encode(errors="backslashreplace"))
-            before = between
-    sink.write((("\n]\n" if as_list else "\n") if before == between else "[]\n" * as_list).encode())
+            parts: list[pa.Array | str] = []
+            for name, column in batch.items():
+                parts += [f"{',' if parts else '{'}{_encode(cell_text(name))}:", _json_texts(column).fill_null("null")]
+            sink.write(before + buffers(_join(*parts, "}" + between))[1][: -len(between)])
+            before = between.encode()
+    if before == between.encode():
+        sink.write(b"\n]\n" if as_list else b"\n")
+    elif as_list:
+        sink.write(b"[]\n")
 
 
-def _json_cells(column: pd.Series) -> list[Any]:
-    def cell_value(cell: Any) -> Any:
-        if isinstance(cell, str | int):
-            return cell
-        cell = plain(cell)
-        if isinstance(cell, float):
-            return cell if math.isfinite(cell) else str(cell)  # JSON has no infinity.
-        if isinstance(cell, list | dict):
-            try:  # JSON would turn a tuple, a date or a key that is a number into something else.
-                return (
-                    cell if cell_text(json.loads(json.dumps(cell, allow_nan=False))) == cell_text(cell) else str(cell)
-                )
-            except (TypeError, ValueError):
-                return str(cell)
-        return cell if isinstance(cell, int) else cell_text(cell)
+def _json_texts(column: pd.Series) -> pa.Array:
+    if column.dtype.kind in "iuf":
+        texts = spelled(to_arrow(column))
+        return pc.if_else(pc.ends_with(texts, "inf"), _join('"', texts, '"'), texts)  # JSON has no infinity.
+    if column.dtype.kind == "b":
+        return pc.ascii_lower(spelled(to_arrow(column)))
+    if column.dtype.kind in "mM" or pd.api.types.infer_dtype(column, skipna=True) == "string":
+        labels = pc.dictionary_encode(_column_text(column))
+        return pa.array(map(_encode, labels.dictionary.to_pylist()), TEXT).take(labels.indices)
+    return pa.array(list(map(_json_text, column.tolist())), TEXT, mask=column.isna().to_numpy())
 
-    cells = zip(column.tolist(), column.isna().tolist(), strict=True)
-    return [None if is_missing else cell_value(cell) for cell, is_missing in cells]
+
+def _json_text(cell: Any) -> str:
+    """A cell in JSON, or its text if JSON would give back something else, as for a tuple or a date."""
+    try:
+        text = _encode(plain(cell))
+        if cell_text(json.loads(text)) == cell_text(cell):
+            return cell_text(text)
+    except (TypeError, ValueError):
+        pass
+    return _encode(cell_text(cell))

@@ -173,6 +173,15 @@ def test_json_streams_across_blocks(save, monkeypatch):
             read_table(path, exact=True)
 
 
+def test_json_lines_whose_types_change_late(save, monkeypatch):
+    monkeypatch.setattr(records, "BLOCK", 30)
+    monkeypatch.setattr(records, "BATCH_BYTES", 60)
+    text = '{"a": 1, "b": null}\n' * 20 + '{"a": "x", "b": [1]}\n{"a": 2.5}\n'
+    assert content(read_table(save(text))) == {"a": [1] * 20 + ["x", 2.5], "b": [None] * 20 + ["[1]", None]}
+    with pytest.raises(InputError, match="line 23 is not valid JSON"):
+        read_table(save(text + '{"a": '))
+
+
 def test_exact_keeps_spelling_and_gives_types_where_that_loses_nothing(save):
     table = read_table(
         save("zip,price,n,x,ok,code\n007,1.50,9007199254740993,0.1,True,NA\n1,2,,1e-05,False,\n"), exact=True
