@@ -4,6 +4,7 @@ ctgan builds a one-hot matrix of every row and then reads it back through pandas
 index, and the condition vector is a look-up instead of a matrix product. docs/fast-draws.md says what is verified.
 """
 
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -24,9 +25,12 @@ VERIFIED = {
     "copulas": {"0.14.1"},
     "sdv": {"1.38.5", "2.0.0"},
 }
-# Network outputs computed at once: on a CPU few enough to stay in the cache, on a GPU enough to hide its launches.
-CPU_CHUNK_CELLS = 600_000
-GPU_CHUNK_CELLS = 16_000_000
+GENERATOR_LAYERS = "Generator Sequential( Residual Linear BatchNorm1d ReLU)* Linear"
+DECODER_LAYERS = "Decoder Sequential( Linear ReLU)* Linear"
+# Activations computed at once: on a CPU few enough to stay in the cache, on a GPU enough to hide its launches.
+CPU_CHUNK_CELLS = 2_000_000
+GPU_CHUNK_CELLS = 32_000_000
+HIDDEN_CELLS = 512  # A row's activations beside its outputs, in networks of the default size.
 MIN_CHUNK_ROWS = 500  # Keeps the work per column above its fixed cost on very wide tables.
 
 # (rows, source of noise) -> the network's outputs, [outputs, rows]
@@ -60,7 +64,7 @@ def overridden(target: object, method: str, replacement: Callable[..., Any]) -> 
 
 
 def is_stock(target: object, package: str, *classes: str) -> bool:
-    """Whether an object is exactly one of these classes, from a verified release, with no method replaced or hooked."""
+    """Whether an object is exactly one of these classes, from a verified release, with no method replaced."""
     kind = type(target)
     return (
         kind.__name__ in classes
@@ -71,12 +75,20 @@ def is_stock(target: object, package: str, *classes: str) -> bool:
 
 
 def _fast_sample(model: Any) -> Callable[..., Any] | None:
-    if is_stock(model, "ctgan", "CTGAN") and _is_stock_transformer(model._transformer):
-        layers = _stock_layers(model._generator, "Generator")
-        if layers and is_stock(model._data_sampler, "ctgan", "DataSampler") and all(layer.training for layer in layers):
-            return _sample_ctgan
-    if is_stock(model, "ctgan", "TVAE") and _is_stock_transformer(getattr(model, "transformer", None)):
-        return _sample_tvae if _stock_layers(getattr(model, "decoder", None), "Decoder") else None
+    if (
+        is_stock(model, "ctgan", "CTGAN")
+        and is_stock(model._data_sampler, "ctgan", "DataSampler")
+        and _is_stock_transformer(model._transformer)
+        and _is_stock_network(model._generator, GENERATOR_LAYERS)
+        and all(layer.training for layer in model._generator.modules())
+    ):
+        return _sample_ctgan
+    if (
+        is_stock(model, "ctgan", "TVAE")
+        and _is_stock_transformer(getattr(model, "transformer", None))
+        and _is_stock_network(getattr(model, "decoder", None), DECODER_LAYERS)
+    ):
+        return _sample_tvae
     return None
 
 
@@ -88,15 +100,15 @@ def _is_stock_transformer(transformer: Any) -> bool:
     )
 
 
-def _stock_layers(network: Any, name: str) -> list[nn.Module]:
-    """Every module of a network that nobody has altered, or none."""
-    if not is_stock(network, "ctgan", name):
-        return []
+def _is_stock_network(network: Any, pattern: str) -> bool:
+    if not is_stock(network, "ctgan", "Generator", "Decoder"):
+        return False
     layers = list(network.modules())
-    plain = (nn.Sequential, nn.Linear, nn.BatchNorm1d, nn.ReLU)
-    if any(layer._forward_hooks or layer._forward_pre_hooks for layer in layers):
-        return []
-    return layers if all(type(layer) in plain or is_stock(layer, "ctgan", name, "Residual") for layer in layers) else []
+    return (
+        re.fullmatch(pattern, " ".join(type(layer).__name__ for layer in layers)) is not None
+        and not any(layer._forward_hooks or layer._forward_pre_hooks for layer in layers)
+        and next(network.parameters()).device.type in ("cpu", "cuda")
+    )
 
 
 def _sample_ctgan(model: Any, n: int, condition_column: Any = None, condition_value: Any = None) -> Any:
@@ -202,9 +214,8 @@ def _draw(
     on_cpu = torch.device(device).type == "cpu"
     # The model's random state is torch's CPU generator, so a GPU's generator is seeded from that.
     source = None if on_cpu else torch.Generator(device).manual_seed(int(torch.randint(2**62, ())))
-    chunk = max(
-        (CPU_CHUNK_CELLS if on_cpu else GPU_CHUNK_CELLS) // max(transformer.output_dimensions, 256), MIN_CHUNK_ROWS
-    )
+    cells = CPU_CHUNK_CELLS if on_cpu else GPU_CHUNK_CELLS
+    chunk = max(cells // (transformer.output_dimensions + HIDDEN_CELLS), MIN_CHUNK_ROWS)
     chunk = -(-chunk // batch) * batch
     spans = [span for column in transformer.output_info_list for span in column]
     value_outputs = _value_outputs(transformer)
@@ -234,5 +245,5 @@ def _table(transformer: Any, values: np.ndarray, choices: np.ndarray) -> Any:
         else:
             columns[name] = pd.Series(encoder.dummies).astype(dtype).take(choice)
             columns[name].index = pd.RangeIndex(len(choice))
-    table = pd.DataFrame(columns, copy=False)
+    table = pd.DataFrame(columns)
     return table if transformer.dataframe else table.to_numpy()

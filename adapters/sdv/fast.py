@@ -73,7 +73,7 @@ def _reverse_by_column(pipeline: Any, data: pd.DataFrame, prevent_subset: bool) 
             own = pd.DataFrame({name: columns.pop(name) for name in names}, copy=False)
             columns.update(transformer.reverse_transform(own).items())
     ordered = {name: columns[name] for name in pipeline._input_columns if name in columns}
-    return pd.DataFrame(ordered, index=data.index, copy=False)
+    return pd.DataFrame(ordered, index=data.index)
 
 
 def _marginals(model: Any) -> list[Any]:
