@@ -6,26 +6,28 @@ import torch
 from torch import Tensor
 
 from .carriers import RankLayer
+from .cells import Cells
 from .devices import blocks
 
 BINS = 16  # rank bins in each column whose shares are held
+BINNED_COLUMNS = 256  # bounds the work on a very wide table
 SMOOTHING = 0.3  # of the cut between kept and dropped rows; less is more exact, and slower to fit
-RIDGE = 3.0  # more keeps a small pool from being overfitted, and balances less
-STEPS = 8  # of conjugate gradients; more cost time, and gain little
+SINGLE_RIDGE, PAIR_RIDGE = 0.15, 1.5  # more keep a small pool from being overfitted, which costs z, and balance less
+STEPS = 10  # of conjugate gradients; more cost time, and gain little
 
 
-def balanced(scores: Tensor, softness: Tensor, counts: Tensor, layer: RankLayer, share: float) -> Tensor:
+def balanced(scores: Tensor, softness: Tensor, rows: Cells, layer: RankLayer, share: float) -> Tensor:
     """The scores less the one- and two-column terms that make the best `share` of the rows match them all.
 
     A row is kept with chance sigmoid((score - terms) / softness). The terms minimise a convex loss whose gradient is
-    the gap between the kept rows and the pool, by conjugate gradients. All arguments are [rows].
+    the gap between the kept rows and the pool, by conjugate gradients. Scores and softness are [rows].
     """
-    weights = (counts / counts.sum()).float()
-    terms = _Terms(layer, weights)
+    weights = (rows.counts / rows.counts.sum()).float()
+    terms = _Terms(rows, layer, weights)
     softness = softness.clamp(min=SMOOTHING)
-    ridge = RIDGE * terms.size / len(scores)
+    ridge = terms.ridge / len(scores)
     scores = scores - scores[: 1 << 14].quantile(1 - share)
-    fit = direction = previous = scores.new_zeros(terms.count)
+    fit = direction = previous = scores.new_zeros(len(ridge))
     for step in range(STEPS):
         chance = (scores / softness).sigmoid_()
         # The floor keeps a Newton step from running away where few rows are near the cut.
@@ -38,7 +40,7 @@ def balanced(scores: Tensor, softness: Tensor, counts: Tensor, layer: RankLayer,
         direction, previous = descent + carry * direction, descent
         change = terms.spread(direction)
         change -= bend @ change / bend.sum()
-        length = descent @ direction / (bend @ change.square() + ridge * direction @ direction + 1e-30)
+        length = descent @ direction / (bend @ change.square() + ridge @ direction.square() + 1e-30)
         fit = fit + length * direction
         scores = scores - shift - length * change
     return scores
@@ -47,8 +49,8 @@ def balanced(scores: Tensor, softness: Tensor, counts: Tensor, layer: RankLayer,
 class _Terms:
     """The linear map from coefficients to a value for each row, and its transpose."""
 
-    def __init__(self, layer: RankLayer, weights: Tensor) -> None:
-        pairs = zip(layer.columns, layer.ranks, strict=True)
+    def __init__(self, rows: Cells, layer: RankLayer, weights: Tensor) -> None:
+        pairs = zip(rows.columns[:BINNED_COLUMNS], layer.ranks, strict=False)
         self._bins = torch.stack([_bins(ranks.middle).index_select(0, column.codes) for column, ranks in pairs])
         columns = len(self._bins)
         # Whitened waves and scaled bins make the loss round, so that a few steps suffice.
@@ -59,8 +61,9 @@ class _Terms:
         self._width = basis.shape[1]
         self._singles = columns * (BINS + 1)
         self._scale = 0.5 / (self._by_bin(weights) + 0.25 / BINS).sqrt()
-        self.count = self._singles + self._width**2
-        self.size = BINS * columns / 4 + self._waves.square().sum(1).square().mean() / 2
+        # The ridge grows with the number of terms that a row has.
+        self.ridge = self._waves.square().sum(1).square().mean().mul(PAIR_RIDGE).repeat(self._singles + self._width**2)
+        self.ridge[: self._singles] = SINGLE_RIDGE * self._singles
 
     def _by_bin(self, values: Tensor) -> Tensor:
         return values.new_zeros((len(self._bins), BINS + 1)).scatter_add_(1, self._bins, values.expand_as(self._bins))

@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterator
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -21,10 +22,12 @@ from .ranks import ranked
 
 MAX_COLUMNS = 48
 MAX_FREQUENCIES = 6
-WAVES = 72  # in a row, shared among its columns. More hide the mark better; fewer survive noise better and cost less
+# How many waves a column has, by the number of columns. More hide the mark better; fewer survive noise and cost less.
+REACH = {12: MAX_FREQUENCIES, 18: 4, 24: 4, MAX_COLUMNS: 2}
+FAINT = 0.35  # the last wave fades out, so that one column more or less matters little, and is dropped below this
 FLAT = 0.2  # a column whose first two waves have less energy than this comes last in a wide table
 INDEPENDENCE_POWER = 2  # how sharply triples of independent columns are preferred
-CAUTION = 0.4  # how far a column is turned down if a little noise would ruin it
+CAUTION = 0.5  # how far a column is turned down if a little noise would ruin it
 CLIP = 3.0  # standard errors past which a carrier's sum is the data's own structure, and no mark
 SURVEY_ROWS = 16_384  # enough to measure how columns depend on each other
 EVIDENCE_ROWS = 65_536  # past this, the data's own structure outweighs chance and more rows add little
@@ -40,14 +43,14 @@ class RankLayer:
             energy = torch.stack([(r.waves(2).square() * r.width).sum() for r in ranks]).clamp(max=FLAT)
             chosen = sorted(energy.argsort(descending=True, stable=True)[:MAX_COLUMNS].tolist())
         self.columns = [rows.columns[i] for i in chosen]
-        self.ranks = [ranks[i] for i in chosen]
-        reach = min(float(MAX_FREQUENCIES), WAVES / len(chosen))
-        self.fade = (reach - torch.arange(math.ceil(reach), device=rows.device)).clamp(max=1)  # [frequencies]
+        self.ranks = ranks  # of every column, chosen or not
+        reach = float(np.interp(len(chosen), list(REACH), list(REACH.values())))
+        self.fade = (reach - torch.arange(math.ceil(reach - FAINT), device=rows.device)).clamp(max=1)  # [frequencies]
 
         # [columns, frequencies, rows]
         self.waves = self.fade.new_empty((len(chosen), len(self.fade), min(len(rows), most_rows or len(rows))))
-        for waves, column, rank in zip(self.waves, self.columns, self.ranks, strict=True):
-            table = rank.waves(len(self.fade))
+        for waves, column, i in zip(self.waves, self.columns, chosen, strict=True):
+            table = ranks[i].waves(len(self.fade))
             if reference:  # filtered rows are off centre in the reference's ranks
                 tally = column.tally(rows.counts).float()
                 table[:, :-1] -= (table[:, :-1] @ tally / tally.sum().clamp(min=1))[:, None]

@@ -20,7 +20,7 @@ from .seeds import SeedLayer
 
 # The rank layer's part of a score of variance 1. More survives edits better, and is easier for a classifier to see.
 RANK_WEIGHT = 0.85
-FULL_DIRECTIONS = 5000.0  # a rank score that spreads over fewer directions is turned down
+FULL_DIRECTIONS = 4200.0  # a rank score that spreads over fewer directions is turned down
 DIRECTIONS_POWER = 0.25
 MOST_RANK_WEIGHT = 0.95  # the seed layer always keeps a part
 TEMPERATURE = 0.12  # of the logistic noise; it keeps every row's chance above 0, at a small cost in z
@@ -64,7 +64,7 @@ class Layered(Method):
         for power in DAMPING:
             strength = rows.counts.float() ** -power
             softness = (UNIT_TEMPERATURE * (1 - strength.square()).sqrt()).clamp(min=TEMPERATURE)
-            fair = balanced(strength * scores, softness, rows.counts, ranks, share)
+            fair = balanced(strength * scores, softness, rows, ranks, share)
             yield fair[origin] + softness[origin] * contest.uniform(len(origin)).logit(1e-7)
 
     def read(self, rows: Cells, key: Key, reference: Cells | None) -> Reading:
