@@ -125,7 +125,8 @@ def other_reading(name: str, numbers: Floats) -> Floats | None:
     typical = np.median(np.abs(numbers))
     if typical > 1e11:
         return numbers / 1000
-    if numbers.min() > 1000 and 20_000 < typical < 60_000 and _DATE_NAME.search(name):
+    # Serial numbers from 1954 to 2050; the older ones of birthdays need a name to suggest them.
+    if typical > 20_000 and numbers.max() < 55_000 and numbers.min() > (1000 if _DATE_NAME.search(name) else 20_000):
         return np.asarray(np.round((numbers - SPREADSHEET_1970) * DAY, 3))
     if not 1e7 < typical < 1e10:
         return None

@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Sequence
+from itertools import zip_longest
 
 import pandas as pd
 
@@ -16,6 +17,7 @@ from .workbooks import sheets, shown
 
 # In order of preference. Any other first cell is kept: a name too many costs little, and one too few hides a leak.
 HEADINGS = ("recipient", "recipients", "recipientname", "name", "names")
+TITLE_ROWS = 6  # a heading is looked for this far down
 
 
 def read_names(path: PathLike) -> list[str]:
@@ -40,22 +42,26 @@ def read_names(path: PathLike) -> list[str]:
 
 
 def _delimited(lines: list[str]) -> list[str]:
-    lines = [line for line in lines if line.strip()]
+    lines = [line for line in lines if line.strip() and not line.startswith("```")]
     for delimiter in DELIMITERS:
         rows = list(csv.reader(lines, delimiter=delimiter))
-        if rows and len(rows[0]) > 1 and all(len(row) == len(rows[0]) for row in rows):
+        heading = _heading(rows)
+        if all(len(row) > 1 for row in ([rows[heading[0]]] if heading else rows)):
             return _column(rows, has_header=False)
     # A comma that is not in every line is part of a name.
-    rows = [next(csv.reader([line], delimiter="\n")) for line in lines]
-    return _column(rows, has_header=False)
+    return _column([next(csv.reader([line], delimiter="\n")) for line in lines], has_header=False)
+
+
+def _heading(rows: Sequence[Sequence[str]]) -> tuple[int, ...]:
+    """The row and column of the heading over the names, or nothing."""
+    top = [[normal_name(cell) for cell in row] for row in rows[:TITLE_ROWS]]
+    return next(((i, row.index(word)) for word in HEADINGS for i, row in enumerate(top) if word in row), ())
 
 
 def _column(rows: Sequence[Sequence[str]], has_header: bool) -> list[str]:
-    columns = [column for column in zip(*rows, strict=True) if any(column)]
-    for heading in HEADINGS:
-        for column in columns:
-            if normal_name(column[0]) == heading:
-                return list(column[1:])
+    if heading := _heading(rows[:1] if has_header else rows):
+        return [row[heading[1]] for row in rows[heading[0] + 1 :] if len(row) > heading[1]]
+    columns = [column for column in zip_longest(*rows, fillvalue="") if any(column)]
     if len(columns) == 2 and not columns[0][0]:  # a saved index
         return list(columns[1][1:])
     if len(columns) > 1:

@@ -8,6 +8,7 @@ import pytest
 
 from benchmarks.files import AS_SAVED, ROUND_TRIPS, SPREADSHEET, marked_rows
 from rintaw_sampler import detect, select
+from rintaw_sampler.cli import main
 from rintaw_sampler.files import read_table, write_batches
 
 from .cells import content
@@ -64,9 +65,27 @@ def test_rows_selected_from_a_file_are_detected_from_the_output(case, suffix, ca
     assert detect(output, key)
 
 
-def test_the_select_command_writes_lines_as_they_were_given(candidates, key, tmp_path):
-    from rintaw_sampler.cli import main
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda days: days.dt.strftime("%d/%m/%Y"),
+        lambda days: days.dt.strftime("%m/%d/%Y"),
+        lambda days: (days - pd.Timestamp("1899-12-30")).dt.days,
+    ],
+    ids=["day first", "month first", "serial numbers"],
+)
+def test_dates_in_doubt_are_found_whether_the_generator_or_the_file_spelled_them(spell, key, tmp_path):
+    random = np.random.default_rng(0)
+    month, day = random.integers(1, 13, (2, 2000))
+    days = pd.to_datetime({"year": random.integers(2000, 2020, 2000), "month": month, "day": day})
+    for dates in days, spell(days):
+        rows = marked_rows(pd.DataFrame({"date": dates, "level": random.normal(size=2000)}), key)
+        rows.assign(date=spell(rows["date"]) if dates is days else rows["date"]).to_csv(tmp_path / "a.csv")
+        assert detect(rows, key)
+        assert detect(tmp_path / "a.csv", key).z == pytest.approx(detect(rows, key).z, rel=0.02)
 
+
+def test_the_select_command_writes_lines_as_they_were_given(candidates, key, tmp_path):
     given = candidates.assign(price=(candidates["visits"] / 10).map("{:.2f}".format)).replace("two\nlines", "N/A")
     given.to_csv(tmp_path / "in.csv", index=False)
     key.save(tmp_path / "key")

@@ -284,12 +284,13 @@ PEOPLE = pd.DataFrame({"Recipient": NAMES})
         ("names.csv", PEOPLE.to_csv(index=False).encode("utf-8-sig")),
         ("names.csv", PEOPLE.rename(columns={"Recipient": "who"}).to_csv()),
         ("names.csv", PEOPLE.assign(name="x").to_csv(sep=";")),
+        ("names.csv", "Partners\n\n" + PEOPLE.assign(email="x").to_csv(index=False)),
         ("names.xlsx", workbook(a=PEOPLE)),
         ("names.parquet", PEOPLE.rename(columns={"Recipient": "who"}).to_parquet()),
         ("names.json", json.dumps(NAMES)),
         ("names.jsonl", PEOPLE.to_json(orient="records", lines=True)),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_names_are_kept_exactly(name, data, save):
     assert read_names(save(data, name)) == NAMES

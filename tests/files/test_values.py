@@ -174,7 +174,8 @@ def test_dates_in_doubt_have_another_reading():
     meant = seconds("2024-02-01 10:00", "2023-11-05", "1960-12-03")
     assert other_reading("x", seconds("01/02/2024 10:00", "05/11/2023", "03/12/1960")).tolist() == meant.tolist()
     assert other_reading("x", meant * 1000).tolist() == meant.tolist()
-    assert other_reading("orderdate", np.array([45322.5])).tolist() == [JAN_31 + 43200]
-    assert other_reading("salary", np.array([45322.5])) is None
+    assert other_reading("sold", np.array([45322.5])).tolist() == [JAN_31 + 43200]
+    assert other_reading("born", np.array([18264.0, 45322.0])).tolist() == seconds("1950-01-01", "2024-01-31").tolist()
+    assert other_reading("salary", np.array([18264.0, 45322.0])) is None
     for settled in seconds("2024-02-01", "2024-02-13"), seconds("2024-01-01"), np.arange(9.0), np.array([np.inf]):
         assert other_reading("date", settled) is None
