@@ -24,7 +24,14 @@ def measure(table: pd.DataFrame, trials: int, method: Layered, random: np.random
         auc = classifier_auc(marked, plain, fresh_seed(random))
         results.append([*error_ratios(marked, plain, held_out), auc, found.z, found.detected])
     marginal, pair, auc, z, detected = np.array(results).T
-    return [f"{rows:,}", marginal.mean(), pair.mean(), f"{auc.mean():.3f}", f"{z.min():.1f}", f"{detected.sum():.0f}/{trials}"]
+    return [
+        f"{rows:,}",
+        marginal.mean(),
+        pair.mean(),
+        f"{auc.mean():.3f}",
+        f"{z.min():.1f}",
+        f"{detected.sum():.0f}/{trials}",
+    ]
 
 
 def main() -> None:

@@ -20,6 +20,7 @@ SMALLEST_P = sys.float_info.min  # a smaller p-value is given as this, and never
 # "Not found" needs a table in which a mark would stand this far above the normal quantile of alpha: one part for the
 # corrections to the p-value, and the rest to be found 19 times in 20.
 POWER_MARGIN = 2.6
+NAMELESS = "The table has no header. If its columns had names when it was marked, restore them or give a reference."
 SHARE_Z = 3.0  # the marked share is given when it stands this many standard errors above 0
 SHARE_ERROR = 0.12  # the relative error of what a fully marked table is taken to score
 
@@ -39,6 +40,7 @@ class Detection:
         marked_share: about what share of the rows carry the mark with their values unchanged, if that can be told.
         marked_share_interval: a 95% interval for it.
         key_fingerprint: the public name of the key.
+        advice: what could have hidden a mark in this table, if anything stands out.
     """
 
     detected: bool
@@ -51,6 +53,7 @@ class Detection:
     marked_share: float | None
     marked_share_interval: tuple[float, float] | None
     key_fingerprint: str
+    advice: str | None
 
     def __bool__(self) -> bool:
         return self.detected
@@ -62,7 +65,7 @@ class Detection:
         if self.marked_share is not None and self.marked_share_interval is not None:
             low, high = self.marked_share_interval
             text += f" About {self.marked_share:.0%} of the rows carry it unchanged ({low:.0%} to {high:.0%})."
-        return text
+        return f"{text} {self.advice}" if self.advice else text
 
 
 def detect(
@@ -114,6 +117,7 @@ def judge(suspect: Suspect, key: Key, reference: Cells | None, alpha: float, met
     finding = search(suspect.sample, key, method, reference)
     detected = bool(finding.p_value <= alpha)
     telling = finding.attainable_z >= POWER_MARGIN - ndtri(alpha)
+    nameless = all(column.name == column.place for column in suspect.sample.columns)
     share = interval = None
     if detected and finding.marked_share is not None:
         estimate, error = finding.marked_share
@@ -132,4 +136,5 @@ def judge(suspect: Suspect, key: Key, reference: Cells | None, alpha: float, met
         marked_share=share,
         marked_share_interval=interval,
         key_fingerprint=key.fingerprint,
+        advice=NAMELESS if nameless and not detected and reference is None else None,
     )

@@ -14,7 +14,7 @@ from .detection import DEFAULT_ALPHA, Detection, detect_with
 from .errors import InputError, TooLittleVariety
 from .key import Key, require_key
 from .mark.cells import Cells, canonical
-from .mark.coins import PERSONAL, channel_signs, recipient_name
+from .mark.coins import channel_signs, recipient_name
 from .mark.devices import Device, resolve
 from .mark.identifiers import without_identifiers
 from .mark.layered import Layered
@@ -25,9 +25,11 @@ POOL_ROWS = {"cpu": 1 << 17, "cuda": 1 << 21}
 POOL_CELLS = {"cpu": 1 << 22, "cuda": 1 << 27}
 
 FEW_ROWS = 100  # fewer marked rows than this may not be found on their own
-CHECK_ROWS = 3000  # a mark must be found in this many rows
-FOUND_Z = 5.0  # enough for the default alpha, after every correction
-COMFORTABLE_Z, COMFORTABLE_ROWS = 6.5, 1000  # below this, a harder mark is tried
+CHECK_ROWS = 3000  # of those kept, this many are put to the detector
+# Merit is about -ln(p), and grows in step with the rows. From FOUND_ROWS on, the default alpha must be met.
+FOUND_MERIT, FOUND_ROWS = 9.0, 1000
+COMFORTABLE_MERIT = 20.0  # below this, a harder mark is tried
+JUDGED_ROWS = 256  # the evidence of fewer rows is mostly luck
 FEWEST_DISTINCT = 64  # among MIN_POOL candidates
 
 
@@ -93,11 +95,10 @@ class Marker:
             contest = Contest(pool, codes, places, signs, random)
             for priorities in self.method.priorities(contest, self.key):
                 kept = contest.winners(priorities)
-                z, rows = self._strength(contest, priorities, kept)
-                if z >= COMFORTABLE_Z * math.sqrt(min(1, rows / COMFORTABLE_ROWS)):
+                merit = self._merit(contest, priorities, kept)
+                if merit >= COMFORTABLE_MERIT:
                     return kept
-            # A few dozen rows say too little about their own z, so variety alone decides for them.
-            if z >= FOUND_Z * math.sqrt(min(1, rows / CHECK_ROWS)) or (z > -math.inf and rows < MIN_POOL // 4):
+            if merit >= FOUND_MERIT:
                 return kept
         raise TooLittleVariety(
             f"The generator has too little variety to carry a mark: {len(cells.distinct()[0]):,} of {len(cells):,} "
@@ -105,21 +106,23 @@ class Marker:
             "columns, or draw more candidates, as with Layered(candidates=4)."
         )
 
-    def _strength(self, contest: Contest, priorities: Tensor, kept: Tensor) -> tuple[float, int]:
-        """The z that the detector finds in the kept rows, and in how many of them."""
+    def _merit(self, contest: Contest, priorities: Tensor, kept: Tensor) -> float:
+        """How surely the detector finds the kept rows or, if they are few, FOUND_ROWS like them."""
         pool = contest.pool
         fewest = min(FEWEST_DISTINCT, len(pool) // 4)
         if all(len(part.unique()) < fewest for part in (pool.words[:MIN_POOL], pool.words[:: 1 + len(pool) // 2**16])):
-            return -math.inf, len(kept)
-        if len(kept) < MIN_POOL // 4:  # too few to judge by, so judge by the rows that could have been kept
-            kept = priorities.topk(max(1, int(len(pool) / self.method.candidates))).indices
+            return -math.inf
+        if len(kept) < JUDGED_ROWS:  # judge by the rows that could have been kept
+            kept = priorities.topk(int(len(pool) / self.method.candidates)).indices
+        if len(kept) < JUDGED_ROWS:  # variety alone must do
+            return COMFORTABLE_MERIT
+        reference = pool if self.method.needs_reference else None
         for rows in dict.fromkeys([min(len(kept), CHECK_ROWS), len(kept)]):
-            reference = pool if self.method.needs_reference else None
             reading = self.method.read(pool.take(kept[:rows]).distinct()[0], self.key, reference)
-            z = max(test.evidence.z(PERSONAL if self._recipient else 0) for test in reading.tests)
-            if z >= COMFORTABLE_Z:
+            merit = max(outcome.merit for test in reading.tests for outcome in test.outcomes())
+            if (merit := merit * max(1, FOUND_ROWS / rows)) >= COMFORTABLE_MERIT:
                 break
-        return z, rows
+        return merit
 
     def detect(self, table: object, *, alpha: float = DEFAULT_ALPHA) -> Detection:
         """As `detect`, with the largest pool so far as the reference."""

@@ -18,7 +18,7 @@ from .mark.search import search
 from .suspects import Suspect, examine, reference_sample
 
 Recipients = Iterable[str | int] | os.PathLike[str]
-TESTS = 3  # how many of the search's tests each name is scored on
+TESTS = 2  # how many of the search's tests each name is scored on
 
 
 @dataclass(frozen=True)

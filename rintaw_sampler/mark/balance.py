@@ -13,7 +13,7 @@ BINS = 16  # rank bins in each column whose shares are held
 BINNED_COLUMNS = 256  # bounds the work on a very wide table
 SMOOTHING = 0.3  # of the cut between kept and dropped rows; less is more exact, and slower to fit
 SINGLE_RIDGE, PAIR_RIDGE = 0.15, 1.5  # more keep a small pool from being overfitted, which costs z, and balance less
-STEPS = 10  # of conjugate gradients; more cost time, and gain little
+STEPS = 8  # of conjugate gradients; more cost time, and gain little
 
 
 def balanced(scores: Tensor, softness: Tensor, rows: Cells, layer: RankLayer, share: float) -> Tensor:
@@ -60,7 +60,7 @@ class _Terms:
         self._waves = layer.waves.flatten(0, 1).T @ basis
         self._width = basis.shape[1]
         self._singles = columns * (BINS + 1)
-        self._scale = 0.5 / (self._by_bin(weights) + 0.25 / BINS).sqrt()
+        self._scale = 0.6 / (self._by_bin(weights) + 0.25 / BINS).sqrt()
         # The ridge grows with the number of terms that a row has.
         self.ridge = self._waves.square().sum(1).square().mean().mul(PAIR_RIDGE).repeat(self._singles + self._width**2)
         self.ridge[: self._singles] = SINGLE_RIDGE * self._singles

@@ -45,7 +45,8 @@ class RankLayer:
         self.columns = [rows.columns[i] for i in chosen]
         self.ranks = ranks  # of every column, chosen or not
         reach = float(np.interp(len(chosen), list(REACH), list(REACH.values())))
-        self.fade = (reach - torch.arange(math.ceil(reach - FAINT), device=rows.device)).clamp(max=1)  # [frequencies]
+        f = torch.arange(math.ceil(reach - FAINT), dtype=torch.float32, device=rows.device)
+        self.fade = (reach - f).clamp(max=1)  # [frequencies]
 
         # [columns, frequencies, rows]
         self.waves = self.fade.new_empty((len(chosen), len(self.fade), min(len(rows), most_rows or len(rows))))

@@ -14,7 +14,7 @@ from .hashing import keyed_blocks
 
 # Each coin belongs to one channel. A recipient's name flips the coins of the personal channels, which come first.
 CHANNELS = 4096
-PERSONAL = 2048
+PERSONAL = 2560  # more make tracing surer, and leave `detect` less of a copy that has a recipient
 _BLOCK_BITS = 512
 
 
@@ -44,7 +44,7 @@ def recipient_codes(key: Key, names: Sequence[str], device: torch.device) -> Ten
 
 def channel_signs(key: Key, recipient: str | None, device: torch.device) -> Tensor:
     """What each channel's coins are multiplied by when rows are marked: [CHANNELS]."""
-    signs = torch.ones(CHANNELS, device=device)
+    signs = torch.ones(CHANNELS, dtype=torch.float32, device=device)
     if recipient is not None:
         signs[:PERSONAL] = recipient_codes(key, [recipient], device)[0]
     return signs

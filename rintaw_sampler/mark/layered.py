@@ -19,8 +19,8 @@ from .method import Contest, Method, require_number
 from .seeds import SeedLayer
 
 # The rank layer's part of a score of variance 1. More survives edits better, and is easier for a classifier to see.
-RANK_WEIGHT = 0.85
-FULL_DIRECTIONS = 4200.0  # a rank score that spreads over fewer directions is turned down
+RANK_WEIGHT = 0.8
+FULL_DIRECTIONS = 3300.0  # a rank score that spreads over fewer directions is turned down
 DIRECTIONS_POWER = 0.25
 MOST_RANK_WEIGHT = 0.95  # the seed layer always keeps a part
 TEMPERATURE = 0.12  # of the logistic noise; it keeps every row's chance above 0, at a small cost in z
@@ -28,7 +28,8 @@ UNIT_TEMPERATURE = math.sqrt(3) / math.pi  # logistic noise of variance 1
 # A row that a pool holds k times has its score scaled by k to the minus this. The second is for weak pools.
 DAMPING = (0.5, 0.15)
 TAIL = 2.5  # scores are squeezed inside this many standard deviations
-EFFICIENCY = 0.9  # the measured part of the ideal shift that is left after noise and balancing
+# The measured parts of the ideal shift that are left after noise and balancing: in all, and in the seed layer.
+EFFICIENCY, SEED_EFFICIENCY = 0.85, 0.98
 
 # How the error is shared among the tests: blends from all rank layer (0) to all seed layer (90 degrees), ...
 BLEND_SHARES = {0.0: 0.12, 22.5: 0.04, 45.0: 0.12, 67.5: 0.04, 90.0: 0.1}
@@ -77,11 +78,13 @@ class Layered(Method):
         related = damage.related(ranks.gram, ranks.surveyed)
         trusts = ((FLOOR_SHARE, floor), (JITTER_SHARE, jitter), (RELATED_SHARE, related[:, None]))
         tests += [Test(share, ranks.evidence(trust)) for share, trust in trusts]
-        unrelated = frozenset(column.tag for column, flag in zip(ranks.columns, related.tolist(), strict=True) if not flag)
+        unrelated = frozenset(
+            column.tag for column, flag in zip(ranks.columns, related.tolist(), strict=True) if not flag
+        )
 
-        shift = EFFICIENCY * self.candidates * math.exp(-(ndtri(1 / self.candidates) ** 2) / 2) / math.sqrt(2 * math.pi)
-        full = shift * self._weights(ranks)[1] * seeds.unit_sum()
-        return Reading(tests, shift * math.sqrt(len(rows)), _marked_share(seed_evidence, full), unrelated)
+        shift = self.candidates * math.exp(-(ndtri(1 / self.candidates) ** 2) / 2) / math.sqrt(2 * math.pi)
+        full = SEED_EFFICIENCY * shift * self._weights(ranks)[1] * seeds.unit_sum()
+        return Reading(tests, EFFICIENCY * shift * math.sqrt(len(rows)), _marked_share(seed_evidence, full), unrelated)
 
     def _weights(self, ranks: RankLayer) -> tuple[float, float]:
         """The parts of the rank layer and the seed layer in a score of variance 1."""
@@ -105,6 +108,6 @@ def _marked_share(seeds: Evidence, full: float) -> tuple[float, float] | None:
     noise = math.sqrt(seeds.squares.sum())
     if not full or not noise:
         return None
-    start = 0 if seeds.z() >= 0.85 * seeds.z(PERSONAL) else PERSONAL
+    start = 0 if seeds.z() >= seeds.z(PERSONAL) else PERSONAL
     part = 1 - start / len(seeds.sums)
     return float(seeds.sums[start:].sum()) / (part * full), noise / math.sqrt(part) / full

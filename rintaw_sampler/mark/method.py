@@ -25,7 +25,7 @@ class Contest:
     random: torch.Generator
 
     def uniform(self, count: int) -> Tensor:
-        return torch.rand(count, generator=self.random, device=self.pool.device)
+        return torch.rand(count, generator=self.random, dtype=torch.float32, device=self.pool.device)
 
     def shuffled(self, count: int) -> Tensor:
         return torch.randperm(count, generator=self.random, device=self.pool.device)

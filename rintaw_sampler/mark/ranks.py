@@ -18,7 +18,7 @@ class Ranks:
 
     def waves(self, frequencies: int) -> Tensor:
         """√2·cos(π·f·u), averaged over each interval, for f = 1, 2, ...; 0 if missing: [frequencies, levels + 1]."""
-        f = torch.arange(1, frequencies + 1, device=self.middle.device)[:, None] * math.pi
+        f = torch.arange(1, frequencies + 1, dtype=torch.float32, device=self.middle.device)[:, None] * math.pi
         half = f * (self.width.float() / 2).clamp_(min=1e-9)
         waves = (f * self.middle.float()).cos_().mul_(half.sin().div_(half)).mul_(math.sqrt(2))
         waves[:, -1] = 0

@@ -35,14 +35,13 @@ class Finding:
 def sample_of(parts: Iterable[Cells]) -> Cells:
     """The distinct rows of all parts, or those of least hash. Neither order nor partition affects which."""
     held: list[Cells] = []
-    most = 0
+    most, cut = 0, None
     for part in parts:
         most = max(LEAST_ROWS, min(MOST_ROWS, MOST_CELLS // len(part.columns)))
-        if held and len(held[0]) == most and part.words.numel():
-            part = part.take((part.words <= held[0].words.max()).nonzero()[:, 0])
-        held.append(part)
+        held.append(part if cut is None else part.take((part.words <= cut).nonzero()[:, 0]))
         if len(held) > 1 and sum(map(len, held)) > 1.25 * most:
             held = [joined(held).distinct(most)[0]]
+            cut = held[0].words[-1] if len(held[0]) == most else None
     return (joined(held) if len(held) > 1 else held[0]).distinct(most)[0]
 
 

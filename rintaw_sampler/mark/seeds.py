@@ -33,9 +33,9 @@ class SeedLayer:
             words.masked_fill_(column.codes == len(column.levels), -4 * BUCKETS)
         self._groups = _groups(rows)
         tags = [column.tag for column in rows.columns] + [0]
-        members = [torch.tensor([[tags[i] for i in group] for group in same]).sum(1) for same in self._groups]
+        members = [self._words.new_tensor([[tags[i] for i in group] for group in same]).sum(1) for same in self._groups]
         positions = torch.arange(BUCKETS, device=rows.device)
-        self._coins = coins(key.subkey("seed coins"), torch.cat(members).to(rows.device), positions)
+        self._coins = coins(key.subkey("seed coins"), torch.cat(members), positions)
 
         # A repeated row counts for more, but not in proportion: repeats are mostly the data's own.
         mass = rows.counts.sqrt().float()
