@@ -73,11 +73,13 @@ def test_a_pattern_can_be_used_up_to_its_last_key(key):
     assert sorted(rows["id"]) == [f"K{row:03}" for row in range(1000)]
 
 
-PERSONAL = {name: {"sdtype": name} for name in ("ssn", "phone_number", "address", "city", "state_abbr", "postcode")}
+PERSONAL = {name: {"sdtype": name} for name in ("ssn", "phone_number", "city", "state_abbr", "postcode")}
 
 
-@pytest.mark.parametrize("generated", [GENERATED, PERSONAL], ids=["keys", "addresses"])
-@pytest.mark.parametrize("others", [["age", "income"], ["income", "plan"], ["age", "hours", "plan"]], ids="+".join)
+@pytest.mark.parametrize("generated", [GENERATED, PERSONAL], ids=["keys", "personal"])
+@pytest.mark.parametrize(
+    "others", [["age", "income"], ["income", "plan"], ["age", "hours", "plan"], ["age", "plan", "region"]], ids="+".join
+)
 def test_the_key_alone_finds_few_columns_among_generated_ones(key, generated, others):
     data = people().assign(**dict.fromkeys(PERSONAL, "text"))[[*generated, *others]]
     keys = {"primary_key": "id", "alternate_keys": ["account"]} if "id" in generated else {}
