@@ -117,14 +117,19 @@ def _first_lines(text: IO[str]) -> list[str]:
 def _best_split(lines: list[str]) -> _Split:
     splits = [_split(lines, delimiter) for delimiter in DELIMITERS]
     best = max(splits, key=lambda split: split.regularity)
-    rows = [row for row in best.rows if row]
-    if best.regularity == 0:
-        spaced = _split(lines, " ", padded=True)
-        if spaced.regularity > 0.99 and any(re.fullmatch(r"-?\d+\.\d+(e[+-]\d+)?", cell) for cell in spaced.rows[-1]):
-            return spaced
-    elif len(rows[0]) == 1 and all(re.fullmatch(r"-?\d+(,\d+)?", best.delimiter.join(row)) for row in rows[1:]):
-        return splits[0]  # one column, with decimal commas
-    return best
+    whole = min(splits, key=lambda split: split.regularity)
+    if best.regularity == 0 and lines:
+        spaced = _split([lines[0].removeprefix("# "), *lines[1:]], " ", padded=True)  # as numpy.savetxt writes
+        numbers = sum(bool(re.fullmatch(r"-?[\d.]+(e[+-]\d+)?", cell)) for cell in spaced.rows[-1])
+        return spaced if spaced.regularity == 1 and numbers > 1 else best
+    return whole if whole.regularity == 0 and _is_one_column(best.rows) else best
+
+
+def _is_one_column(rows: list[list[str]]) -> bool:
+    """Whether the delimiter is only part of some cells: most rows lack it, or else the only possible header does."""
+    if len(rows) < 2 or len(rows[0]) != 1 or not rows[1]:
+        return False
+    return 2 * sum(len(row) == 1 for row in rows) > len(rows) or find_layout(rows).names is None
 
 
 def _split(lines: list[str], delimiter: str, padded: bool = False) -> _Split:

@@ -13,6 +13,7 @@ from ..spellings import Flags, decimal_marks, fold_all, matches, parse_numbers
 from ..values import MAX_COLUMNS, distinct_values
 
 SAMPLE_ROWS = 100  # enough to tell what each column holds, in a few milliseconds
+GLANCE = 200  # characters of a cell that are compared
 DATA_RUN = 3  # so many rows of data in a row end the search for a header
 
 
@@ -29,7 +30,9 @@ def find_layout(rows: Sequence[Sequence[str]]) -> Layout:
         raise InputError("it is empty")
     width = max(len(row) for row in rows)
     check_width(width - 1)  # One may be a saved index.
-    cells = np.array([[cell.strip() for cell in rows[i]] + [""] * (width - len(rows[i])) for i in places], object)
+    cells = np.array(
+        [[cell.strip()[:GLANCE] for cell in rows[i]] + [""] * (width - len(rows[i])) for i in places], object
+    )
     filled = cells != ""
     is_data, is_units = _judge(cells)
     is_wide = 2 * filled.sum(1) >= filled[len(cells) // 2 :].any(0).sum()
@@ -109,8 +112,7 @@ def check_names(names: Sequence[Hashable]) -> None:
 def name_columns(names: Sequence[str] | None, used: Sequence[bool]) -> dict[int, Hashable]:
     """The name of each place that holds a column. Empty margins are none, and nor is a saved index."""
     if names is None:
-        places = np.flatnonzero(used)
-        return {place: int(place - places[0]) for place in range(places[0], places[-1] + 1)}
+        return {place: place for place in range(len(used))}
     named = {place: name for place, name in enumerate(names) if name.strip()}
     if len(named) == 1 and sum(used) <= 1:
         (name,) = named.values()

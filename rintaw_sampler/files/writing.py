@@ -60,7 +60,7 @@ def write_batches(path: PathLike, batches: Iterable[pd.DataFrame]) -> int:
         with naming(path, "write"):
             if suffix not in {*_DELIMITERS, *JSON_SUFFIXES} and (suffix not in PARQUET_SUFFIXES or compression):
                 raise InputError(
-                    "end its name in .parquet, .csv, .tsv, .jsonl or .json; the last four may add .gz, .bz2, .xz or .zst"
+                    "end its name in .parquet, .csv, .tsv, .jsonl or .json; text may add .gz, .bz2, .xz or .zst"
                 )
             target = Path(os.path.realpath(path))
             with _replacing(target) as file, compression[1](file, "wb") if compression else nullcontext(file) as sink:
