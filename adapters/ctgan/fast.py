@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import batch_norm
 
 from rintaw_sampler.errors import GeneratorError
 
@@ -169,13 +170,12 @@ def _generator(model: Any, condition: int | None) -> Network:
         state[:, -known:] = torch.randn(rows, known, generator=source, device=model._device)
         for block, offset in zip(blocks, block_offsets, strict=True):
             hidden = offset.index_select(0, chosen).addmm_(state[:, -known:], block.fc.weight[:, :known].T)
-            hidden = hidden.view(-1, batch, block.fc.out_features)
-            hidden -= hidden.mean(1, keepdim=True)
-            scale = block.bn.weight * (hidden.square().mean(1, keepdim=True) + block.bn.eps).rsqrt()
-            hidden = torch.addcmul(block.bn.bias, hidden, scale, out=hidden).view(rows, -1)
-            torch.clamp(hidden, min=0, out=state[:, -known - hidden.shape[1] : -known])
+            output = state[:, -known - hidden.shape[1] : -known]
+            for group, place in zip(torch.split(hidden, batch), torch.split(output, batch), strict=True):
+                normal = batch_norm(group, None, None, block.bn.weight, block.bn.bias, training=True, eps=block.bn.eps)
+                torch.clamp(normal, min=0, out=place)
             known += hidden.shape[1]
-        return (last.weight[:, :width] @ state.T).add_(last_offsets.index_select(0, chosen).T)
+        return torch.mm(last.weight[:, :width], state.T).add_(last_offsets.index_select(0, chosen).T)
 
     return network
 
@@ -226,7 +226,7 @@ def _draw(
         outputs = network(-(-wanted // batch) * batch, source)[:, :wanted]
         if not outputs.sum().isfinite():
             raise GeneratorError("The model's network gives values that are not finite; fit it again.")
-        parts = zip(spans, outputs.split([span.dim for span in spans]), strict=True)
+        parts = zip(spans, torch.split(outputs, [span.dim for span in spans]), strict=True)
         picked = [choose(logits, source) for span, logits in parts if span.activation_fn == "softmax"]
         choices[:, start : start + wanted] = torch.stack(picked)
         values[:, start : start + wanted] = outputs[value_outputs].tanh_()

@@ -71,7 +71,8 @@ def read_folder(root: Path, name: str, verify: bool) -> Checkpoint:
 
     arrays = {file: _read_columns(data / file, len(at)) for file, at in (numerical_files | categorical_files).items()}
     _agree("rows", {data / file: len(array) for file, array in arrays.items()} | {latents_path: len(latents)})
-    numbers, codes, labels = [], [], []
+    numbers, codes = [], []
+    labels: list[list[Any]] = []
     for file in numerical_files:
         with blaming(data / file):
             numbers += [_filled(column) for column in arrays[file].T]

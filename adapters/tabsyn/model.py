@@ -107,7 +107,7 @@ class TabSyn:
         latents = torch.as_tensor(latents, dtype=torch.float32, device=self.device)
         if latents.shape[1:] != (self._mean.numel(),):
             raise InputError(f"Latents must have shape [rows, {self._mean.numel()}], not {list(latents.shape)}.")
-        return self._table(len(latents), latents.split(CPU_CHUNK_ROWS))
+        return self._table(len(latents), torch.split(latents, CPU_CHUNK_ROWS))
 
     def export(self, path: str | os.PathLike[str]) -> None:
         """Writes one file that `TabSyn.load` reads. It holds no training rows, but does hold labels and quantiles."""
@@ -135,7 +135,7 @@ class TabSyn:
         for latents in chunks:
             if not latents.isfinite().all():
                 raise GeneratorError(f"TabSyn's denoiser gave values that are not finite in {self._precision}.")
-            score, logits = decode(self._decoder, LATENT_SCALE * latents.unflatten(1, self._mean.shape) + self._mean)
+            score, logits = decode(self._decoder, LATENT_SCALE * latents.reshape(-1, *self._mean.shape) + self._mean)
             scores[:, done : done + len(latents)] = score.T
             for code, logit in zip(codes, logits, strict=True):
                 code[done : done + len(latents)] = logit.argmax(1)

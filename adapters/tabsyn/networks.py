@@ -1,6 +1,5 @@
 """TabSyn's denoiser and decoder, as functions of their stored weights."""
 
-import math
 from collections.abc import Mapping
 
 import torch
@@ -67,8 +66,8 @@ def decode(weights: Weights, tokens: Tensor) -> tuple[Tensor, list[Tensor]]:
     for index in range(count_parts(weights, "VAE_Decoder.layers.")):
         layer = f"VAE_Decoder.layers.{index}"
         seen = normalised(f"{layer}.norm0", tokens) if index else tokens
-        query, key, value = (linear(weights, f"{layer}.attention.W_{part}", seen) for part in "qkv")
-        tokens = tokens + (query @ key.mT / math.sqrt(tokens.shape[-1])).softmax(-1) @ value
+        query, key, value = (linear(weights, f"{layer}.attention.W_{part}", seen)[:, None] for part in "qkv")
+        tokens = tokens + functional.scaled_dot_product_attention(query, key, value)[:, 0]
         widened = linear(weights, f"{layer}.linear0", normalised(f"{layer}.norm1", tokens))
         tokens = tokens + linear(weights, f"{layer}.linear1", widened.relu_())
     readers = weights["Detokenizer.weight"]

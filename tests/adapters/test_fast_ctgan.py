@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from scipy import stats
-
 from rintaw_sampler.adapters.ctgan import fast
 from rintaw_sampler.adapters.ctgan.fast import accelerated
+from scipy import stats
+
 from rintaw_sampler.errors import GeneratorError
 
 pytestmark = [pytest.mark.sdv, pytest.mark.filterwarnings("ignore")]
@@ -44,7 +44,7 @@ def fit(kind, data, discrete, **options):
 
 @cache
 def _fitted(kind):
-    """One epoch leaves the columns independent and the conditions idle. Larger weights give a draw something to miss."""
+    """One epoch leaves the columns independent and the conditions idle. Larger weights make both matter."""
     model = fit(kind, training(), ["plan", "floor"])
     with torch.no_grad():
         if kind == "CTGAN":

@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from scipy import stats
-
 from rintaw_sampler.adapters.sdv.fast import MIN_TABLE_ROWS, accelerated, tabulated
+from scipy import stats
 
 from .test_fast_ctgan import ALPHA, p_value
 

@@ -63,7 +63,7 @@ def test_default_solver_cannot_be_told_from_the_originals_rows(shared, name):
             counts = pd.concat([rows[column].astype(str).value_counts() for rows in (ours, theirs)], axis=1).fillna(0)
             assert stats.chi2_contingency(counts[counts.sum(axis=1) >= 10]).pvalue > 1e-4, column
         else:
-            assert stats.ks_2samp(ours[column], theirs[column]).pvalue > 1e-4, column
+            assert stats.ks_2samp(ours[column], theirs[column], method="asymp").pvalue > 1e-4, column
 
 
 @pytest.mark.parametrize("solver", [Multistep(), Original()])
