@@ -7,6 +7,9 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
+from ..values import cell_text, distinct_values
+
+SOME_COLUMNS = 3  # how many are dropped or refilled; one is always spared
 FEW_VALUES = 12  # a column with no more distinct numbers than this holds categories
 
 
@@ -24,10 +27,28 @@ class Editor:
         return self.unmarked.sample(len(table), replace=again, random_state=self.random).set_axis(table.index)
 
     def some_columns(self, table: pd.DataFrame) -> pd.Index:
-        return table.columns[self.random.permutation(table.shape[1])[: min(3, table.shape[1] - 1)]]
+        return table.columns[self.random.permutation(table.shape[1])[: min(SOME_COLUMNS, table.shape[1] - 1)]]
 
 
 Edit = Callable[[pd.DataFrame, Editor], pd.DataFrame]
+
+
+def editable(table: pd.DataFrame) -> pd.DataFrame:
+    """The same cells in types that every edit takes: floats for numbers however stored, dates, or else text."""
+    return pd.DataFrame({cell_text(name): _editable(column.reset_index(drop=True)) for name, column in table.items()})
+
+
+def _editable(column: pd.Series) -> pd.Series:
+    if isinstance(column.array, pd.arrays.DatetimeArray | pd.arrays.TimedeltaArray):
+        return column
+    codes, numbers, is_text, _ = distinct_values(column)
+    cells, numbers = column.astype(object), pd.Series(numbers[codes])
+    if column.dtype.kind in "iuf" and not isinstance(column.dtype, pd.CategoricalDtype):
+        return numbers
+    texts = cells.map(cell_text).where(column.notna(), None).astype(object)
+    # Dates and words such as "yes" have a value too, but nobody rounds them.
+    spelled = not is_text.any() and pd.to_numeric(texts[numbers.notna()], errors="coerce").notna().all()
+    return numbers if spelled and not isinstance(column.dtype, pd.CategoricalDtype) else texts
 
 
 def numeric_columns(table: pd.DataFrame) -> list[Hashable]:
@@ -42,6 +63,10 @@ def _on_numbers(change: Callable[[pd.Series, np.random.Generator], pd.Series]) -
         return edited
 
     return edit
+
+
+def _finite(column: pd.Series) -> pd.Series:
+    return column[np.isfinite(column)]
 
 
 def _two_digits(column: pd.Series, _: np.random.Generator) -> pd.Series:
@@ -91,8 +116,8 @@ EDITS: dict[str, tuple[str, Edit]] = {
         lambda t, e: t.sample(frac=1, random_state=e.random).sample(frac=1, axis=1, random_state=e.random),
     ),
     "rows": ("20% of rows deleted", lambda t, e: t.sample(frac=0.8, random_state=e.random)),
-    "columns": ("3 columns dropped", lambda t, e: t.drop(columns=e.some_columns(t))),
-    "columns refilled": ("3 columns refilled from unmarked rows", _columns_refilled),
+    "columns": (f"{SOME_COLUMNS} columns dropped", lambda t, e: t.drop(columns=e.some_columns(t))),
+    "columns refilled": (f"{SOME_COLUMNS} columns refilled from unmarked rows", _columns_refilled),
     "columns added": ("5 unrelated columns added", _add_columns),
     "cells": ("20% of cells blanked", lambda t, e: t.mask(e.random.random(t.shape) < 0.2)),
     "cells refilled": (
@@ -103,12 +128,18 @@ EDITS: dict[str, tuple[str, Edit]] = {
     "noise": ("Noise of size 1 added to numbers", _on_numbers(lambda c, r: c + r.normal(size=len(c)))),
     "jitter": (
         "Noise of a tenth of each column's spread added",
-        _on_numbers(lambda c, r: c + 0.1 * c.std() * r.normal(size=len(c))),
+        _on_numbers(lambda c, r: c + 0.1 * _finite(c).std() * r.normal(size=len(c))),
     ),
     "round": ("Numbers rounded to 2 significant digits", _on_numbers(_two_digits)),
     "quantise": ("Numbers replaced by the median of their decile", _on_numbers(_decile_medians)),
-    "standardise": ("Numbers standardised", _on_numbers(lambda c, _: (c - c.mean()) / c.std())),
+    "standardise": ("Numbers standardised", _on_numbers(lambda c, _: (c - _finite(c).mean()) / _finite(c).std())),
     "resample": ("Rows resampled to balance the target", _resample),
     "filter": ("Only the upper half of one column kept", _filter),
     "mix": ("Half of the rows replaced by unmarked ones", _mix),
 }
+
+
+def describe(name: str, columns: int) -> str:
+    """What an edit does to a table of this width, in plain words."""
+    some = max(1, min(SOME_COLUMNS, columns - 1))
+    return EDITS[name][0].replace(f"{SOME_COLUMNS} columns", "1 column" if some == 1 else f"{some} columns")

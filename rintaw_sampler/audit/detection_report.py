@@ -1,0 +1,126 @@
+"""One detection, written up as evidence."""
+
+import hashlib
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ..containers import as_frame, row_count, take
+from ..detection import DEFAULT_ALPHA, Detection, check_arguments, detect
+from ..errors import InputError
+from ..files import file_digest, read_batches
+from ..files.sources import PathLike, naming
+from ..key import Key
+from ..mark.devices import Device
+from ..mark.method import Method
+from .pages import report_file
+from .results import Tally
+
+# The test is repeated with unrelated keys, to show what chance gives. These bound the time that it takes.
+DECOYS, DECOY_ROWS, DECOY_COLUMNS = 20, 2000, 100
+
+
+@dataclass(frozen=True, eq=False)
+class Exhibit:
+    """A table that can be read more than once. One in memory has no name or hash."""
+
+    table: object
+    name: str | None = None
+    digest: str | None = None
+    is_folder: bool = False
+
+    def sample(self) -> pd.DataFrame:
+        """Up to DECOY_ROWS of its rows."""
+        rows = next(read_batches(self.table)) if isinstance(self.table, str | os.PathLike) else self.table
+        count = row_count(rows)
+        return as_frame(take(rows, np.linspace(0, count - 1, min(count, DECOY_ROWS)).astype(int)))
+
+
+def report_detection(
+    table: object,
+    key: Key,
+    report: PathLike,
+    *,
+    reference: object = None,
+    alpha: float = DEFAULT_ALPHA,
+    method: Method | None = None,
+    device: Device = None,
+) -> Detection:
+    """As `detect`, and writes what was tested and what the result proves to `report`, as one HTML page."""
+    check_arguments(key, alpha, method)
+    with report_file(report) as write:
+        with ExitStack() as stack:
+            suspect = stack.enter_context(_exhibit(table))
+            helper = None if reference is None else stack.enter_context(_exhibit(reference))
+            result = detect(
+                suspect.table, key, reference=helper and helper.table, alpha=alpha, method=method, device=device
+            )
+            sample, ranks = suspect.sample(), None if helper is None else helper.sample()
+
+        part = sample.iloc[:, :DECOY_COLUMNS]
+        tests = (
+            detect(part, other, reference=ranks, alpha=alpha, method=method, device=device) for other in _decoys(key)
+        )
+        decoys = Tally.of(len(part), tests)
+
+        from . import plots
+
+        write(
+            "detection.html",
+            result=result,
+            suspect=suspect,
+            reference=helper,
+            method=method and repr(method),
+            names=[str(name) for name in sample.columns],
+            decoys=decoys,
+            decoy_columns=part.shape[1],
+            decoys_plot=plots.against_decoys(result, decoys),
+            chance_plot=plots.chance(result),
+        )
+    return result
+
+
+def _decoys(key: Key) -> list[Key]:
+    """Keys that follow from the public fingerprint alone, so that nobody can pick them."""
+    return [Key(hashlib.sha256(f"decoy {i} of {key.fingerprint}".encode()).digest()) for i in range(DECOYS)]
+
+
+@contextmanager
+def _exhibit(table: object) -> Iterator[Exhibit]:
+    if not isinstance(table, str | os.PathLike):
+        yield Exhibit(table)
+        return
+    given = os.fspath(table)
+    is_stream = given == "-" or (os.path.exists(given) and not os.path.isfile(given) and not os.path.isdir(given))
+    with _spooled(given) if is_stream else nullcontext(given) as path:
+        digest = file_digest(path)
+        name = "standard input" if given == "-" else os.path.basename(os.path.abspath(given))
+        yield Exhibit(path, name, digest, os.path.isdir(path))
+        if file_digest(path) != digest:
+            raise InputError(f"{given!r} changed while it was tested, so no hash stands for it. Test a copy.")
+
+
+@contextmanager
+def _spooled(stream: str) -> Iterator[str]:
+    """A private copy of standard input or a pipe. Errors go on naming the stream."""
+    with tempfile.TemporaryDirectory() as folder:
+        copy = os.path.join(folder, Path(stream).name)
+        with (
+            naming(stream),
+            nullcontext(sys.stdin.buffer) if stream == "-" else open(stream, "rb") as source,
+            open(copy, "wb") as sink,
+        ):
+            shutil.copyfileobj(source, sink)
+        try:
+            yield copy
+        except InputError as error:
+            name = "standard input" if stream == "-" else repr(stream)
+            raise InputError(str(error).replace(repr(copy), name)) from None

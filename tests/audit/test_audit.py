@@ -1,0 +1,185 @@
+import json
+from dataclasses import asdict, replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from rintaw_sampler import GeneratorError, InputError, Layered, Paper, TooLittleVariety, WatermarkedSampler, detect
+from rintaw_sampler.audit import Estimate, Fidelity, Screened, Survival, Tally, audit, auditing
+from rintaw_sampler.audit.edits import EDITS
+from rintaw_sampler.audit.pool import Pool
+from rintaw_sampler.cli import main
+from rintaw_sampler.sampling.settings import Settings
+
+from .helpers import HOSTILE, Page, goods
+
+LABELS = ["$x^{$ and $y$", "<b>&\x00</b>", "年齢"]
+
+
+class Shop:
+    def __init__(self, most=10**9):
+        self.random, self.given, self.most = np.random.default_rng(0), 0, most
+
+    def sample(self, n):
+        n = min(n, self.most - self.given)
+        self.given += n
+        rows = goods(n, self.random).drop(columns="colour")
+        return rows.assign(**{HOSTILE: self.random.choice(LABELS, n), "Order No": np.arange(n)})
+
+
+@pytest.fixture
+def brief(monkeypatch):
+    """Two tables of each kind, for tests that do not look at rates."""
+    monkeypatch.setattr(auditing, "MOST_TRIALS", 2)
+    monkeypatch.setattr(auditing, "SPLITS", 2)
+
+
+@pytest.fixture(scope="module")
+def audited(key, tmp_path_factory):
+    model, path = Shop(), tmp_path_factory.mktemp("audit") / "audit.html"
+    return audit(model, key, rows=1000, ignore="order_no", seed=0, report=path), model, Page(path)
+
+
+def pool_of(model, key, method=None, seed=0):
+    return Pool(model, key, 500, Settings(method, None, None, (), None, seed, False), np.random.default_rng(seed))
+
+
+def test_the_model_gives_four_rows_for_each_and_keeps_its_random_state(audited):
+    result, model, _ = audited
+    assert model.given == result.rows_drawn == 4000
+    assert model.random.random() == np.random.default_rng(0).random()
+    assert result.columns_left_out == ("Order No",)
+
+
+def test_the_result_is_json_and_a_few_lines(audited):
+    result = audited[0]
+    assert json.loads(json.dumps(asdict(result), allow_nan=False))["survival"]["none"]["key_only"]["rows"] == 1000
+    assert len(str(result).splitlines()) == 5
+    assert list(result.survival) == list(EDITS)
+    assert result.survival["shuffle"].key_only.rate == 1
+    assert result.unmarked.rate == 0
+    assert result.fidelity.classifier_auc.value < 0.6
+
+
+def test_rows_needed_holds_for_fresh_rows_of_a_sampler(audited, key):
+    needed = audited[0].rows_needed
+    sampler = WatermarkedSampler(Shop(), key, ignore="Order No", seed=1)
+    tables = [sampler.sample(needed).drop(columns="Order No") for _ in range(10)]
+    assert sum(detect(table, key).detected for table in tables) >= 8
+    assert sum(detect(table.head(needed // 4), key).detected for table in tables) <= 5
+
+
+def test_the_page_is_inert_and_shows_names_and_cells_as_text(audited, key):
+    result, _, page = audited
+    page.assert_inert(key)
+    assert HOSTILE in page.text
+    assert {"$x^{$ and $y$", "<b>&\\x00</b>", "年齢"} <= set(page.labels)
+    assert all(finding in page.text for finding in result.findings().values())
+
+
+def test_costs_and_weak_edits_are_named(audited):
+    result, par = audited[0], Estimate(1, 0.9, 1.1)
+    costly = replace(
+        result,
+        fidelity=Fidelity(par, Estimate(1.5, 1.2, 1.9), Estimate(0.7, 0.6, 0.8)),
+        survival={"noise": Survival("Noise", Tally(1000, (1.0, 9.0), (False, True)), None)},
+        screening=Screened(0.9, 0.5, Estimate(0.4, 0.3, 0.5)),
+    )
+    for words in ("pairs of columns are 1.50", "AUC of 0.70", "0 of 1 edits", "noise (1 of 2)", "look more synthetic"):
+        assert words in str(costly)
+    assert "single columns" not in str(costly)
+
+
+def test_the_papers_method_is_seen_to_lose_its_mark_to_noise(key, brief):
+    result = audit(torch.distributions.Normal(torch.zeros(6), 1), key, rows=500, method=Paper(), seed=0)
+    assert result.survival["shuffle"].key_only.rate == 1
+    assert result.survival["noise"].key_only.rate == result.survival["noise"].with_reference.rate == 0
+
+
+def test_an_edit_that_changes_nothing_is_not_counted_as_survived(key, brief, tmp_path):
+    def records(n):
+        return [{"to": f"t{a}", "on": pd.Timestamp(b, unit="D")} for a, b in np.random.randint(300, size=(n, 2))]
+
+    result = audit(records, key, rows=500, seed=0, report=tmp_path / "audit.html")
+    assert result.survival["noise"].key_only is None
+    assert result.survival["columns"].description == "1 column dropped"
+    assert "of 10 edits" in str(result)
+    assert "changes nothing in this table" in Page(tmp_path / "audit.html").text
+
+
+def test_a_seed_repeats_an_audit_of_one_column(key, brief):
+    first, second = (audit(lambda n: np.random.normal(size=n), key, rows=500, seed=3) for _ in range(2))
+    assert first == second
+    assert first.fidelity.pair_error is None
+
+
+def test_a_threshold_out_of_reach_gives_no_rows_needed(key, brief):
+    result = audit(goods, key, rows=1100, alpha=1e-300, method=Layered(candidates=1.2), seed=0)
+    assert result.rows_needed is None
+    assert "even 1,100 rows are too few" in str(result)
+
+
+def test_a_deal_has_marked_rows_and_twice_as_many_others(key):
+    marked, plain = pool_of(goods, key, Layered(candidates=1.3)).deal(500)
+    assert (len(marked), len(plain)) == (500, 1000)
+    assert marked.index.intersection(plain.index).empty
+
+
+def test_a_model_that_runs_dry_is_audited_on_what_it_gave(key, brief):
+    assert audit(Shop(most=2400), key, seed=0).rows == 600
+    with pytest.raises(GeneratorError, match=r"ran dry after 900 rows\. An audit needs 2,000"):
+        audit(Shop(most=900), key)
+
+
+def test_a_failed_audit_leaves_no_file(key, tmp_path):
+    with pytest.raises(TooLittleVariety):
+        audit(lambda n: np.random.randint(2, size=(n, 2)), key, rows=500, seed=0, report=tmp_path / "audit.html")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"rows": 10}, "at least 500"), ({"alpha": 2}, "alpha"), ({"report": "no/such/folder.html"}, "Cannot write")],
+)
+def test_bad_arguments_are_refused_before_a_row_is_drawn(key, options, message):
+    model = Shop()
+    with pytest.raises(InputError, match=message):
+        audit(model, key, **options)
+    assert model.given == 0
+
+
+def test_a_sampler_is_refused_since_it_has_no_plain_rows(key):
+    with pytest.raises(InputError, match="the model itself"):
+        audit(WatermarkedSampler(goods, key), key)
+
+
+def test_the_command_prints_json_and_writes_the_page(key, brief, tmp_path, capsys):
+    key.save(tmp_path / "my.key")
+    options = ["--key", str(tmp_path / "my.key"), "--rows", "500", "--json", "--report", str(tmp_path / "audit.html")]
+    assert main(["audit", "tests.audit.helpers:goods", *options, "--seed", "0"]) == 0
+    assert json.loads(capsys.readouterr().out)["model"] == "goods"
+    Page(tmp_path / "audit.html").assert_inert(key)
+
+
+@pytest.mark.sdv
+def test_an_sdv_model_gives_the_same_rows_and_ids_after_an_audit(key, brief):
+    from sdv.metadata import Metadata
+    from sdv.single_table import GaussianCopulaSynthesizer
+
+    real = goods(200, np.random.default_rng(0)).assign(id=[f"A{i}" for i in range(200)], email="a@example.com")
+    metadata = Metadata.detect_from_dataframes({"goods": real})
+    metadata.update_column("id", sdtype="id", regex_format=r"A\d{3}")
+    model = GaussianCopulaSynthesizer(metadata, default_distribution="norm")
+    model.fit({"goods": real})
+    expected = model.sample(20)["goods"]
+    model.reset_sampling()
+    assert set(audit(model, key, rows=500, ignore=["id"]).columns_left_out) == {"id", "email"}
+    pd.testing.assert_frame_equal(model.sample(20)["goods"], expected)
+
+
+@pytest.mark.cuda
+def test_rows_on_a_gpu_are_audited(key, brief):
+    result = audit(lambda n: torch.randn(n, 6, device="cuda"), key, rows=500, device="cuda", seed=0)
+    assert result.survival["none"].key_only.rate == 1
