@@ -6,6 +6,7 @@ import os
 import re
 import signal
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -39,16 +40,23 @@ def main(arguments: Sequence[str] | None = None) -> int:
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         args = _parser().parse_args(arguments)
-        return int(args.run(args))
+        with warnings.catch_warnings(record=True) as caught:
+            status = int(args.run(args))
+        for message in dict.fromkeys(str(w.message) for w in caught if w.category is UserWarning):
+            _complain(f"warning: {message}")
+        return status
     except KeyboardInterrupt:
-        print("rintaw: interrupted", file=sys.stderr)
+        _complain("interrupted")
         return INTERRUPTED
     except Exception as error:  # a traceback would exit with 1, which means "not marked"
-        text = str(error) if isinstance(error, RintawError) else f"{type(error).__name__}: {error}"
-        print("rintaw:", _SECRET.sub(r"\1...", " ".join(text.split())), file=sys.stderr)
+        _complain(str(error) if isinstance(error, RintawError) else f"{type(error).__name__}: {error}")
         return FAILED
     finally:
         signal.signal(signal.SIGTERM, previous)
+
+
+def _complain(text: str) -> None:
+    print("rintaw:", _SECRET.sub(r"\1...", " ".join(text.split())), file=sys.stderr)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -109,10 +117,20 @@ def _key(args: argparse.Namespace) -> Key:
     if args.key is not None:
         if _SECRET.search(args.key):
             raise InputError(f"--key takes a file, since others can see arguments. Put the text in ${KEY_VARIABLE}.")
-        return Key.load(args.key)
+        return _key_file(args.key, args)
     if not (value := os.environ.get(KEY_VARIABLE)):
         raise InputError(f"No key: give --key FILE or set ${KEY_VARIABLE}. `rintaw keygen FILE` makes one.")
-    return Key.parse(value) if _SECRET.search(value) else Key.load(value)
+    return Key.parse(value) if _SECRET.search(value) else _key_file(value, args)
+
+
+def _key_file(path: str, args: argparse.Namespace) -> Key:
+    """The key in a file, which a slip of the hand must not overwrite or print as a table."""
+    key = Key.load(path)
+    for role in ("output", "report", "table", "reference", "recipients"):
+        other = getattr(args, role, None)
+        if other and os.path.exists(other) and os.path.samefile(path, other):
+            raise InputError(f"The key file was also given as the {role}.")
+    return key
 
 
 def _method(args: argparse.Namespace) -> "Method | None":
@@ -158,11 +176,13 @@ def _sample(args: argparse.Namespace) -> int:
     _check_output(args)
     from .containers import as_frame
     from .files import write_batches
+    from .marker import warn_if_few
     from .sampling.loading import load_model
     from .sampling.sampler import WatermarkedSampler
 
     if args.rows < 1:
         raise InputError("--rows must be 1 or more.")
+    warn_if_few(args.rows)
     options = _options(args, "batch_size", "ignore", "recipient", "seed")
     sampler = WatermarkedSampler(load_model(args.model, device=args.device), key, **options)
     return _wrote(write_batches(args.output, map(as_frame, sampler.iter_batches(args.rows))), args.output)
@@ -179,10 +199,7 @@ def _select(args: argparse.Namespace) -> int:
 
 
 def _wrote(rows: int, path: str) -> int:
-    from .marker import FEW_ROWS
-
-    caution = f" Fewer than {FEW_ROWS} rows may be too few to detect on their own." if rows < FEW_ROWS else ""
-    print(f"Wrote {rows:,} marked rows to {path}.{caution}", file=sys.stderr if path == "-" else sys.stdout)
+    print(f"Wrote {rows:,} marked rows to {path}.")
     return 0
 
 

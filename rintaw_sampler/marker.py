@@ -2,7 +2,9 @@
 
 import math
 import secrets
+import warnings
 from collections.abc import Hashable, Iterable
+from dataclasses import replace
 from numbers import Integral
 
 import numpy as np
@@ -31,6 +33,11 @@ FOUND_MERIT, FOUND_ROWS = 9.0, 1000
 COMFORTABLE_MERIT = 20.0  # below this, a harder mark is tried
 JUDGED_ROWS = 256  # the evidence of fewer rows is mostly luck
 FEWEST_DISTINCT = 64  # among MIN_POOL candidates
+
+
+def warn_if_few(rows: int) -> None:
+    if rows < FEW_ROWS:
+        warnings.warn(f"Fewer than {FEW_ROWS} marked rows may be too few to detect on their own.", stacklevel=3)
 
 
 class Marker:
@@ -113,7 +120,8 @@ class Marker:
         if all(len(part.unique()) < fewest for part in (pool.words[:MIN_POOL], pool.words[:: 1 + len(pool) // 2**16])):
             return -math.inf
         if len(kept) < JUDGED_ROWS:  # judge by the rows that could have been kept
-            kept = priorities.topk(int(len(pool) / self.method.candidates)).indices
+            sizes = contest.groups.bincount(minlength=len(contest.places))
+            kept = replace(contest, places=(sizes / self.method.candidates).long()).winners(priorities)
         if len(kept) < JUDGED_ROWS:  # variety alone must do
             return COMFORTABLE_MERIT
         reference = pool if self.method.needs_reference else None

@@ -2,7 +2,6 @@
 
 import math
 import os
-import warnings
 from collections.abc import Hashable, Iterable
 from itertools import pairwise
 from typing import Any
@@ -15,7 +14,7 @@ from .key import Key
 from .mark.cells import column_names
 from .mark.devices import Device, resolve
 from .mark.method import Method
-from .marker import FEW_ROWS, Marker
+from .marker import Marker, warn_if_few
 
 
 def select(
@@ -41,10 +40,7 @@ def select(
     rows = len(table)
     if rows < marker.method.candidates:
         raise InputError(f"The table {'has too few rows' if rows else 'is empty'}: there is nothing to choose from.")
-    if rows < FEW_ROWS * marker.method.candidates:
-        warnings.warn(
-            f"Fewer than {FEW_ROWS} rows are kept, which may be too few to detect on their own.", stacklevel=2
-        )
+    warn_if_few(int(rows / marker.method.candidates))
 
     # Rows are dealt to the pools at random, so that a sorted table gives each pool the ranks of the whole.
     pools = math.ceil(rows / marker.pool_rows(len(column_names(table))))

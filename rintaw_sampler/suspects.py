@@ -29,6 +29,8 @@ class Suspect:
 
 def examine(table: object, key: Key, device: Device, ignore: Iterable[Hashable] = ()) -> Suspect:
     """Reads a table or a path in bounded memory. Names in `ignore` need not be there."""
+    if isinstance(table, Suspect):
+        return table
     unwanted = {normal_name(name) for name in ignore}
     rows = columns = 0
 

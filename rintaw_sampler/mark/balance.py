@@ -13,7 +13,8 @@ BINS = 16  # rank bins in each column whose shares are held
 BINNED_COLUMNS = 256  # bounds the work on a very wide table
 SMOOTHING = 0.3  # of the cut between kept and dropped rows; less is more exact, and slower to fit
 SINGLE_RIDGE, PAIR_RIDGE = 0.15, 1.5  # more keep a small pool from being overfitted, which costs z, and balance less
-STEPS = 8  # of conjugate gradients; more cost time, and gain little
+FEWEST_STEPS, MOST_STEPS = 5, 20
+SETTLED = 60.0  # two steps that gain less than this, times the rows, were mostly fitting chance
 
 
 def balanced(scores: Tensor, softness: Tensor, rows: Cells, layer: RankLayer, share: float) -> Tensor:
@@ -28,7 +29,8 @@ def balanced(scores: Tensor, softness: Tensor, rows: Cells, layer: RankLayer, sh
     ridge = terms.ridge / len(scores)
     scores = scores - scores[: 1 << 14].quantile(1 - share)
     fit = direction = previous = scores.new_zeros(len(ridge))
-    for step in range(STEPS):
+    gains = []
+    for step in range(MOST_STEPS):
         chance = (scores / softness).sigmoid_()
         # The floor keeps a Newton step from running away where few rows are near the cut.
         bend = (chance * (1 - chance)).clamp_(min=0.02).mul_(weights).div_(softness)
@@ -43,6 +45,9 @@ def balanced(scores: Tensor, softness: Tensor, rows: Cells, layer: RankLayer, sh
         length = descent @ direction / (bend @ change.square() + ridge @ direction.square() + 1e-30)
         fit = fit + length * direction
         scores = scores - shift - length * change
+        gains.append(float(length * descent @ direction) * len(scores))
+        if len(gains) >= FEWEST_STEPS and sum(gains[-2:]) < SETTLED:
+            break
     return scores
 
 

@@ -8,7 +8,6 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import torch
 from scipy.special import bdtrc, ndtr
 from torch import Tensor
 

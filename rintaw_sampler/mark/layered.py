@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import torch
 from scipy.special import ndtri
 from torch import Tensor
 
@@ -25,8 +24,8 @@ DIRECTIONS_POWER = 0.25
 MOST_RANK_WEIGHT = 0.95  # the seed layer always keeps a part
 TEMPERATURE = 0.12  # of the logistic noise; it keeps every row's chance above 0, at a small cost in z
 UNIT_TEMPERATURE = math.sqrt(3) / math.pi  # logistic noise of variance 1
-# A row that a pool holds k times has its score scaled by k to the minus this. The second is for weak pools.
-DAMPING = (0.5, 0.15)
+# A row that a pool holds k times has its score scaled by k to the minus this. The later ones are for weak pools.
+DAMPING = (0.5, 0.3, 0.1)
 TAIL = 2.5  # scores are squeezed inside this many standard deviations
 # The measured parts of the ideal shift that are left after noise and balancing: in all, and in the seed layer.
 EFFICIENCY, SEED_EFFICIENCY = 0.85, 0.98

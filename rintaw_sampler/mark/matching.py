@@ -55,4 +55,6 @@ def _gaps(left: list[Column], rows: Cells, right: list[Column], reference: Cells
 
 
 def _correlations(columns: list[Column], cells: Cells) -> Tensor:
-    return torch.stack([ranked(c, cells).middle[c.codes[:SURVEY_ROWS]] for c in columns]).corrcoef().nan_to_num(0.0)
+    ranks = torch.stack([ranked(column, cells).middle[column.codes[:SURVEY_ROWS]] for column in columns])
+    unit = torch.nn.functional.normalize(ranks - ranks.mean(1, keepdim=True))
+    return unit @ unit.T

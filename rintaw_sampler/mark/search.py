@@ -8,7 +8,7 @@ from ..key import Key
 from ..values import normal_name
 from .cells import Cells, joined
 from .evidence import Outcome, Reading, Test
-from .identifiers import without_identifiers
+from .identifiers import personal_data, without_identifiers
 from .layered import Layered
 from .method import Method
 from .paper import Paper
@@ -18,6 +18,7 @@ MOST_ROWS, MOST_CELLS, LEAST_ROWS = 1 << 20, 1 << 24, 1 << 11
 # Relative shares of the error, for the first view of a table and for each other one.
 FIRST_VIEW, OTHER_VIEW = 4.0, 1.0
 PAPER_SHARE = 0.05  # for a mark by Paper(), when the method is not given
+NARROW = 12  # in a table with more columns, a few added ones do not hide the mark
 CONCLUSIVE = 1e-15  # a p-value at which further views are not worth their time
 
 
@@ -81,8 +82,12 @@ def _readings(
 
     main = method or Layered()
     first = main.read(plain, key, None)
-    if 0 < len(first.unrelated) < len(plain.columns):
-        views.append((plain.with_columns(c for c in plain.columns if c.tag not in first.unrelated), None))
+    doubted = [first.unrelated]
+    if len(plain.columns) <= NARROW:
+        doubted.append(personal_data(plain, first.unrelated))
+    for tags in dict.fromkeys(doubted):
+        if 0 < len(tags) < len(plain.columns):
+            views.append((plain.with_columns(column for column in plain.columns if column.tag not in tags), None))
     unit = (1 - PAPER_SHARE if papers else 1) / (FIRST_VIEW + OTHER_VIEW * (len(views) - 1))
     yield FIRST_VIEW * unit, first, likely == 1
     for count, (view, ranks) in enumerate(views[1:], 2):

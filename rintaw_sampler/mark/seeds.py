@@ -18,6 +18,7 @@ from .evidence import Evidence
 BUCKETS = 8192  # coins for each group of columns; more of them cost time, fewer cap z
 # Groups of one, two and three columns are formed among this many columns. More cost time.
 SINGLE_COLUMNS, PAIR_COLUMNS, TRIPLE_COLUMNS = 48, 16, 7
+WHOLE_ROW = 0  # the tag of the group of all columns, in a table of more than three
 COMMON = 1e-3  # a combination in this share of rows is masked: a sign on it would bend the data
 RARITY_POWER = 2.0  # how sharply groups of mostly rare combinations are preferred
 VARIED = 64.0  # effective number of values from which a column is as good as any other for a group
@@ -32,7 +33,7 @@ class SeedLayer:
         for words, column in zip(self._words, rows.columns, strict=False):
             words.masked_fill_(column.codes == len(column.levels), -4 * BUCKETS)
         self._groups = _groups(rows)
-        tags = [column.tag for column in rows.columns] + [0]
+        tags = [column.tag for column in rows.columns] + [WHOLE_ROW]
         members = [self._words.new_tensor([[tags[i] for i in group] for group in same]).sum(1) for same in self._groups]
         positions = torch.arange(BUCKETS, device=rows.device)
         self._coins = coins(key.subkey("seed coins"), torch.cat(members), positions)
@@ -106,7 +107,7 @@ def _groups(rows: Cells) -> list[list[tuple[int, ...]]]:
         tallies = [column.tally() for column in rows.columns]
         variety = torch.stack([t.sum() ** 3 / t.square().sum().clamp(min=1) for t in tallies]) / len(rows)
         order = variety.clamp(max=VARIED).argsort(descending=True, stable=True).tolist()
-    singles = [*combinations(order[:SINGLE_COLUMNS], 1), (count,)]
+    singles = [*combinations(order[:SINGLE_COLUMNS], 1), *([(count,)] if count > 3 else [])]
     triples = list(combinations(order, 3)) if count <= TRIPLE_COLUMNS else []
     groups: list[list[tuple[int, ...]]] = [[*singles], [*combinations(order[:PAIR_COLUMNS], 2)], [*triples]]
     return [same for same in groups if same]

@@ -1,0 +1,98 @@
+"""docs/specification.md in plain Python, sharing no code with the library. Cells are numbers or lower-case words."""
+
+import math
+import struct
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from itertools import combinations, product
+
+import numpy as np
+from blake3 import blake3
+
+MASK = 2**64 - 1
+
+
+def subkey(secret, use):
+    return blake3(secret, derive_key_context=f"rintaw-sampler v1 {use}").digest()
+
+
+def mix(x):
+    x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9 & MASK
+    x = (x ^ x >> 27) * 0x94D049BB133111EB & MASK
+    return x ^ x >> 31
+
+
+def number(secret, cell):
+    if not isinstance(cell, str):
+        return float(cell)
+    bits = int.from_bytes(blake3(cell.encode(), key=subkey(secret, "text")).digest(4), "little")
+    return struct.unpack("<f", struct.pack("<I", bits & 0x07FFFFFF | 0x70000000))[0]
+
+
+def columns_of(secret, table):
+    """(tag, words, low ranks, high ranks) for each column, in keyed order."""
+    columns = []
+    for name, cells in table.items():
+        label = name.replace("_", "").encode()
+        tag = int.from_bytes(blake3(label, key=subkey(secret, "column names")).digest(8), "little", signed=True)
+        values = [number(secret, cell) for cell in cells]
+        words = [mix(struct.unpack("<I", struct.pack("<f", value + 0.0))[0] ^ tag & MASK) for value in values]
+        order = sorted(values)
+        low, high = ([find(order, value) for value in values] for find in (bisect_left, bisect_right))
+        columns.append((tag, words, low, high))
+    return sorted(columns)
+
+
+def coin(secret, use, group, position):
+    block = blake3(struct.pack("<2Q", group & MASK, position // 512), key=subkey(secret, use)).digest(64)
+    return 2 * (int.from_bytes(block, "little") >> position % 512 & 1) - 1
+
+
+def seed_z(secret, table):
+    """Each distinct bucket of each pair of columns counts once."""
+    signs = []
+    for a, b in combinations(columns_of(secret, table), 2):
+        buckets = Counter((x + y) % 8192 for x, y in zip(a[1], b[1], strict=True))
+        signs += [coin(secret, "seed coins", a[0] + b[0], bucket) for bucket, count in buckets.items() if count == 1]
+    return sum(signs) / math.sqrt(len(signs))
+
+
+def rank_z(secret, table, frequencies=4):
+    waves = []
+    for tag, _, low, high in columns_of(secret, table):
+        low, high = np.array([low, high]) / len(table)
+        turns = [math.pi * f for f in range(1, frequencies + 1)]
+        waves.append((tag, [math.sqrt(2) * (np.sin(t * high) - np.sin(t * low)) / (t * (high - low)) for t in turns]))
+    terms = [
+        (a[f] * b[g] * c[h]).sum() * coin(secret, "carrier coins", i + j + k, 36 * f + 6 * g + h)
+        for (i, a), (j, b), (k, c) in combinations(waves, 3)
+        for f, g, h in product(range(frequencies), repeat=3)
+    ]
+    return sum(terms) / math.hypot(*terms)
+
+
+def paper_seeds(secret, table, count):
+    """Algorithm 2, and the hash of the chosen cells."""
+    columns = columns_of(secret, table)
+    positions = [math.floor(i * (len(columns) - 1) / (count - 1) + 0.5) for i in range(count)]
+    seeds = []
+    for row in range(len(table)):
+        by_rank = sorted(columns, key=lambda column: column[2][row] + column[3][row])
+        seeds.append(sum(by_rank[position][1][row] for position in positions) & MASK)
+    return seeds
+
+
+def paper_bit(secret, seed):
+    return blake3(struct.pack("<Q", seed), key=subkey(secret, "paper coins")).digest()[0] & 1
+
+
+def paper_winners(secret, seeds, pairs, skips):
+    """Algorithm 3. The first row of a pair is what the coin chose."""
+    used, winners = set(), []
+    for (one, other), skip in zip(pairs, skips, strict=True):
+        if skip and seeds[one] in used and seeds[other] in used:
+            winners.append(one)
+            continue
+        used |= {seeds[one], seeds[other]}
+        winners.append(other if paper_bit(secret, seeds[other]) > paper_bit(secret, seeds[one]) else one)
+    return winners

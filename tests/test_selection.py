@@ -1,0 +1,134 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from rintaw_sampler import Layered, Paper, RintawError, TooLittleVariety, detect, marker, select, trace
+from rintaw_sampler.demo import customers
+
+METHODS = [Layered(), Paper()]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_half_of_the_rows_come_back_unchanged_with_their_labels(key, method):
+    table = customers(1001).set_axis([f"row {i}" for i in range(1001)])
+    kept = select(table, key, method=method, seed=0)
+    assert len(kept) == 500
+    pd.testing.assert_frame_equal(kept, table[table.index.isin(kept.index)])
+
+
+def test_a_seed_repeats_the_choice(key):
+    first, again, other = (select(customers(1000), key, seed=seed).index for seed in (1, 1, 2))
+    assert first.equals(again)
+    assert not first.equals(other)
+
+
+def test_a_sorted_table_of_several_pools_is_marked_as_strongly(key, monkeypatch):
+    table = customers(12_000).sort_values("income")
+    whole = detect(select(table, key, seed=0).round({"income": -3, "balance": -3}), key).z
+    monkeypatch.setitem(marker.POOL_ROWS, "cpu", 4096)
+    kept = select(table, key, seed=0)
+    assert len(kept) == 6000
+    assert detect(kept.round({"income": -3, "balance": -3}), key).z > 0.9 * whole
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_rows_compete_within_their_group(key, method):
+    groups, places = np.arange(3000) % 3, np.array([500, 0, 123])
+    kept = marker.Marker(key, method=method, seed=0).choose(customers(3000), places, groups).numpy()
+    assert np.bincount(groups[kept]).tolist() == places.tolist()
+
+
+def test_the_order_of_kept_rows_says_nothing_about_their_scores(key):
+    table = customers(4000)
+    kept = table.iloc[marker.Marker(key, seed=0).choose(table, 2000)]
+    assert detect(kept[:1000], key).z == pytest.approx(detect(kept[1000:], key).z, abs=2)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(("rows", "values"), [(300, 2), (6000, 2), (6000, 1), (20_000, 9)])
+def test_too_little_variety_is_refused(key, method, rows, values):
+    table = pd.DataFrame(np.random.default_rng(0).integers(values, size=(rows, 2)))
+    with pytest.raises(TooLittleVariety, match=r"too little variety.*Add columns"):
+        select(table, key, method=method, seed=0)
+
+
+@pytest.mark.parametrize("values", [4, 6, 8, 10, 14, 30])
+def test_a_table_is_detected_or_refused_and_never_silently_unmarked(key, values):
+    table = pd.DataFrame(np.random.default_rng(0).integers(values, size=(6000, 3)))
+    try:
+        outcome = detect(select(table, key, seed=0), key).verdict
+    except TooLittleVariety:
+        outcome = "refused"
+    assert outcome == "found" or (outcome == "refused" and values < 10)
+
+
+def test_infinities_lists_and_empty_columns_are_marked_like_the_rest(key):
+    table = customers(2000).assign(tags=[[i % 7, "x"] for i in range(2000)], nothing=None)
+    table.loc[::5, "balance"], table.loc[::7, "income"] = np.inf, -np.inf
+    assert detect(select(table, key, seed=0), key).z > 15
+
+
+def test_an_ignored_column_plays_no_part(key):
+    table = customers(1000)
+    kept = [select(t, key, ignore="Balance", seed=0).index for t in (table, table.assign(balance=0))]
+    assert kept[0].equals(kept[1])
+
+
+def test_a_tiny_table_comes_with_a_warning(key):
+    with pytest.warns(UserWarning, match="too few to detect"):
+        assert len(select(customers(9), key)) == 4
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda key: select(customers(5).head(0), key), "empty"),
+        (lambda key: select(customers(500)[["age", "age"]], key), "duplicate column names"),
+        (lambda key: select(customers(500), key, ignore=["agee"]), "no such column"),
+        (lambda key: select(customers(500)[["age"]], key, ignore=["age"]), "Every column"),
+        (lambda key: select(customers(500), key, seed=-1), "seed"),
+        (lambda key: select(customers(500), None), "Expected a Key"),
+        (lambda key: Layered(candidates=1), "candidates"),
+        (lambda key: Layered(robustness=-1), "robustness"),
+        (lambda key: Paper(columns=0), "columns"),
+        (lambda key: Paper(masking="some"), "masking"),
+    ],
+)
+def test_bad_input_is_named(key, call, cause):
+    with pytest.raises(RintawError, match=cause):
+        call(key)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_torch_s_defaults_and_random_state_play_no_part(key, method):
+    """With another default device, a tensor made without the data's device fails here as it would on a GPU."""
+    table = torch.from_numpy(np.random.default_rng(0).normal(size=(3000, 20)))
+    expected, state = select(table, key, method=method, recipient="Ada", seed=0), torch.get_rng_state()
+    torch.set_default_dtype(torch.float64)
+    try:
+        with torch.device("meta"):
+            kept = select(table, key, method=method, recipient="Ada", seed=0)
+            matches = trace(kept, key, ["Ada", "Bo"], reference=pd.DataFrame(table.numpy()).rename(columns={0: "x"}))
+    finally:
+        torch.set_default_dtype(torch.float32)
+    assert torch.equal(kept, expected)
+    assert [match.recipient for match in matches] == ["Ada"]
+    assert torch.equal(torch.get_rng_state(), state)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_a_table_marked_on_one_device_is_detected_on_the_other(key, method, device):
+    kept = select(customers(6000), key, method=method, device=device, seed=0)
+    on_cpu, on_gpu = (detect(kept, key, device=where) for where in ("cpu", "cuda"))
+    assert on_cpu.detected
+    assert on_gpu.z == pytest.approx(on_cpu.z, rel=0.01)
+
+
+@pytest.mark.cuda
+def test_a_tensor_stays_on_its_gpu(key):
+    kept = select(torch.from_numpy(np.random.default_rng(0).normal(size=(4000, 8))).cuda(), key, seed=0)
+    assert kept.is_cuda
+    assert detect(kept.cpu(), key).detected
