@@ -32,7 +32,7 @@ CHECK_ROWS = 3000  # of those kept, this many are put to the detector
 FOUND_MERIT, FOUND_ROWS = 9.0, 1000
 COMFORTABLE_MERIT = 20.0  # below this, a harder mark is tried
 JUDGED_ROWS = 256  # the evidence of fewer rows is mostly luck
-FEWEST_DISTINCT = 64  # among MIN_POOL candidates
+FEWEST_DISTINCT = 64  # among a few thousand candidates
 
 
 def warn_if_few(rows: int) -> None:
@@ -116,8 +116,8 @@ class Marker:
     def _merit(self, contest: Contest, priorities: Tensor, kept: Tensor) -> float:
         """How surely the detector finds the kept rows or, if they are few, FOUND_ROWS like them."""
         pool = contest.pool
-        fewest = min(FEWEST_DISTINCT, len(pool) // 4)
-        if all(len(part.unique()) < fewest for part in (pool.words[:MIN_POOL], pool.words[:: 1 + len(pool) // 2**16])):
+        spread = pool.words[:: 1 + len(pool) // (4 * MIN_POOL)]
+        if len(torch.unique(spread)) < min(FEWEST_DISTINCT, len(pool) // 4):
             return -math.inf
         if len(kept) < JUDGED_ROWS:  # judge by the rows that could have been kept
             sizes = contest.groups.bincount(minlength=len(contest.places))

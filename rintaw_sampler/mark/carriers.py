@@ -88,7 +88,7 @@ class RankLayer:
 
     def _products(self, factors: Tensor) -> Tensor:
         """For each carrier, the product of its three waves' factors: [columns, f] to [triples, f³]."""
-        a, b, c = factors[self._triples]
+        a, b, c = factors[self._triples].unbind()
         return (a[:, :, None, None] * b[:, None, :, None] * c[:, None, None]).flatten(1)
 
     def _plan(self) -> Iterator[tuple[slice, int, slice, Tensor]]:

@@ -38,7 +38,7 @@ class Column:
         # Integers sort faster than floats, and these sort in the same order, with missing cells last.
         bits = (numbers + 0.0).view(torch.int64)
         last = torch.iinfo(torch.int64).max
-        ordinals, codes = _mirrored(bits).masked_fill_(numbers.isnan(), last).unique(return_inverse=True)
+        ordinals, codes = torch.unique(_mirrored(bits).masked_fill_(numbers.isnan(), last), return_inverse=True)
         levels = _mirrored(ordinals[ordinals != last]).view(torch.float64)
         return cls(name, place, tag, levels, codes if entries is None else codes.index_select(0, entries))
 
@@ -95,7 +95,7 @@ class Cells:
 
         They come in the order of their hashes, so any first few are a fair sample, whatever the table's order.
         """
-        words, inverse = self.words.unique(return_inverse=True)
+        words, inverse = torch.unique(self.words, return_inverse=True)
         rows = torch.arange(len(self), device=self.device)
         first = torch.empty_like(words).scatter_reduce_(0, inverse, rows, "amin", include_self=False)
         return replace(self.take(first[:most]), counts=inverse.bincount(self.counts)[:most].double()), inverse
@@ -143,21 +143,21 @@ def canonical(table: pd.DataFrame | Tensor, key: Key, device: torch.device, igno
         if name in unwanted:
             continue
         if isinstance(table, Tensor):
-            cells = (table[:, place].detach().to(device, torch.float64), None)
+            numbers, entries = table[:, place].detach().to(device, torch.float64), None
         else:
-            cells = _numbers(table.iloc[:, place], text_key, device)
-        columns.append(Column.of(name, place, word(name_key, label), *cells))
+            numbers, entries = _numbers(table.iloc[:, place], text_key, device)
+        columns.append(Column.of(name, place, word(name_key, label), numbers, entries))
     if not columns:
         raise InputError("Every column is ignored, so nothing is left to carry the mark.")
     return Cells((), torch.ones(len(table), dtype=torch.float64, device=device)).with_columns(columns)
 
 
-def _numbers(column: pd.Series, text_key: bytes, device: torch.device) -> tuple[Tensor, Tensor | None]:
+def _numbers(column: pd.Series, text_key: bytes, device: torch.device) -> tuple[Tensor, Tensor]:
     codes, numbers, is_text, texts = distinct_values(column)
     hashes = b"".join([blake3(text, key=text_key).digest(4) for text in texts.cast("large_binary").to_pylist()])
     numbers = numbers.astype(np.float64)
     numbers[is_text] = (np.frombuffer(hashes, "<u4") & _TEXT_MASK | _TEXT_BITS).view(np.float32)
-    return torch.from_numpy(numbers).to(device), torch.from_numpy(np.require(codes, np.int64, "CW")).to(device)
+    return torch.from_numpy(numbers).to(device), torch.from_numpy(np.require(codes, np.int64, ["C", "W"])).to(device)
 
 
 def _labels(names: Sequence[Hashable]) -> list[str]:

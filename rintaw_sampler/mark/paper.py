@@ -45,7 +45,7 @@ class Paper(Method):
 
     def priorities(self, contest: Contest, key: Key) -> Iterator[Tensor]:
         rows = len(contest.pool)
-        distinct, seeds = row_seeds(contest.pool, self.columns).unique(return_inverse=True)
+        distinct, seeds = torch.unique(row_seeds(contest.pool, self.columns), return_inverse=True)
         signs, channels = seed_signs(distinct, key)
         masking = MOST_MASKING * (1 - len(distinct) / rows) if self.masking == "auto" else self.masking
 
@@ -57,7 +57,7 @@ class Paper(Method):
         yield contest.uniform(rows).index_add_(0, won, scores.new_ones(len(won)))
 
     def read(self, rows: Cells, key: Key, reference: Cells | None) -> Reading:
-        seeds = row_seeds(rows, self.columns, reference, EVIDENCE_ROWS).unique()
+        seeds = torch.unique(row_seeds(rows, self.columns, reference, EVIDENCE_ROWS))
         evidence = Evidence.folded(*seed_signs(seeds, key), binomial=True)
         return Reading([Test(1.0, evidence)], attainable_z=(0.5 if reference else 0.3) * math.sqrt(len(seeds)))
 

@@ -74,7 +74,7 @@ class SeedLayer:
         """Each row's weighted sum of signs, with a variance of about 1: [rows]."""
         table = self._coins * self._rare * self._weights[:, None] * channel_signs.repeat(BUCKETS // CHANNELS)
         table = torch.nn.functional.pad(table, (0, 1))
-        total, energy = table.new_zeros((2, self._words.shape[1]))
+        total, energy = table.new_zeros((2, self._words.shape[1])).unbind()
         for groups, buckets in self._buckets():
             terms = table[groups].gather(1, buckets)
             total += terms.sum(0)
@@ -89,7 +89,8 @@ class SeedLayer:
         weights = self._weights / self._lumpiness
 
         def folded(sums: Tensor, squares: Tensor) -> Evidence:
-            return Evidence(*(t.view(-1, CHANNELS).sum(0).double().cpu() for t in (sums, squares)))
+            sums, squares = (t.view(-1, CHANNELS).sum(0).double().cpu() for t in (sums, squares))
+            return Evidence(sums, squares)
 
         return folded(weights @ terms, weights.square() @ squares), folded(terms[best], squares[best]), len(terms)
 
