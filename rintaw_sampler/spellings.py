@@ -36,7 +36,7 @@ UNIT = rf"(?:{_CURRENCY}|%|[kmc]?m|[km]?g|m?l|lbs?|ft|kwh|°[cf]?)"
 
 def _dressed(digits: str) -> str:
     amount = rf"(?:{_CURRENCY} ?)?[+-]?{digits}{_EXPONENT}(?: ?{UNIT})?"
-    return rf"[+-]?{amount}-?|(?:{_CURRENCY} ?)?\({amount}\)"
+    return rf"[+-]?{amount}[+-]?|(?:{_CURRENCY} ?)?\({amount}\)"
 
 
 _WITH_POINT = _dressed(r"(?:(?:\d+|[1-9]\d{0,2}(?:[, ']\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3})(?:\.\d+)?|\.\d+)")

@@ -30,6 +30,7 @@ SPELLINGS = [
     (0.125, ["12.5%", "12,5 %", "0,125", ".125", "1,25E-01"]),
     (1234, ["1,234", "USD 1,234"]),
     (1.234, ["1.234"]),
+    (55, ["55+"]),  # LibreOffice saves it as 55.
     (20230623, [20230623, "20230623"]),
     (np.inf, [np.inf, "inf", "Infinity", "1e999", Decimal("Infinity")]),
     (-np.inf, [-np.inf, "-inf", "-Infinity"]),
