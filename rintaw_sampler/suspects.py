@@ -40,9 +40,8 @@ def examine(table: object, key: Key, device: Device, ignore: Iterable[Hashable] 
             if len(part):
                 rows, columns = rows + len(part), part.shape[1]
                 cells = canonical(part, key, resolve(device, part))
-                yield cells.with_columns(
-                    [c for c in cells.columns if normal_name(c.name) not in unwanted] or cells.columns
-                )
+                wanted = [c for c in cells.columns if not unwanted or normal_name(c.name) not in unwanted]
+                yield cells.with_columns(wanted or cells.columns)
         if not rows:
             raise InputError("The table is empty: it has no rows.")
 

@@ -10,8 +10,8 @@ import torch
 from .detection import DEFAULT_ALPHA, SMALLEST_P, check_arguments
 from .errors import InputError
 from .key import Key
-from .mark.coins import PERSONAL, recipient_codes, recipient_name
-from .mark.devices import Device, blocks
+from .mark.coins import PERSONAL, recipient_name, recipient_sums
+from .mark.devices import Device
 from .mark.evidence import tail_bound
 from .mark.method import Method
 from .mark.search import search
@@ -67,10 +67,8 @@ def trace_table(
     # An innocent name's code is independent of everything here, so the best tests may be picked at no cost.
     evidence = sorted((test.evidence for test in finding.tests), key=lambda e: -e.z(PERSONAL))[:TESTS]
     directions = torch.stack([e.sums[:PERSONAL] / (float(e.sums[:PERSONAL].norm()) or math.inf) for e in evidence], 1)
-    directions = directions.to(device, torch.float32)
     names = list(given)
-    parts = blocks(len(names), PERSONAL, device)
-    scores = torch.cat([(recipient_codes(key, names[part], device) @ directions).amax(1) for part in parts])
+    scores = recipient_sums(key, names, directions.to(device, torch.float32)).amax(1)
 
     matches = []
     for z, index in zip(*(t.tolist() for t in scores.sort(descending=True)), strict=True):

@@ -139,13 +139,14 @@ def canonical(table: pd.DataFrame | Tensor, key: Key, device: torch.device, igno
     unwanted = _named(names, ignore)
     name_key, text_key = key.subkey("column names"), key.subkey("text")
     columns = []
-    for place, (name, label) in enumerate(zip(names, _labels(names), strict=True)):
+    contents = table.detach().T if isinstance(table, Tensor) else (column for _, column in table.items())
+    for place, (name, label, content) in enumerate(zip(names, _labels(names), contents, strict=True)):
         if name in unwanted:
             continue
-        if isinstance(table, Tensor):
-            numbers, entries = table[:, place].detach().to(device, torch.float64), None
+        if isinstance(content, Tensor):
+            numbers, entries = content.to(device, torch.float64), None
         else:
-            numbers, entries = _numbers(table.iloc[:, place], text_key, device)
+            numbers, entries = _numbers(content, text_key, device)
         columns.append(Column.of(name, place, word(name_key, label), numbers, entries))
     if not columns:
         raise InputError("Every column is ignored, so nothing is left to carry the mark.")
