@@ -1,0 +1,103 @@
+"""Detection and tracing over a folder of files, with the result that one process would give."""
+
+import tempfile
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from .. import tracing
+from ..detection import DEFAULT_ALPHA, Detection, check_arguments, judge
+from ..errors import InputError
+from ..files import read_batches
+from ..files.sources import PathLike, naming, table_files
+from ..key import Key
+from ..mark.devices import resolve
+from ..mark.method import Method
+from ..mark.search import sample_of
+from ..sampling.settings import whole_number
+from ..suspects import Suspect, examine, reference_sample
+from .folder import shared_folder
+from .stages import stages
+
+FAN_IN = 4  # samples merged at once, by a worker or the driver. More take fewer rounds, and more memory.
+
+
+def detect(
+    folder: PathLike,
+    key: Key,
+    *,
+    reference: object = None,
+    alpha: float = DEFAULT_ALPHA,
+    method: Method | None = None,
+    workers: int | None = None,
+) -> Detection:
+    """As `rintaw_sampler.detect` on a folder, with the files shared out among `workers`: by default, one a core."""
+    check_arguments(key, alpha, method)
+    ranks = reference_sample(reference, key, resolve("cpu"))
+    return judge(_examined(folder, key, workers), key, ranks, alpha, method)
+
+
+def trace(
+    folder: PathLike,
+    key: Key,
+    recipients: tracing.Recipients,
+    *,
+    reference: object = None,
+    alpha: float = DEFAULT_ALPHA,
+    method: Method | None = None,
+    workers: int | None = None,
+) -> list[tracing.Match]:
+    """As `rintaw_sampler.trace` on a folder, with the files shared out among `workers`: by default, one a core."""
+    check_arguments(key, alpha, method)
+    names = tracing._names(recipients).values()  # checked before the long read
+    return tracing.trace(_examined(folder, key, workers), key, names, reference=reference, alpha=alpha, method=method)
+
+
+def _examined(folder: PathLike, key: Key, workers: int | None) -> Suspect:
+    """Each worker reads a run of files to one sample, and the samples are merged in a tree."""
+    workers = None if workers is None else whole_number(workers, "workers", least=1)
+    root = shared_folder(folder)
+    with naming(folder):
+        files = table_files(root)
+        sizes = [file.stat().st_size for file in files]
+    with stages(key) as ray:
+        workers = workers or max(1, ray.count("CPU"))
+        runs = _even_runs([file.relative_to(root) for file in files], sizes, workers)
+        samples = ray.on_tasks(ray.of(runs), partial(_examine_run, root), 1, workers)
+        while samples.count() > FAN_IN:
+            samples = ray.on_tasks(samples, _merged, FAN_IN, workers)
+        suspect = _merged(key, list(ray.results(samples)))
+    if suspect is None:
+        raise InputError("The table is empty: it has no rows.")
+    return suspect
+
+
+def _even_runs(files: Sequence[Path], sizes: Sequence[int], count: int) -> list[list[Path]]:
+    """At most `count` runs of about equal size, in order: of two rows that hash alike, the first is tested."""
+    weights = np.array(sizes) + 1.0
+    middles = (weights.cumsum() - weights / 2) / weights.sum()
+    runs: dict[int, list[Path]] = {}
+    for file, middle in zip(files, middles, strict=True):
+        runs.setdefault(int(middle * count), []).append(file)
+    return list(runs.values())
+
+
+def _examine_run(root: Path, key: Key, runs: list[list[Path]]) -> Suspect | None:
+    """Reads a folder of links to the run's files, so that they are read just as the whole folder would be."""
+    with tempfile.TemporaryDirectory() as links:
+        for file in runs[0]:
+            Path(links, file).parent.mkdir(parents=True, exist_ok=True)
+            Path(links, file).symlink_to(root / file)
+        try:
+            return examine(links, key, "cpu") if any(map(len, read_batches(links))) else None
+        except InputError as error:
+            raise InputError(str(error).replace(links, str(root))) from None
+
+
+def _merged(_: Key, suspects: list[Suspect | None]) -> Suspect | None:
+    parts = [suspect for suspect in suspects if suspect is not None]
+    if not parts:
+        return None
+    return Suspect(sample_of(part.sample for part in parts), sum(part.rows for part in parts), parts[-1].columns)

@@ -1,0 +1,62 @@
+"""One schema for all shards, where a model's types vary: a column of whole numbers, say, with a gap in one shard."""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from ..errors import GeneratorError
+from ..files import write_batches
+from ..files.parquet import _cast
+from ..files.sources import naming
+from ..files.writing import _replacing
+from ..key import Key
+
+
+def schema_of(file: Path) -> pa.Schema:
+    with naming(file):
+        return pq.read_schema(file)
+
+
+def require_same_columns(schemas: dict[Path, pa.Schema]) -> None:
+    files = {frozenset(schema.names): file.name for file, schema in schemas.items()}
+    if len(files) > 1:
+        raise GeneratorError(f"The model gave other columns for {' than for '.join(list(files.values())[:2])}.")
+
+
+def extremes(_: Key, files: list[Path]) -> pa.Table:
+    """Two rows that need the same types as the whole shard."""
+    with naming(files[0]), pq.ParquetFile(files[0]) as shard:
+        columns = {name: _ends(shard.read([name])[name]) for name in shard.schema_arrow.names}
+    return pa.table(columns)
+
+
+def common_schema(shards: Iterator[pa.Table], schemas: list[pa.Schema]) -> pa.Schema:
+    """The schema that one file with all of these rows would get. Where a shard has it already, that shard's."""
+    with tempfile.TemporaryDirectory() as folder:
+        write_batches(file := Path(folder, "all.parquet"), (s.to_pandas(types_mapper=pd.ArrowDtype) for s in shards))
+        common = schema_of(file)
+    return next((schema for schema in schemas if schema.equals(common)), common)
+
+
+def recast(schema: pa.Schema, _: Key, files: list[Path]) -> None:
+    with (
+        naming(files[0], "write"),
+        _replacing(files[0]) as sink,
+        pq.ParquetFile(files[0]) as shard,
+        pq.ParquetWriter(sink, schema) as writer,
+    ):
+        for group in range(shard.num_row_groups):
+            writer.write_table(_cast(shard.read_row_group(group).select(schema.names), schema))
+
+
+def _ends(column: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    if column.null_count == len(column):
+        return pa.nulls(2, column.type)
+    if pa.types.is_integer(column.type):
+        return pa.array(list(pc.min_max(column).as_py().values()), column.type)
+    return column.drop_null().take([0, 0])
