@@ -1,0 +1,84 @@
+"""The screening commands. This module is imported for --help, so the heavy imports wait until a command runs."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError
+from . import screen
+
+GENERATORS = ("copula", "tvae", "ctgan", "mixture", "blend")
+STEPS = 1200
+
+
+def add_commands(subparsers: Any) -> None:
+    parser = subparsers.add_parser("screen", help="estimate, with no key, whether a table is synthetic")
+    parser.add_argument("file", metavar="FILE", help="the table")
+    parser.add_argument("--json", action="store_true", help="print the result as JSON, with a score for each row")
+    parser.add_argument("--model", metavar="FILE", help="a model from screen-train, in place of the shipped one")
+    parser.set_defaults(run=_screen)
+
+    parser = subparsers.add_parser("screen-corpus", help="imitate real tables with generators, to train a screener on")
+    parser.add_argument("tables", metavar="FOLDER", type=Path, help="a folder of real tables")
+    parser.add_argument(
+        "--output", metavar="CORPUS", type=Path, required=True, help="a folder; finished files are kept"
+    )
+    parser.add_argument("--synthetic", metavar="FOLDER", type=Path, help="ready-made tables, as TABLE.GENERATOR.csv")
+    parser.add_argument("--generators", nargs="*", choices=GENERATORS, default=GENERATORS, help="default: all")
+    parser.add_argument("--steps", type=int, default=STEPS, help="training steps of TVAE and CTGAN (%(default)s)")
+    parser.set_defaults(run=_build_corpus)
+
+    parser = subparsers.add_parser("screen-train", help="train a screener on a corpus")
+    parser.add_argument("corpus", metavar="CORPUS", type=Path, help="a folder from screen-corpus")
+    parser.add_argument("--output", metavar="FILE", type=Path, required=True, help="the model to write, as .npz")
+    parser.add_argument("--effort", type=float, default=1.0, help="multiplies the training steps (%(default)s)")
+    parser.set_defaults(run=_train)
+
+
+def _screen(args: argparse.Namespace) -> int:
+    result = screen(args.file, model=args.model)
+    print(json.dumps(result.to_dict()) if args.json else result)
+    return 0
+
+
+def _build_corpus(args: argparse.Namespace) -> int:
+    from ..files import read_table
+    from . import corpus
+
+    if args.steps < 1:
+        raise InputError("--steps must be at least 1.")
+    files, ready_made = _files(args.tables), _files(args.synthetic) if args.synthetic else []
+    if len({file.stem for file in files}) < len(files):
+        raise InputError(f"Two files in {args.tables} differ only in their extension; remove or rename one.")
+    for file in files:
+        if corpus.is_usable(table := read_table(file)):
+            print(f"{file.name}: adding", file=sys.stderr)
+            corpus.add_table(args.output, file.stem, table, args.generators, args.steps)
+        else:
+            print(f"{file.name}: too small or too narrow, left out", file=sys.stderr)
+    for file in ready_made:
+        corpus.add_ready_made(args.output, file)
+    tables = corpus.contents(args.output)
+    print(f"{args.output} holds {len(tables)} real and {sum(map(len, tables.values()))} synthetic tables.")
+    return 0
+
+
+def _files(folder: Path) -> list[Path]:
+    files = sorted(file for file in folder.glob("[!.]*") if file.is_file())
+    if not files:
+        raise InputError(f"{folder} is not a folder with tables in it.")
+    return files
+
+
+def _train(args: argparse.Namespace) -> int:
+    from .training import train
+
+    if not 0 < args.effort < float("inf"):
+        raise InputError("--effort must be a number above 0.")
+    if args.output.suffix != ".npz" or not args.output.parent.is_dir():
+        raise InputError(f"--output must name an .npz file in a folder that exists, not {args.output}.")
+    train(args.corpus, args.effort).save(args.output)
+    print(f"Wrote {args.output}. Use it with `rintaw screen FILE --model {args.output}`.")
+    return 0

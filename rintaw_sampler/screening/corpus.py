@@ -1,0 +1,83 @@
+"""A corpus is a folder of TABLE.ORIGIN.parquet files, where the origin is "real" or a generator's name."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from ..errors import InputError
+from ..files import read_table
+from .grid import MAX_COLUMNS, MAX_LEVELS, MIN_COLUMNS, MIN_ROWS
+
+REAL = "real"
+KEPT_ROWS = 10_000
+SYNTHETIC_ROWS = 3000
+
+
+def add_table(corpus: Path, name: str, table: pd.DataFrame, generators: Sequence[str], steps: int) -> None:
+    """Stores a sample of a real table and each generator's imitation of it. Files that are there already are kept."""
+    from .generators import generate
+
+    if not _path(corpus, name, REAL).exists():
+        _store(_prepare(table, name), _path(corpus, name, REAL))
+    real = load(corpus, name, REAL)
+    for generator in generators:
+        if not _path(corpus, name, generator).exists():
+            _store(generate(generator, real, SYNTHETIC_ROWS, steps), _path(corpus, name, generator))
+
+
+def add_ready_made(corpus: Path, file: Path) -> None:
+    """Stores a synthetic table that was made elsewhere. Its file is named TABLE.GENERATOR.csv, or the like."""
+    name, _, generator = file.stem.rpartition(".")
+    if generator == REAL or not _path(corpus, name, REAL).exists():
+        raise InputError(f"{file.name} must be named TABLE.GENERATOR{file.suffix}, after one of the real tables.")
+    table, columns = read_table(file).rename(columns=str), load(corpus, name, REAL).columns
+    if len(absent := columns.difference(table.columns)):
+        raise InputError(f"{file.name} lacks the real table's column {absent[0]!r}.")
+    if len(table) < MIN_ROWS:
+        raise InputError(f"{file.name} has {len(table)} rows, and at least {MIN_ROWS} are needed.")
+    _store(_shuffled(table[columns], SYNTHETIC_ROWS), _path(corpus, name, generator))
+
+
+def contents(corpus: Path) -> dict[str, list[str]]:
+    """Each real table's name, with the generators that imitate it."""
+    files = [file.stem.rpartition(".") for file in sorted(corpus.glob("*.*.parquet"))]
+    names = [name for name, _, origin in files if origin == REAL]
+    if not names:
+        raise InputError(f"There is no corpus in {corpus}; build one with `rintaw screen-corpus`.")
+    return {name: [origin for table, _, origin in files if table == name and origin != REAL] for name in names}
+
+
+def load(corpus: Path, name: str, origin: str) -> pd.DataFrame:
+    return pd.read_parquet(_path(corpus, name, origin))
+
+
+def is_usable(table: pd.DataFrame) -> bool:
+    return len(table) >= MIN_ROWS and len(_modelled_columns(table)) >= MIN_COLUMNS
+
+
+def _prepare(table: pd.DataFrame, name: str) -> pd.DataFrame:
+    table = _shuffled(table, KEPT_ROWS).rename(columns=str)
+    if not is_usable(table):
+        raise InputError(f"{name} needs {MIN_ROWS} rows and {MIN_COLUMNS} columns of numbers, dates or categories.")
+    return table[_modelled_columns(table)]
+
+
+def _modelled_columns(table: pd.DataFrame) -> list[object]:
+    distinct = table.nunique()
+    is_modelled = (distinct > 1) & ((distinct <= MAX_LEVELS) | [dtype.kind in "iufM" for dtype in table.dtypes])
+    return list(table.columns[is_modelled][:MAX_COLUMNS])
+
+
+def _shuffled(table: pd.DataFrame, rows: int) -> pd.DataFrame:
+    return table.sample(min(len(table), rows), random_state=0, ignore_index=True)
+
+
+def _path(corpus: Path, name: str, origin: str) -> Path:
+    return corpus / f"{name}.{origin}.parquet"
+
+
+def _store(table: pd.DataFrame, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    table.to_parquet(path.with_suffix(".part"))
+    path.with_suffix(".part").replace(path)

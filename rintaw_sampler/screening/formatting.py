@@ -1,0 +1,45 @@
+"""Takes away what formatting alone would tell a detector: types, rounding, and the writer's habits."""
+
+import io
+
+import numpy as np
+import pandas as pd
+
+from .grid import Floats
+
+# A double holds this many decimal digits for certain.
+MAX_DIGITS = 15
+
+
+def level(real: pd.DataFrame, synthetic: pd.DataFrame) -> pd.DataFrame:
+    """The real rows and then the synthetic ones, in the real columns' types and rounding, through one CSV writer."""
+    conformed = pd.DataFrame({name: conform(real[name], synthetic[name]) for name in real})
+    text = pd.concat([real, conformed], ignore_index=True).to_csv(index=False)
+    return pd.read_csv(io.StringIO(text), low_memory=False, float_precision="round_trip")
+
+
+def conform(real: pd.Series, synthetic: pd.Series) -> pd.Series:
+    """A synthetic column with the real one's type, decimals, significant digits and step (such as 0.005 or 100)."""
+    if real.dtype.kind == "M":
+        step = next((unit for unit in ("D", "h", "min", "s") if real.dt.round(unit).equals(real)), "us")
+        return pd.to_datetime(synthetic).dt.round(step).astype(real.dtype)
+    if real.dtype.kind not in "iuf":
+        return synthetic
+    # Through text, so that a float32 counts as the decimal that a file would show.
+    known = real.dropna().drop_duplicates().astype(str).astype(float).to_numpy()
+    known = known[np.isfinite(known)]
+    values = pd.to_numeric(synthetic).to_numpy(float, na_value=np.nan)
+    decimals = next((d for d in range(MAX_DIGITS) if (known.round(d) == known).all()), None)
+    if decimals is not None and np.abs(known).max(initial=0) * 10**decimals < 10**MAX_DIGITS:
+        multiple = max(1, np.gcd.reduce(np.rint(known * 10**decimals).astype(np.int64)))
+        values = np.rint(values * 10**decimals / multiple) * multiple / 10**decimals
+    digits = next((d for d in range(1, MAX_DIGITS + 1) if (_significant(known, d) == known).all()), None)
+    # Short values are no sign of a limit on digits: 99 is followed by 101.
+    if digits is not None and decimals != 0 and digits > 2:
+        values = _significant(values, digits)
+    conformed = pd.Series(values + 0.0, index=synthetic.index)
+    return conformed if real.dtype.kind != "f" and conformed.hasnans else conformed.astype(real.dtype)
+
+
+def _significant(values: Floats, digits: int) -> Floats:
+    return np.array([float(f"{value:.{digits}g}") for value in values.tolist()])

@@ -1,0 +1,68 @@
+"""A table as a grid of numbers that does not depend on its types, its spelling, or the order of its columns."""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ..values import distinct_values, normal_name
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+
+# Text with more values than this is prose or an identifier, which the corpus's generators do not model.
+MAX_LEVELS = 100
+# Pairs of columns are compared, so time grows with the square of this.
+MAX_COLUMNS = 24
+# Below these sizes real and synthetic tables are too alike to call.
+MIN_ROWS = 200
+MIN_COLUMNS = 4
+
+
+@dataclass(frozen=True)
+class Grid:
+    values: Floats  # [columns, rows]; a category's number stands for it; NaN is missing
+    is_category: NDArray[np.bool_]  # [columns]
+    names: tuple[str, ...]
+
+    @property
+    def rows(self) -> int:
+        return int(self.values.shape[1])
+
+    def take(self, rows: Ints) -> "Grid":
+        return Grid(self.values.take(rows, axis=1), self.is_category, self.names)
+
+
+def to_grid(table: pd.DataFrame) -> Grid:
+    """The table's usable columns, at most MAX_COLUMNS of them, in an order that their contents decide."""
+    columns = []
+    for name, column in table.items():
+        if read := _read_column(column):
+            digest = hashlib.sha256(np.sort(np.nan_to_num(read[0], nan=np.inf)).tobytes()).digest()
+            columns.append((digest, normal_name(name), str(name), *read))
+    columns = sorted(columns, key=lambda column: column[:3])[:MAX_COLUMNS]
+    return Grid(
+        np.array([column[3] for column in columns]).reshape(len(columns), len(table)),
+        np.array([column[4] for column in columns], bool),
+        tuple(column[2] for column in columns),
+    )
+
+
+def _read_column(column: pd.Series) -> tuple[Floats, bool] | None:
+    """(values, whether they are categories), or None for a constant, prose or a text identifier."""
+    codes, numbers, is_text, texts = distinct_values(column)
+    with np.errstate(over="ignore"):  # A file may have held float32, so more precision must not count.
+        numbers = numbers.astype(np.float32).astype(np.float64)
+    numbers[np.isinf(numbers)] = np.nan
+    text_codes, labels = pd.factorize(texts.to_numpy(zero_copy_only=False), sort=True)
+    levels = np.unique(numbers[~np.isnan(numbers)])
+    distinct = len(levels) + len(labels)
+    if distinct + np.isnan(numbers[~is_text]).any() < 2:
+        return None
+    if distinct <= 2 or (len(labels) and distinct <= MAX_LEVELS):
+        numbers = np.where(np.isnan(numbers), np.nan, np.searchsorted(levels, numbers))
+        numbers[is_text] = len(levels) + text_codes
+        return numbers[codes], True
+    return None if is_text[codes].mean() > 0.5 else (numbers[codes], False)

@@ -1,0 +1,58 @@
+"""The two small networks. Neither depends on the order or the number of rows and columns."""
+
+import torch
+from torch import Tensor, nn
+
+from .features import FEATURES
+
+# Width of the row network. Its time grows with this, for every cell screened.
+ROW_WIDTH = 40
+TABLE_WIDTH = 48
+STATISTICS = 4
+# Noise on a table network's standardised inputs in training. With less, it learns the corpus's tables by heart.
+NOISE = 0.5
+
+
+def _layer(inputs: int, outputs: int) -> nn.Module:
+    return nn.Sequential(nn.Linear(inputs, outputs), nn.ReLU())
+
+
+class RowNetwork(nn.Module):
+    """Reads each cell beside its column's average cell, and pools a row's cells into a logit."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.cell = nn.Linear(len(FEATURES), ROW_WIDTH)
+        self.column = nn.Sequential(_layer(len(FEATURES), ROW_WIDTH), nn.Linear(ROW_WIDTH, ROW_WIDTH))
+        self.both = nn.Sequential(nn.ReLU(), _layer(ROW_WIDTH, ROW_WIDTH))
+        self.row = nn.Sequential(_layer(2 * ROW_WIDTH, ROW_WIDTH), nn.Linear(ROW_WIDTH, 1))
+
+    def forward(self, cells: Tensor) -> Tensor:
+        """Takes [columns, rows, features]; gives [rows] logits."""
+        hidden = self.both(self.cell(cells) + self.column(cells.mean(1, keepdim=True)))
+        logits: Tensor = self.row(torch.cat([hidden.mean(0), hidden.max(0).values], 1))[:, 0]
+        return logits
+
+
+def summarise(cells: Tensor) -> Tensor:
+    """[columns, STATISTICS × features]: each feature's mean, deviation, maximum and minimum down each column."""
+    mean = cells.mean(1)
+    return torch.cat([mean, (cells - mean[:, None]).square().mean(1).sqrt(), cells.amax(1), cells.amin(1)], 1)
+
+
+class TableNetwork(nn.Module):
+    """Judges a block from its columns' summaries."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.column = nn.Sequential(_layer(STATISTICS * len(FEATURES), TABLE_WIDTH), _layer(TABLE_WIDTH, TABLE_WIDTH))
+        self.table = nn.Sequential(nn.Dropout(0.1), _layer(2 * TABLE_WIDTH, TABLE_WIDTH), nn.Linear(TABLE_WIDTH, 1))
+
+    def forward(self, summaries: Tensor, present: Tensor) -> Tensor:
+        """Takes standardised [blocks, columns, inputs] and a [blocks, columns] mask; gives [blocks] logits."""
+        inputs = summaries[present]
+        hidden = summaries.new_zeros(*present.shape, TABLE_WIDTH)
+        hidden[present] = self.column(inputs + NOISE * torch.randn_like(inputs) if self.training else inputs)
+        pooled = torch.cat([hidden.sum(1) / present.sum(1, keepdim=True), hidden.max(1).values], 1)
+        logits: Tensor = self.table(pooled)[:, 0]
+        return logits
