@@ -23,7 +23,7 @@ CHARACTERS = 96
 WIDTH = 32
 LAYERS = 2
 BATCH = 64
-STEPS = 800
+STEPS = 400
 
 PADDING = 0
 NUMBER = 1
@@ -117,10 +117,3 @@ def _fit_and_score(
     with torch.no_grad():
         batches = torch.from_numpy(test).to(device).split(4 * BATCH)
         return np.asarray(torch.cat([model(tokens[batch], numbers[batch]) for batch in batches]).cpu(), float)
-
-
-DETECTORS = {
-    "trigram regression": trigram_regression,
-    "text transformer": text_transformer,
-    "table transformer": table_transformer,
-}

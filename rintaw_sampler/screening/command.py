@@ -44,7 +44,6 @@ def _screen(args: argparse.Namespace) -> int:
 
 
 def _build_corpus(args: argparse.Namespace) -> int:
-    from ..files import read_table
     from . import corpus
 
     if args.steps < 1:
@@ -53,7 +52,7 @@ def _build_corpus(args: argparse.Namespace) -> int:
     if len({file.stem for file in files}) < len(files):
         raise InputError(f"Two files in {args.tables} differ only in their extension; remove or rename one.")
     for file in files:
-        if corpus.is_usable(table := read_table(file)):
+        if corpus.is_usable(table := corpus.read(file)):
             print(f"{file.name}: adding", file=sys.stderr)
             corpus.add_table(args.output, file.stem, table, args.generators, args.steps)
         else:

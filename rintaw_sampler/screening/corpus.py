@@ -3,24 +3,38 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from ..errors import InputError
 from ..files import read_table
-from .grid import MAX_COLUMNS, MAX_LEVELS, MIN_COLUMNS, MIN_ROWS
+from .grid import MAX_COLUMNS, MAX_LEVELS, MIN_COLUMNS, MIN_ROWS, to_grid
 
 REAL = "real"
 KEPT_ROWS = 10_000
 SYNTHETIC_ROWS = 3000
 
 
+def read(file: Path) -> pd.DataFrame:
+    """A table whose columns are each numbers, dates, truth values or text, which is what generators take."""
+    table = read_table(file).rename(columns=str)
+    for name, column in table.items():
+        if column.dtype.kind == "O":
+            text = column.astype(str).where(column.notna())
+            dates = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True).dt.tz_localize(None)
+            table[name] = dates if dates.count() == text.count() else text
+    return table
+
+
 def add_table(corpus: Path, name: str, table: pd.DataFrame, generators: Sequence[str], steps: int) -> None:
     """Stores a sample of a real table and each generator's imitation of it. Files that are there already are kept."""
     from .generators import generate
 
+    real = _prepare(table, name)
     if not _path(corpus, name, REAL).exists():
-        _store(_prepare(table, name), _path(corpus, name, REAL))
-    real = load(corpus, name, REAL)
+        _store(real, _path(corpus, name, REAL))
+    elif not np.array_equal(to_grid(real).values, to_grid(load(corpus, name, REAL)).values, equal_nan=True):
+        raise InputError(f"{corpus} holds another table named {name}; delete its files there, or rename this one.")
     for generator in generators:
         if not _path(corpus, name, generator).exists():
             _store(generate(generator, real, SYNTHETIC_ROWS, steps), _path(corpus, name, generator))
@@ -31,12 +45,13 @@ def add_ready_made(corpus: Path, file: Path) -> None:
     name, _, generator = file.stem.rpartition(".")
     if generator == REAL or not _path(corpus, name, REAL).exists():
         raise InputError(f"{file.name} must be named TABLE.GENERATOR{file.suffix}, after one of the real tables.")
-    table, columns = read_table(file).rename(columns=str), load(corpus, name, REAL).columns
-    if len(absent := columns.difference(table.columns)):
-        raise InputError(f"{file.name} lacks the real table's column {absent[0]!r}.")
+    table, real = read(file), load(corpus, name, REAL)
+    for column in real:
+        if column not in table or _kind(table[column]) != _kind(real[column]):
+            raise InputError(f"{file.name} needs a column {column!r} of {_kind(real[column])}, as the real table has.")
     if len(table) < MIN_ROWS:
         raise InputError(f"{file.name} has {len(table)} rows, and at least {MIN_ROWS} are needed.")
-    _store(_shuffled(table[columns], SYNTHETIC_ROWS), _path(corpus, name, generator))
+    _store(_shuffled(table[real.columns], SYNTHETIC_ROWS), _path(corpus, name, generator))
 
 
 def contents(corpus: Path) -> dict[str, list[str]]:
@@ -53,19 +68,23 @@ def load(corpus: Path, name: str, origin: str) -> pd.DataFrame:
 
 
 def is_usable(table: pd.DataFrame) -> bool:
-    return len(table) >= MIN_ROWS and len(_modelled_columns(table)) >= MIN_COLUMNS
+    return len(table) >= MIN_ROWS and len(_modelled_columns(_shuffled(table, KEPT_ROWS))) >= MIN_COLUMNS
 
 
 def _prepare(table: pd.DataFrame, name: str) -> pd.DataFrame:
-    table = _shuffled(table, KEPT_ROWS).rename(columns=str)
+    table = _shuffled(table, KEPT_ROWS)
     if not is_usable(table):
         raise InputError(f"{name} needs {MIN_ROWS} rows and {MIN_COLUMNS} columns of numbers, dates or categories.")
     return table[_modelled_columns(table)]
 
 
+def _kind(column: pd.Series) -> str:
+    return "numbers" if column.dtype.kind in "iuf" else "dates" if column.dtype.kind == "M" else "categories"
+
+
 def _modelled_columns(table: pd.DataFrame) -> list[object]:
     distinct = table.nunique()
-    is_modelled = (distinct > 1) & ((distinct <= MAX_LEVELS) | [dtype.kind in "iufM" for dtype in table.dtypes])
+    is_modelled = (distinct > 1) & ((distinct <= MAX_LEVELS) | table.dtypes.map(lambda dtype: dtype.kind in "iufM"))
     return list(table.columns[is_modelled][:MAX_COLUMNS])
 
 

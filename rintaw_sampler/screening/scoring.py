@@ -26,6 +26,8 @@ PATH_STEPS = 16
 THREADS = 2
 
 
+@torch.inference_mode(False)  # The reasons need gradients, whatever mode the caller is in.
+@torch.enable_grad()
 def score(table: object, model: str | os.PathLike[str] | Screener | None) -> Screening:
     screener = model if isinstance(model, Screener) else Screener.load(SHIPPED if model is None else model)
     grid = to_grid(_as_frame(table))
@@ -73,13 +75,11 @@ def _lack(grid: Grid, distinct_rows: int) -> str | None:
 
 
 def _deal(identities: Ints) -> Ints:
-    """[blocks, rows]: the rows, shuffled in a way that their contents decide. The last block is filled from the first."""
+    """[blocks, rows]: the rows, in a shuffle that their contents decide. The first block tops up the last."""
     order = np.random.default_rng(0).permutation(np.argsort(identities))
     return np.resize(order, (-(-len(order) // BLOCK_ROWS), min(len(order), BLOCK_ROWS)))
 
 
-@torch.inference_mode(False)
-@torch.enable_grad()
 def _reasons(screener: Screener, summary: Tensor, names: tuple[str, ...], towards: int) -> tuple[str, ...]:
     """Shares out the log odds among families and columns by integrated gradients, from the corpus's average column."""
     path = (torch.linspace(0, 1, PATH_STEPS)[:, None, None] * summary).requires_grad_()

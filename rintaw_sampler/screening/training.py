@@ -69,9 +69,9 @@ def _fit_tables(screener: Screener, pure: Sequence[Example], steps: int) -> None
     folds = np.unique([example.table for example in pure], return_inverse=True)[1] % FOLDS
     held_out = np.zeros(len(pure))
     for fold, network in enumerate(screener.tables):
-        chances = weights * (folds != fold)
+        chances = weights * (folds != fold) / weights[folds != fold].sum()
 
-        def loss(network: nn.Module = network, chances: Floats = chances / chances.sum()) -> Tensor:
+        def loss(network: nn.Module = network, chances: Floats = chances) -> Tensor:
             batch = torch.from_numpy(random.choice(len(pure), TABLE_BATCH, p=chances))
             kept = torch.rand(present[batch].shape, device=device) > 0.15
             kept[:, :2] = True

@@ -1,0 +1,106 @@
+import argparse
+import json
+
+import pandas as pd
+import pytest
+
+from benchmarks.screening_tables import PACKAGED_REPORTED, REPORTED
+from rintaw_sampler import InputError
+from rintaw_sampler.screening import corpus, screen
+from rintaw_sampler.screening.command import add_commands
+from rintaw_sampler.screening.generators import generate
+
+from .tables import imitated, recorded
+
+
+def run(*words):
+    parser = argparse.ArgumentParser()
+    add_commands(parser.add_subparsers())
+    args = parser.parse_args(map(str, words))
+    return args.run(args)
+
+
+def test_screen_prints_words_or_json(tmp_path, capsys):
+    table = recorded(300)
+    table.to_csv(tmp_path / "t.csv", index=False)
+    assert run("screen", tmp_path / "t.csv") == 0
+    assert capsys.readouterr().out == f"{screen(table)}\n"
+    run("screen", tmp_path / "t.csv", "--json")
+    assert json.loads(capsys.readouterr().out) == screen(table).to_dict()
+
+
+def test_a_corpus_of_ones_own_trains_a_working_model(tmp_path):
+    real, made, cache, model = (tmp_path / name for name in ("real", "made", "corpus", "own.npz"))
+    real.mkdir()
+    made.mkdir()
+    for seed in range(5):
+        recorded(250, seed).to_csv(real / f"shop.{seed}.csv", index=False)
+        imitated(recorded(250, seed)).to_csv(made / f"shop.{seed}.blur.csv", index=False)
+    recorded(20).to_csv(real / "tiny.csv", index=False)
+    recorded(250, 7).to_csv(real / "unimitated.csv", index=False)
+    run("screen-corpus", real, "--output", cache, "--synthetic", made, "--generators")
+    assert corpus.contents(cache) == {f"shop.{seed}": ["blur"] for seed in range(5)} | {"unimitated": []}
+    run("screen-train", cache, "--output", model, "--effort", 0.03)
+    unseen = recorded(250, 9)
+    assert screen(unseen, model=model).verdict == "likely real"
+    assert screen(imitated(unseen), model=model).probability > 0.5
+    assert screen(unseen, model=model).probability != screen(unseen).probability
+
+
+def test_a_corpus_keeps_finished_files_and_refuses_another_table_of_the_same_name(tmp_path):
+    corpus.add_table(tmp_path, "shop", recorded(250), ["blend"], 1)
+    written = (tmp_path / "shop.blend.parquet").stat().st_ino
+    corpus.add_table(tmp_path, "shop", recorded(250), ["blend"], 1)
+    assert (tmp_path / "shop.blend.parquet").stat().st_ino == written
+    with pytest.raises(InputError, match="another table"):
+        corpus.add_table(tmp_path, "shop", recorded(250, seed=1), ["blend"], 1)
+
+
+def test_bad_corpora_are_refused(tmp_path):
+    with pytest.raises(InputError, match="no corpus"):
+        run("screen-train", tmp_path, "--output", tmp_path / "m.npz")
+    with pytest.raises(InputError, match="not a folder with tables"):
+        run("screen-corpus", tmp_path / "absent", "--output", tmp_path)
+    corpus.add_table(tmp_path, "shop", recorded(250), [], 1)
+    with pytest.raises(InputError, match="needs 5 real tables"):
+        run("screen-train", tmp_path, "--output", tmp_path / "m.npz")
+    for name, table, cause in [
+        ("other.x", recorded(250), "must be named"),
+        ("shop.x", recorded(250).drop(columns="age"), "'age'"),
+        ("shop.y", recorded(250).assign(age="old"), "'age'"),
+    ]:
+        table.to_csv(tmp_path / f"{name}.csv", index=False)
+        with pytest.raises(InputError, match=cause):
+            corpus.add_ready_made(tmp_path, tmp_path / f"{name}.csv")
+
+
+@pytest.mark.parametrize(
+    "name", ["mixture", "blend", *(pytest.param(name, marks=pytest.mark.sdv) for name in ("copula", "tvae", "ctgan"))]
+)
+def test_generators_give_new_rows_of_the_same_kind(name):
+    real = recorded(250)[["aisle", "total", "tip"]].assign(day=pd.date_range("2020-01-01", periods=250))
+    made = generate(name, real, 300, steps=2)
+    assert (len(made), list(made)) == (300, list(real))
+    assert set(made.aisle) <= set(real.aisle)
+    assert made.total.between(real.total.min(), real.total.max()).all()
+    assert not made.total.isin(real.total).all()
+    assert made.day.dtype.kind == "M"
+
+
+def test_no_reported_table_is_in_the_training_corpus(shared, tmp_path, monkeypatch):
+    from benchmarks import screening_corpus
+
+    added = []
+    monkeypatch.setattr(corpus, "add_table", lambda folder, name, *rest: added.append(name))
+    monkeypatch.setattr(corpus, "add_ready_made", lambda folder, file: added.append(file.name.split(".")[0]))
+    monkeypatch.setattr(screening_corpus, "packaged", lambda name: None)
+    screening_corpus.build_training(shared("data"), tmp_path)
+    assert len(set(added)) > 100
+    assert not set(added) & {*REPORTED, *PACKAGED_REPORTED}
+
+
+def test_dates_in_a_csv_file_enter_the_corpus_as_dates(tmp_path):
+    days = pd.date_range("2020-01-01", periods=250)
+    recorded(250).assign(day=days).to_csv(tmp_path / "shop.csv", index=False)
+    run("screen-corpus", tmp_path, "--output", tmp_path / "corpus", "--generators")
+    assert sorted(corpus.load(tmp_path / "corpus", "shop", "real").day) == list(days)

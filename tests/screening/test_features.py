@@ -1,0 +1,69 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from rintaw_sampler.screening.features import FEATURES, describe
+from rintaw_sampler.screening.formatting import conform, level
+from rintaw_sampler.screening.grid import to_grid
+from rintaw_sampler.screening.relations import _repeats
+
+from .tables import recorded
+
+
+def feature(table, column, name):
+    grid = to_grid(table)
+    return describe(grid)[grid.names.index(column), :, FEATURES.index(name)].numpy()
+
+
+def test_repeats_match_a_direct_count():
+    keys = np.random.default_rng(0).integers(0, 40, (5, 1000)).astype(np.uint32) * 26_000
+    np.testing.assert_array_equal(_repeats(keys), (keys[:, :, None] == keys[:, None]).sum(2) - 1)
+
+
+def test_a_row_that_breaks_a_lookup_rule_stands_out():
+    table = recorded()
+    row = table.index[table["product"] == table["product"].mode()[0]][0]
+    table.loc[row, "aisle"] = "west" if table.aisle[row] != "west" else "east"
+    assert feature(table, "aisle", "rule_broken").argmax() == row
+
+
+def test_rows_that_break_a_sum_stand_out():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(size=(1000, 4)), columns=list("abcd"))
+    table["sum"] = table.a + table.b + np.where(table.index < 400, random.normal(0, 0.3, 1000), 0)
+    error = feature(table, "sum", "formula_error")
+    assert np.quantile(error[:400], 0.05) > error[400:].max()
+
+
+def test_heaps_and_simple_fractions_are_seen():
+    table = recorded()
+    heap = feature(table, "age", "heap")
+    assert heap[table.age % 5 == 0].mean() > 0.3 > 0 > heap[table.age % 5 != 0].mean()
+    table["ratio"] = np.where(table.index < 500, table["count"] / 97, np.random.default_rng(0).random(1000))
+    fraction = feature(table, "ratio", "fraction")
+    assert np.median(fraction[:500]) > 0.5 > np.median(fraction[500:])
+
+
+@pytest.mark.parametrize(
+    ("real", "synthetic", "expected"),
+    [
+        ([1, 2, 7], [1.4, 1234.6], [1, 1235]),
+        ([100, 300, 1200], [149.0, 251.0], [100, 300]),
+        ([0.455, 0.35, 0.53], [0.45812, 0.3511], [0.46, 0.35]),
+        ([1.25, 3.17, np.nan], [2.34567, np.nan], [2.35, np.nan]),
+        ([154.2166667, 0.015789473], [123.456789012345, 0.0123456789012], [123.456789, 0.012345679]),
+        (np.float32([1.1, 2.7]), [1.23456], np.float32([1.2])),
+        (pd.to_datetime(["2020-01-01"]), pd.to_datetime(["2020-03-04 20:11"]), pd.to_datetime(["2020-03-05"])),
+    ],
+)
+def test_synthetic_columns_get_the_real_type_and_rounding(real, synthetic, expected):
+    pd.testing.assert_series_equal(
+        conform(pd.Series(real), pd.Series(synthetic)), pd.Series(expected), check_exact=True
+    )
+
+
+def test_a_copy_that_differs_only_in_formatting_becomes_identical():
+    real = recorded(300)
+    numbers = real.select_dtypes("number")
+    both = level(real, real.assign(**(numbers + 1e-4)).iloc[:, ::-1])
+    assert both[:300].to_csv(index=False) == both[300:].to_csv(index=False) == real.to_csv(index=False)
