@@ -79,7 +79,7 @@ def main() -> None:
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     print(f"{args.runs} runs of {args.rows:,} rows, mean ± standard deviation. The largest gap is between a solver's")
-    print("mean and the original's, in standard deviations of the original's runs. Up to 1 counts as a match.")
+    print("mean and the original's, in standard deviations of the original's runs.")
     header = ["checkpoint", "solver, passes", *METRICS, "largest gap", "AUC, runs pooled"]
     show(header, (row for name in args.names for row in compare(name, args)))
 
