@@ -9,12 +9,14 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri, stdtrit
+from tqdm import tqdm
 
 from ..detection import DEFAULT_ALPHA, Detection, check_arguments, detect
 from ..key import Key
 from ..mark.devices import Device
 from ..mark.method import Method
 from ..sampling.settings import Settings, whole_number
+from ..screening import screen
 from .edits import EDITS, Editor, describe
 from .fidelity import TEST_SHARE, classifier_auc, error_ratios, spread
 from .pages import report_file
@@ -25,7 +27,7 @@ TABLE_ROWS = 1000  # of each table that is edited
 SIZES = (25, 35, 50, 70, 100, 150, 200, 300, 500, 700)  # of smaller tables; larger ones double
 # Tables of each kind. A wide model gets fewer, so that they have about TRIAL_COLUMNS columns in all.
 MOST_TRIALS, FEWEST_TRIALS, TRIAL_COLUMNS = 20, 5, 600
-# An edit's trials end early if the first few p-values are this far below alpha, about three standard deviations, ...
+# An edit's trials end early if the first few all miss, or all have p-values this far below alpha, ...
 CLEAR = 1e-8
 UNEVEN = ("columns", "columns refilled")  # ... unless its harm depends on which columns it happens to hit
 SPLITS = 8  # deals behind each comparison with plain rows; fewer would widen their intervals
@@ -72,6 +74,7 @@ def audit(
         deals = [pool.deal(size) for _ in range(trials)]
         fidelity, (marked, plain) = _fidelity(pool)
         sizes = tuple(_sizes(pool, deals, test))
+        edits = tqdm(EDITS, "Auditing", unit=" edits", leave=False, disable=None)  # None: only in a terminal
         result = Audit(
             model=pool.name,
             method=repr(pool.method),
@@ -86,7 +89,7 @@ def audit(
             fidelity=fidelity,
             rows_needed=sizes[-1].rows if sizes[-1].reliable else None,
             sizes=sizes,
-            survival={name: _survival(name, pool, deals, test) for name in EDITS},
+            survival={name: _survival(name, pool, deals, test) for name in edits},
             unmarked=Tally.of(size, (test(rest.head(size)) for _, rest in deals[:SPLITS])),
             screening=_screened(deals[:SPLITS]),
         )
@@ -149,7 +152,7 @@ def _survival(name: str, pool: Pool, deals: Sequence[Deal], test: Test) -> Survi
         results: list[Detection] = []
         for marked, rest in deals:
             results.append(test(edited(marked, rest), reference=rest if with_reference else None))
-            clear = all(result.p_value <= CLEAR * result.alpha for result in results)
+            clear = not any(results) or all(result.p_value <= CLEAR * result.alpha for result in results)
             if clear and len(results) == FEWEST_TRIALS and name not in UNEVEN:
                 break
         return Tally.of(len(marked), results)
@@ -161,4 +164,9 @@ def _survival(name: str, pool: Pool, deals: Sequence[Deal], test: Test) -> Survi
 
 
 def _screened(deals: Sequence[Deal]) -> Screened | None:
-    return None
+    tables = [(marked, rest.head(len(marked))) for marked, rest in deals]
+    chances = np.array([[screen(table).probability for table in pair] for pair in tables], float)
+    if np.isnan(chances).any():
+        return None
+    marked, plain = chances.T
+    return Screened(float(marked.mean()), float(plain.mean()), _mean(marked - plain))

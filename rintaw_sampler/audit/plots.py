@@ -42,7 +42,7 @@ _STYLE = {
 
 @contextmanager
 def _drawing(width: float, height: float) -> Iterator[Axes]:
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():  # type: ignore[list-item]
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         yield Figure((width, height), layout="constrained").subplots()
 
@@ -124,8 +124,9 @@ def _histograms(axes: Axes, marked: pd.Series, plain: pd.Series) -> bool:
         return False
     low, high = np.quantile(theirs, [0.005, 0.995])  # a few outliers would squeeze the rest into one bar
     edges = np.linspace(low, high, 21) if low < high else np.linspace(theirs.min(), theirs.max() + 1, 21)
-    for values, look in ((theirs, {"color": GREY, "fill": True}), (ours, {"color": BLUE, "linewidth": 1.3})):
-        axes.stairs(np.histogram(values.clip(edges[0], edges[-1]), edges)[0] / len(values), edges, **look)
+    for values, colour in ((theirs, GREY), (ours, BLUE)):
+        shares = np.histogram(values.clip(edges[0], edges[-1]), edges)[0] / len(values)
+        axes.stairs(shares, edges, color=colour, fill=colour == GREY)
     axes.locator_params(nbins=4)
     axes.yaxis.set_major_formatter(_percent)
     return True
@@ -136,7 +137,7 @@ def _percent(share: float, _: object) -> str:
 
 
 def _years(dates: pd.Series) -> pd.Series:
-    return dates.dt.year + (dates.dt.dayofyear - 1 + dates.dt.hour / 24) / 366
+    return dates.dt.year + (dates.dt.day_of_year - 1 + dates.dt.hour / 24) / 366
 
 
 def _bars(axes: Axes, marked: pd.Series, plain: pd.Series) -> bool:

@@ -33,12 +33,12 @@ class Pool:
     """
 
     def __init__(self, model: object, key: Key, rows: int, settings: Settings, random: np.random.Generator) -> None:
-        if isinstance(model, Key | WatermarkedSampler):
+        if isinstance(getattr(model, "__self__", model), WatermarkedSampler):
             raise InputError("An audit needs unmarked rows. Give it the model itself, as in audit(model, key).")
         adapter = copy.copy(adapter_for(model))
         stream = Stream(adapter, settings, key)
         self.key, self.method, self.random, self._device = key, stream.marker.method, random, settings.device
-        self.name: str = getattr(adapter.model, "__name__", type(adapter.model).__name__)
+        self.name = str(getattr(adapter.model, "__name__", type(adapter.model).__name__))
         self.refusals = 0
 
         drawn = self._draw(stream, rows)

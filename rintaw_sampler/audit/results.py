@@ -161,7 +161,7 @@ class Audit:
         tried = [(name, edit.key_only) for name, edit in self.survival.items() if edit.key_only and name != "none"]
         weak = [f"{self.survival[name].description.lower()} ({tally})" for name, tally in tried if not tally.reliable]
         text = f"In tables of {self.unmarked.rows:,} rows it survives {len(tried) - len(weak)} of {len(tried)} edits."
-        return f"{text} It is found less often with: {'; '.join(weak)}." if weak else text
+        return f"{text} It is not reliably found with: {'; '.join(weak)}." if weak else text
 
     def __str__(self) -> str:
         return "\n".join(f"{topic}: {finding}" for topic, finding in self.findings().items())

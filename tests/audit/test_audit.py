@@ -60,6 +60,8 @@ def test_the_result_is_json_and_a_few_lines(audited):
     assert list(result.survival) == list(EDITS)
     assert result.survival["shuffle"].key_only.rate == 1
     assert result.unmarked.rate == 0
+    assert 0 < result.screening.plain <= 1
+    assert "look no more synthetic" in str(result)
     assert result.fidelity.classifier_auc.value < 0.6
 
 
@@ -112,7 +114,7 @@ def test_an_edit_that_changes_nothing_is_not_counted_as_survived(key, brief, tmp
 def test_a_seed_repeats_an_audit_of_one_column(key, brief):
     first, second = (audit(lambda n: np.random.normal(size=n), key, rows=500, seed=3) for _ in range(2))
     assert first == second
-    assert first.fidelity.pair_error is None
+    assert first.fidelity.pair_error is first.screening is None
 
 
 def test_a_threshold_out_of_reach_gives_no_rows_needed(key, brief):
