@@ -15,7 +15,14 @@ from rintaw_sampler import Key
 SIX = ("adult", "default", "shoppers", "magic", "beijing", "news")
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "rintaw-sampler" / "benchmarks"
 # The column that is predicted, where it is not the last.
-TARGETS = {"beijing": "pm2.5", "mushroom": "type", "netflix": "type", "king": "price", "diamonds": "price"}
+TARGETS = {
+    "beijing": "pm2.5",
+    "news": "shares",
+    "mushroom": "type",
+    "netflix": "type",
+    "king": "price",
+    "diamonds": "price",
+}
 
 
 def parser(description: str | None, trials: int | None = None) -> argparse.ArgumentParser:

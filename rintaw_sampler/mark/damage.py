@@ -60,4 +60,5 @@ def related(gram: Tensor, rows: int) -> Tensor:
     slow = gram[:, :2, :, :2]
     scale = slow.diagonal(0, 0, 2).diagonal(0, 0, 1).clamp(min=1e-9).sqrt()
     correlation = (slow / scale[:, :, None, None] / scale).abs().amax((1, 3)).fill_diagonal_(0)
-    return correlation.amax(1) >= max(SLIGHT, CHANCE / math.sqrt(rows))
+    constant = scale[:, 0] < 1e-3  # nothing shows that it was added
+    return constant | (correlation.amax(1) >= max(SLIGHT, CHANCE / math.sqrt(rows)))

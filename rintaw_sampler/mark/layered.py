@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from scipy.special import ndtri
 from torch import Tensor
@@ -35,6 +35,7 @@ BLEND_SHARES = {0.0: 0.12, 22.5: 0.04, 45.0: 0.12, 67.5: 0.04, 90.0: 0.1}
 BEST_GROUP_SHARE = 0.03  # ... the best single group of seeds, ...
 # ... and the rank layer under two kinds of noise, and without unrelated columns.
 FLOOR_SHARE, JITTER_SHARE, RELATED_SHARE = 0.35, 0.12, 0.08
+FEW_ROWS, FEW_ROWS_SHARE = 200, 0.7  # so few are found only if both layers are whole, so the even blend gets most
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class Layered(Method):
             yield fair[origin] + softness[origin] * contest.uniform(len(origin)).logit(1e-7)
 
     def read(self, rows: Cells, key: Key, reference: Cells | None) -> Reading:
-        ranks, seeds = RankLayer(rows, key, reference, EVIDENCE_ROWS), SeedLayer(rows, key)
+        ranks, seeds = RankLayer(rows, key, reference, EVIDENCE_ROWS), SeedLayer(rows, key, reference)
         rank_evidence = ranks.evidence()
         seed_evidence, best_group, groups = seeds.evidence()
         tests = [Test(s, blend(rank_evidence, seed_evidence, math.radians(a))) for a, s in BLEND_SHARES.items()]
@@ -80,6 +81,9 @@ class Layered(Method):
         unrelated = frozenset(
             column.tag for column, flag in zip(ranks.columns, related.tolist(), strict=True) if not flag
         )
+        if len(rows) < FEW_ROWS:
+            tests = [replace(test, share=test.share * (1 - FEW_ROWS_SHARE)) for test in tests]
+            tests.append(Test(FEW_ROWS_SHARE, blend(rank_evidence, seed_evidence, math.pi / 4)))
 
         shift = self.candidates * math.exp(-(ndtri(1 / self.candidates) ** 2) / 2) / math.sqrt(2 * math.pi)
         full = SEED_EFFICIENCY * shift * self._weights(ranks)[1] * seeds.unit_sum()

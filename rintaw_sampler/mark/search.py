@@ -15,9 +15,10 @@ from .paper import Paper
 
 # A table past these is tested on a fair sample of its distinct rows, which bounds memory.
 MOST_ROWS, MOST_CELLS, LEAST_ROWS = 1 << 20, 1 << 24, 1 << 11
-# Relative shares of the error, for the first view of a table and for each other one.
-FIRST_VIEW, OTHER_VIEW = 4.0, 1.0
+# Relative shares of the error, for a table as it is or with a reference's ranks, and for each other view.
+MAIN_VIEW, OTHER_VIEW = 4.0, 1.0
 PAPER_SHARE = 0.05  # for a mark by Paper(), when the method is not given
+FEW_ROWS = 5000  # in fewer, labels of many values can pass for identifiers
 NARROW = 12  # in a table with more columns, a few added ones do not hide the mark
 CONCLUSIVE = 1e-15  # a p-value at which further views are not worth their time
 
@@ -74,10 +75,12 @@ def _readings(
 
         matched = _distinct(renamed(plain, reference), plain)
         views += [(matched, None)] if matched is not plain else []
-        views.append((matched, reference))
+        if shared := {column.tag for column in matched.columns} & {column.tag for column in reference.columns}:
+            views.append((_only(matched, shared), _only(reference, shared)))
     likely = len(views)
     if plain is not rows:
         views.append((rows, None))
+        likely += len(rows) < FEW_ROWS
     papers = [] if method else views.copy()
 
     main = method or Layered()
@@ -88,10 +91,11 @@ def _readings(
     for tags in dict.fromkeys(doubted):
         if 0 < len(tags) < len(plain.columns):
             views.append((plain.with_columns(column for column in plain.columns if column.tag not in tags), None))
-    unit = (1 - PAPER_SHARE if papers else 1) / (FIRST_VIEW + OTHER_VIEW * (len(views) - 1))
-    yield FIRST_VIEW * unit, first, likely == 1
+    shares = [MAIN_VIEW if count == 0 or ranks else OTHER_VIEW for count, (_, ranks) in enumerate(views)]
+    unit = (1 - PAPER_SHARE if papers else 1) / sum(shares)
+    yield shares[0] * unit, first, likely == 1
     for count, (view, ranks) in enumerate(views[1:], 2):
-        yield OTHER_VIEW * unit, main.read(view.distinct()[0], key, ranks), count >= likely
+        yield shares[count - 1] * unit, main.read(view.distinct()[0], key, ranks), count >= likely
     for view, ranks in papers:
         yield PAPER_SHARE / len(papers), Paper().read(view, key, ranks), False
 
@@ -103,6 +107,10 @@ def _redated(rows: Cells) -> Cells:
         return rows
     pairs = zip(rows.columns, others, strict=True)
     return rows.with_columns(c if other is None else c.with_levels(c.levels.new_tensor(other)) for c, other in pairs)
+
+
+def _only(cells: Cells, tags: set[int]) -> Cells:
+    return cells.with_columns(column for column in cells.columns if column.tag in tags).distinct()[0]
 
 
 def _distinct(view: Cells, source: Cells) -> Cells:

@@ -4,7 +4,6 @@ It needs no ranks, so it is whole after any filter or mixture, and in a handful 
 """
 
 from collections.abc import Iterator
-from itertools import combinations
 
 import torch
 from torch import Tensor
@@ -14,36 +13,37 @@ from .cells import Cells
 from .coins import CHANNELS, coins
 from .devices import blocks
 from .evidence import Evidence
+from .groups import Groups, seed_groups
 
 BUCKETS = 8192  # coins for each group of columns; more of them cost time, fewer cap z
-# Groups of one, two and three columns are formed among this many columns. More cost time.
-SINGLE_COLUMNS, PAIR_COLUMNS, TRIPLE_COLUMNS = 48, 16, 7
-WHOLE_ROW = 0  # the tag of the group of all columns, in a table of more than three
+GUIDE_ROWS = 2048
 COMMON = 1e-3  # a combination in this share of rows is masked: a sign on it would bend the data
 RARITY_POWER = 2.0  # how sharply groups of mostly rare combinations are preferred
-VARIED = 64.0  # effective number of values from which a column is as good as any other for a group
 
 
 class SeedLayer:
     """The seeds of a table's distinct rows, counted by group of columns and bucket."""
 
-    def __init__(self, rows: Cells, key: Key) -> None:
-        self._words = torch.stack([c.words for c in rows.columns] + [rows.words]).bitwise_and_(BUCKETS - 1)
-        # A missing cell sends every seed that holds it past the last bucket.
+    def __init__(self, rows: Cells, key: Key, reference: Cells | None = None) -> None:
+        """A reference, with the same columns, shows which groups are rare where the rows are too few to."""
+        guide = None
+        if reference is not None and len(rows) < min(GUIDE_ROWS, len(reference)):
+            guide = SeedLayer(reference.take(torch.arange(min(GUIDE_ROWS, len(reference)), device=rows.device)), key)
+        self._groups: Groups = guide._groups if guide else seed_groups(rows)
+        self._words = torch.stack([column.words for column in rows.columns])
+        self._words = torch.cat([self._words.bitwise_and_(BUCKETS - 1), self._groups.sums(self._words) & BUCKETS - 1])
+        # A missing cell sends every small group's seed that holds it past the last bucket.
         for words, column in zip(self._words, rows.columns, strict=False):
             words.masked_fill_(column.codes == len(column.levels), -4 * BUCKETS)
-        self._groups = _groups(rows)
-        tags = [column.tag for column in rows.columns] + [WHOLE_ROW]
-        members = [self._words.new_tensor([[tags[i] for i in group] for group in same]).sum(1) for same in self._groups]
         positions = torch.arange(BUCKETS, device=rows.device)
-        self._coins = coins(key.subkey("seed coins"), torch.cat(members), positions)
+        self._coins = coins(key.subkey("seed coins"), self._groups.numbers, positions)
 
         # A repeated row counts for more, but not in proportion: repeats are mostly the data's own.
         mass = rows.counts.sqrt().float()
         mass /= mass.mean()
         tally = mass.new_zeros((len(self._coins), BUCKETS + 1))
-        for groups, buckets in self._buckets():
-            tally[groups].scatter_add_(1, buckets, mass.expand_as(buckets))
+        for part, buckets in self._buckets():
+            tally[part].scatter_add_(1, buckets, mass.expand_as(buckets))
         tally = tally[:, :-1]
         level = tally.mean(1, keepdim=True)
         self._rare = (tally <= level + 4 * level.sqrt() + 1.2 + COMMON * len(rows)).float()
@@ -53,14 +53,14 @@ class SeedLayer:
         chance = level * mass.square().mean()
         self._lumpiness = (self._excess.square().mean(1, keepdim=True) / chance).clamp_(min=1)[:, 0]
         self._coverage = rare_rows[:, 0] / len(rows)
-        self._weights = self._coverage**RARITY_POWER / self._lumpiness.sqrt()
+        weights = self._groups.weights * self._coverage**RARITY_POWER / self._lumpiness.sqrt()
+        self._weights: Tensor = guide._weights if guide else weights
 
     def _buckets(self) -> Iterator[tuple[slice, Tensor]]:
         """The bucket of each row in each group, a few groups at a time: [groups, rows]."""
         start = 0
-        for same in self._groups:
-            members = torch.tensor(same, device=self._words.device)
-            for part in blocks(len(same), 2 * self._words.shape[1], self._words.device):
+        for members in self._groups.members:
+            for part in blocks(len(members), 2 * self._words.shape[1], self._words.device):
                 first, *others = members[part].T
                 total = self._words.index_select(0, first)
                 for other in others:
@@ -75,8 +75,8 @@ class SeedLayer:
         table = self._coins * self._rare * self._weights[:, None] * channel_signs.repeat(BUCKETS // CHANNELS)
         table = torch.nn.functional.pad(table, (0, 1))
         total, energy = table.new_zeros((2, self._words.shape[1])).unbind()
-        for groups, buckets in self._buckets():
-            terms = table[groups].gather(1, buckets)
+        for part, buckets in self._buckets():
+            terms = table[part].gather(1, buckets)
             total += terms.sum(0)
             energy += terms.square_().sum(0)
         return total / energy.clamp_(min=1).sqrt_()
@@ -98,17 +98,3 @@ class SeedLayer:
         """What the evidence of all groups would add up to if the mean score of the rows were 1."""
         energy = self._weights.square() * self._coverage
         return float((energy / self._lumpiness).sum() / energy.sum().clamp(min=1).sqrt()) * self._words.shape[1]
-
-
-def _groups(rows: Cells) -> list[list[tuple[int, ...]]]:
-    """Groups of columns, by size. The index past the last column stands for the whole row."""
-    count = len(rows.columns)
-    order = list(range(count))
-    if count > PAIR_COLUMNS:
-        tallies = [column.tally() for column in rows.columns]
-        variety = torch.stack([t.sum() ** 3 / t.square().sum().clamp(min=1) for t in tallies]) / len(rows)
-        order = variety.clamp(max=VARIED).argsort(descending=True, stable=True).tolist()
-    singles = [*combinations(order[:SINGLE_COLUMNS], 1), *([(count,)] if count > 3 else [])]
-    triples = list(combinations(order, 3)) if count <= TRIPLE_COLUMNS else []
-    groups: list[list[tuple[int, ...]]] = [[*singles], [*combinations(order[:PAIR_COLUMNS], 2)], [*triples]]
-    return [same for same in groups if same]
