@@ -1,4 +1,4 @@
-"""Times each interface at several sizes, on narrow, wide and text-heavy tables; then ten million rows through a file."""
+"""Times each interface at several sizes on narrow, wide and text-heavy tables, then ten million rows in a file."""
 
 import argparse
 import os

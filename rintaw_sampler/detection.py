@@ -22,7 +22,7 @@ SMALLEST_P = sys.float_info.min  # a smaller p-value is given as this, and never
 POWER_MARGIN = 2.6
 NAMELESS = "The table has no header. If its columns had names when it was marked, restore them or give a reference."
 SHARE_Z = 3.0  # the marked share is given when it stands this many standard errors above 0
-SHARE_ERROR = 0.12  # the relative error of what a fully marked table is taken to score
+SHARE_ERROR = 0.15  # the relative error of what a fully marked table is taken to score
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from rintaw_sampler.errors import GeneratorError, InputError
 from rintaw_sampler.sampling.adapter import Adapter, comes_from
-from rintaw_sampler.sampling.randomness import GLOBAL_STATE, lend_generators, swapped
+from rintaw_sampler.sampling.randomness import GLOBAL_STATE, swapped
 from rintaw_sampler.sampling.settings import whole_number
 
 from . import columns, files, shards
@@ -70,7 +70,8 @@ class SDVAdapter(Adapter):
             try:
                 inner = self.model._model
                 stack.enter_context(swapped(self.model, _random_state_set=True))
-                stack.enter_context(lend_generators(inner))
+                if hasattr(inner, "random_state"):
+                    stack.enter_context(swapped(inner, random_state=None))
                 for part in (inner, *columns.modelling_transformers(self.model)):
                     if hasattr(part, "random_states"):
                         stack.enter_context(swapped(part, random_states=None))

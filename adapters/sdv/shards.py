@@ -5,6 +5,7 @@ So in a shard a key is computed from the row's number in the whole job.
 """
 
 import math
+import random
 import re
 import string
 from re import _parser  # type: ignore[attr-defined]
@@ -23,10 +24,10 @@ _CLASSES |= {_parser.CATEGORY_NOT_DIGIT: r"\D", _parser.CATEGORY_NOT_WORD: r"\W"
 
 
 def reseed_generators(model: Any, first_row: int) -> None:
-    """Make the personal data of this shard differ from that of the others."""
-    for field, generator in generators(model).items():
+    """Make the personal data of this shard differ from that of other shards and jobs. The sampler has seeded `random`."""
+    for generator in generators(model).values():
         if hasattr(generator, "faker"):
-            generator.faker.seed_instance(f"{field} {first_row}")
+            generator.faker.seed_instance(random.getrandbits(128))
         if hasattr(generator, "_counter"):
             generator._counter = first_row
 

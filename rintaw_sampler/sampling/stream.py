@@ -5,6 +5,7 @@ import pickle
 import secrets
 import threading
 from collections.abc import Callable, Hashable, Iterator
+from contextlib import nullcontext
 from dataclasses import replace
 from fractions import Fraction
 from typing import Any
@@ -143,9 +144,10 @@ class Stream:
             key, seed = self.marker.key, self.settings.seed
             if seed is None and first_row is not None:
                 seed = secrets.randbits(128)
-            self.adapter.start_at(first_row)
             self._first_row = first_row or 0
             self._random = None if seed is None else PrivateRandom(seed, self._first_row)
+            with nullcontext() if seed is None else PrivateRandom(seed, self._first_row).installed():
+                self.adapter.start_at(first_row)
             self.set_key(key)
 
     def refresh(self) -> None:

@@ -337,3 +337,18 @@ def test_a_file_loads_or_names_what_is_wrong(key, tmp_path, monkeypatch):
     monkeypatch.setattr(files, "find_spec", lambda name: None)
     with pytest.raises(InputError, match=r"rintaw-sampler\[sdv\]"):
         load_model(str(path))
+
+
+def test_jobs_with_other_seeds_have_other_personal_data(key):
+    samplers = [WatermarkedSampler(fresh(), key, seed=seed) for seed in (1, 2)]
+    for sampler in samplers:
+        sampler.start_shard(0)
+    one, other = (frame(sampler.sample(100))["email"] for sampler in samplers)
+    assert (one == other).mean() < 0.1
+
+
+def test_a_seed_gives_the_same_rows_whether_or_not_the_model_was_sampled(key):
+    unused, used = fresh(), fresh()
+    used.sample(3)
+    one, other = (frame(WatermarkedSampler(model, key, seed=1).sample(50))[list(MODELLED)] for model in (unused, used))
+    assert one.equals(other)

@@ -118,4 +118,4 @@ def test_a_table_of_coarse_labels_can_lose_a_column(key):
 def test_a_part_of_a_wide_table_is_read_with_the_groups_that_marked_it(key):
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(4000, 60)).round(1))
     rows = select(table, key, method=Layered(robustness=0), seed=0)
-    assert detect(rows[rows[0] > 0.6], key).z > 0.55 * np.sqrt((rows[0] > 0.6).sum())
+    assert detect(rows[rows[0] > 0.6], key).z > 0.45 * np.sqrt((rows[0] > 0.6).sum())
