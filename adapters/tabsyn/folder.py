@@ -110,9 +110,11 @@ def _roles(info: dict[str, Any]) -> tuple[dict[str, list[int]], dict[str, list[i
     """The files of the numerical tokens and of the categorical ones, in token order, with their columns' positions."""
     numerical, categorical = {"X_num_train.npy": info["num_col_idx"]}, {"X_cat_train.npy": info["cat_col_idx"]}
     target = {"y_train.npy": info["target_col_idx"]}
-    if not info["column_names"]:
+    if not isinstance(info["column_names"], list):
         raise Unusable("has no column names; use the one that TabSyn's preprocessing wrote, not the one in data/Info")
     listed = [position for positions in (numerical | categorical | target).values() for position in positions]
+    if not all(isinstance(position, int) for position in listed):
+        raise Unusable("must give the columns' positions as integers, such as 3")
     if sorted(listed) != list(range(len(info["column_names"]))):
         raise Unusable("must list each column exactly once in num_col_idx, cat_col_idx and target_col_idx")
     if info["task_type"] == "regression":

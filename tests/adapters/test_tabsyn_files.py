@@ -108,6 +108,7 @@ def test_networks_that_fit_nothing_give_a_warning(root):
     ("file", "change", "message"),
     [
         (INFO, {"num_col_idx": [0, 0, 3, 5, 7]}, "exactly once"),
+        (INFO, {"cat_col_idx": [1.0, 4.0]}, "integers"),
         (INFO, {"task_type": "ranking"}, "task_type"),
         (INFO, {"column_names": None}, "data/Info"),
         (DENOISER, lambda weights: {"VAE.Tokenizer.weight": torch.ones(1)}, "whole VAE"),
