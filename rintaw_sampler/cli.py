@@ -84,6 +84,7 @@ def _parser() -> argparse.ArgumentParser:
         sub.add_argument("--key", help=f"a key file; by default ${KEY_VARIABLE}, which holds a key file's path or text")
     sample.add_argument("--rows", type=int, required=True, metavar="N", help="how many marked rows to write")
     sample.add_argument("--batch-size", type=int, metavar="N", help="the most rows to ask of the model at once")
+    sample.add_argument("--no-fast", dest="fast", action="store_false", help="draw by the model's own sampler alone")
     audit.add_argument("--rows", type=int, metavar="N", help="how many marked rows to measure on")
     trace.add_argument("--recipients", type=Path, required=True, metavar="FILE", help="one name a line")
     for sub in (sample, select):
@@ -181,7 +182,7 @@ def _sample(args: argparse.Namespace) -> int:
     if args.rows < 1:
         raise InputError("--rows must be 1 or more.")
     warn_if_few(args.rows)
-    options = _options(args, "batch_size", "ignore", "recipient", "seed")
+    options = _options(args, "batch_size", "fast", "ignore", "recipient", "seed")
     sampler = WatermarkedSampler(load_model(args.model, device=args.device), key, **options)
     return _wrote(write_batches(args.output, map(as_frame, sampler.iter_batches(args.rows))), args.output)
 
