@@ -12,7 +12,7 @@ from rintaw_sampler.screening import corpus
 from rintaw_sampler.screening.command import GENERATORS, STEPS
 from rintaw_sampler.screening.training import train
 
-from .screening_tables import PACKAGED, PACKAGED_REPORTED, REPORTED
+from .screening_tables import PACKAGED, PACKAGED_REPORTED, REPORTED, SHORT
 
 QUICK = ["copula", "mixture", "blend"]
 
@@ -43,6 +43,8 @@ def build_training(data: Path, cache: Path) -> Path:
     for position, name in enumerate(name for name in PACKAGED if name not in PACKAGED_REPORTED):
         neural = ["tvae"] * (position % 4 == 0) + ["ctgan"] * (position % 8 == 2)
         corpus.add_table(folder, name, packaged(name), QUICK + neural, STEPS // 2)
+    for name in SHORT:
+        corpus.add_table(folder, name, packaged(name), QUICK, STEPS // 2)
     return folder
 
 

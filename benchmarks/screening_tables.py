@@ -64,3 +64,33 @@ _BY_PACKAGE = {
 PACKAGED = [f"{package}-{item}" for package, items in _BY_PACKAGE.items() for item in items.split()]
 # Every third one is only reported on, as a real table that might be accused.
 PACKAGED_REPORTED = PACKAGED[2::3]
+
+# Tables of 280 to 999 rows, for training only. Few long tables are small studies of smooth measurements.
+_SHORT_BY_PACKAGE = {
+    "AER": "CASchools HousePrices SwissLabor",
+    "carData": "Wong",
+    "DAAG": "leafshape",
+    "dslabs": "olive",
+    "Ecdat": "Capm Clothing Griliches Heating Mode Pricing",
+    "heplots": "Oslo peng",
+    "HistData": "GaltonFamilies",
+    "ISLR": "Auto College Hitters",
+    "KMsurv": "bfeed",
+    "MASS": "gilgais Pima.te",
+    "mediation": "jobs",
+    "medicaldata": "blood_storage opt",
+    "mi": "CHAIN nlsyV",
+    "modeldata": "ad_data biomass Sacramento",
+    "mosaicData": "HELPrct",
+    "openintro": "bdims fastfood",
+    "pscl": "UKHouseOfCommons vote92",
+    "psych": "sat.act",
+    "robustbase": "ambientNOxCH",
+    "sem": "HS.data",
+    "Stat2Data": "Fertility FlightResponse Hawks WordsWithFriends",
+    "survival": "pbc rhDNase",
+    "texmex": "liver summer",
+    "vcdExtra": "PhdPubs",
+    "wooldridge": "attend econmath pntsprd",
+}
+SHORT = [f"{package}-{item}" for package, items in _SHORT_BY_PACKAGE.items() for item in items.split()]

@@ -115,5 +115,5 @@ def _fit_and_score(
         optimiser.step()
         schedule.step()
     with torch.no_grad():
-        batches = torch.from_numpy(test).to(device).split(4 * BATCH)
+        batches = torch.split(torch.from_numpy(test).to(device), 4 * BATCH)
         return np.asarray(torch.cat([model(tokens[batch], numbers[batch]) for batch in batches]).cpu(), float)

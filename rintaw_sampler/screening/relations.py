@@ -49,7 +49,7 @@ def shared_values(columns: list[Column]) -> Features:
     }
 
 
-def _repeats(keys: NDArray[np.unsignedinteger]) -> NDArray[np.float32]:
+def _repeats(keys: NDArray[np.integer]) -> NDArray[np.float32]:
     """For keys of shape [lists, rows], how many others in the same list are equal to each."""
     lists, rows = keys.shape
     packed = np.sort(keys << ROW_BITS | np.arange(rows, dtype=np.uint32), axis=1)

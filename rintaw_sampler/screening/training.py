@@ -22,8 +22,8 @@ TABLE_STEPS = 800
 TABLE_BATCH = 48
 # The share of held-out real blocks that may score above the threshold. Lower finds fewer synthetic tables.
 FALSE_ALARMS = 0.03
-# However well a small corpus separates, a table is not called synthetic on lower odds than these.
-LOWEST_THRESHOLD = 0.75
+# However well the corpus separates, no table is called synthetic on a lower probability than this.
+LOWEST_THRESHOLD = 0.9
 
 
 def train(corpus: Path, effort: float = 1.0) -> Screener:
