@@ -4,7 +4,6 @@ import copy
 import io
 import os
 import pickle
-from contextlib import nullcontext
 from dataclasses import dataclass
 from types import CodeType
 from typing import Any
@@ -70,7 +69,6 @@ class Recipe:
 
     def identities(self, adapter: Adapter) -> list[str]:
         """Hashes by any of which the model is known again in another process."""
-        self._probe(adapter, 0, 0, seeded=False)  # some models make their generator when they are first sampled
         first, second = (self._modelled(adapter, self._probe(adapter, 0, 0)).to_dict("split") for _ in range(2))
         # What a model draws from a seed is the better witness: its pickle changes whenever it is sampled.
         found = [_digest(first)] if first == second else []
@@ -78,14 +76,15 @@ class Recipe:
             return [*found, file_digest(self.source)]
         return found or [_digest(self.source if isinstance(self.source, str) else _described(self.source))]
 
-    def _probe(self, adapter: Adapter, seed: int, first_row: int, seeded: bool = True) -> Any:
+    def _probe(self, adapter: Adapter, seed: int, first_row: int) -> Any:
         random = PrivateRandom(seed, first_row)
 
         def draw(count: int) -> Any:
-            with random.installed(), adapter.seeded() if seeded else nullcontext():
+            with random.installed(), adapter.seeded():
                 return adapter.draw(count)
 
-        adapter.start_at(first_row)
+        with random.installed():
+            adapter.start_at(first_row)
         stock = Stock(np.random.default_rng(0))
         call_rows = self.options["batch_size"] or CALL_ROWS
         Supply(draw, Replies(self.options["ignore"]), stock, call_rows).fill(PROBE_ROWS, lambda _: None)

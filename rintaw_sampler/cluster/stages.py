@@ -4,7 +4,7 @@ import logging
 import pickle
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import pyarrow as pa
@@ -12,6 +12,12 @@ import pyarrow as pa
 from ..errors import RintawError
 from ..key import Key
 from .runtime import ClusterError, connected
+
+_LOG_LEVELS = {
+    "ray.data": logging.WARNING,
+    "ray.data._internal.progress": logging.ERROR,  # it warns that its bars are off
+    "ray.data.dataset": logging.ERROR,  # it warns of a hang while the last stage's workers are leaving
+}
 
 Step = Callable[[Key, list[Any]], object]
 """Makes one result from the key and a few items. A RintawError that it raises is raised again in the driver."""
@@ -74,16 +80,15 @@ class Stages:
 @contextmanager
 def stages(key: Key) -> Iterator[Stages]:
     """Stages on whichever cluster there is, with Ray's failures as ClusterError."""
-    with connected() as ray:
-        log = logging.getLogger("ray.data")
-        level = log.level
-        log.setLevel(logging.WARNING)
+    with connected() as ray, ExitStack() as undo:
+        for name, level in _LOG_LEVELS.items():
+            log = logging.getLogger(name)
+            undo.callback(log.setLevel, log.level)
+            log.setLevel(level)
         try:
             yield Stages(ray, key)
         except ray.exceptions.RayError as error:
             raise _failure(error) from error
-        finally:
-            log.setLevel(level)
 
 
 class _Worker:
