@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from .errors import InputError, RintawError
 from .key import Key
+from .screening.command import add_commands as add_screening_commands
 
 if TYPE_CHECKING:
     from .mark.method import Method
@@ -109,6 +110,7 @@ def _parser() -> argparse.ArgumentParser:
         group.add_argument("--robustness", type=float, help="layered: the strength of the rank layer (default 1)")
         group.add_argument("--columns", type=int, help="paper: how many cells seed each row (default 3)")
         group.add_argument("--masking", type=float, help="paper: the chance to skip a repeated pair (default inferred)")
+    add_screening_commands(commands)
     return parser
 
 
