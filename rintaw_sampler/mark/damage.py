@@ -14,6 +14,7 @@ from .cells import Column, is_text
 SHAPE_ROWS, PROBES = 1024, 48  # a column's shape is this many quantiles of this many rows
 FEW_VALUES = 12  # distinct quantiles; a column with no more holds codes, which people leave alone
 JITTER = 0.1  # the relative noise that is allowed for, in standard deviations of each column
+WOBBLE = 0.06  # the noise that is allowed for in proportion to the values themselves
 ABSOLUTE = 1.0  # the absolute noise or rounding that is allowed for
 FLOOR = 1.15  # the narrowest of many columns of pure noise measures about this much too narrow
 CHANCE = 4.3  # standard errors within which a correlation between waves may be chance
@@ -37,11 +38,12 @@ class Shapes:
         near = (gaps > 0) & (gaps < (JITTER * self._deviation).clamp(min=ABSOLUTE)[:, None, None])
         return near.float().mean((1, 2)) * (self._steps >= FEW_VALUES)
 
-    def trust_under_noise(self, frequencies: int) -> tuple[Tensor, Tensor]:
-        """How much of each wave would be left by two kinds of added noise: each [columns, frequencies].
+    def trust_under_noise(self, frequencies: int) -> list[Tensor]:
+        """How much of each wave would be left by three kinds of added noise: each [columns, frequencies].
 
         The first has one size in all columns, and is as large as the narrowest of them allows. The second is in
-        proportion to each column's standard deviation. A column with ties or text has had neither.
+        proportion to each column's standard deviation, and the third to its values. A column with ties or text has had
+        none.
         """
         sixth = PROBES // 6
         spread = (self._quantiles[:, -sixth] - self._quantiles[:, sixth - 1]) / 2
@@ -52,7 +54,11 @@ class Shapes:
             ruined = (noise / spread).nan_to_num(0.0).square().clamp(max=1)
             return ((1 - ruined[:, None]) ** (f * (f + 1) / 4)).float()
 
-        return left(FLOOR * spread.min()), left(JITTER * self._deviation)
+        return [
+            left(FLOOR * spread.min()),
+            left(JITTER * self._deviation),
+            left(WOBBLE * self._quantiles[:, PROBES // 2]),
+        ]
 
 
 def related(gram: Tensor, rows: int) -> Tensor:

@@ -33,8 +33,8 @@ EFFICIENCY, SEED_EFFICIENCY = 0.85, 0.98
 # How the error is shared among the tests: blends from all rank layer (0) to all seed layer (90 degrees), ...
 BLEND_SHARES = {0.0: 0.12, 22.5: 0.04, 45.0: 0.12, 67.5: 0.04, 90.0: 0.1}
 BEST_GROUP_SHARE = 0.03  # ... the best single group of seeds, ...
-# ... and the rank layer under two kinds of noise, and without unrelated columns.
-FLOOR_SHARE, JITTER_SHARE, RELATED_SHARE = 0.35, 0.12, 0.08
+# ... and the rank layer under three kinds of noise, and without unrelated columns.
+TRUST_SHARES = (0.22, 0.13, 0.12, 0.08)
 FEW_ROWS, FEW_ROWS_SHARE = 200, 0.7  # so few are found only if both layers are whole, so the even blend gets most
 
 
@@ -74,10 +74,9 @@ class Layered(Method):
         seed_evidence, best_group, groups = seeds.evidence()
         tests = [Test(s, blend(rank_evidence, seed_evidence, math.radians(a))) for a, s in BLEND_SHARES.items()]
         tests.append(Test(BEST_GROUP_SHARE / groups, best_group))
-        floor, jitter = ranks.shapes.trust_under_noise(len(ranks.fade))
         related = damage.related(ranks.gram, ranks.surveyed)
-        trusts = ((FLOOR_SHARE, floor), (JITTER_SHARE, jitter), (RELATED_SHARE, related[:, None]))
-        tests += [Test(share, ranks.evidence(trust)) for share, trust in trusts]
+        trusts = [*ranks.shapes.trust_under_noise(len(ranks.fade)), related[:, None]]
+        tests += [Test(share, ranks.evidence(trust)) for share, trust in zip(TRUST_SHARES, trusts, strict=True)]
         unrelated = frozenset(
             column.tag for column, flag in zip(ranks.columns, related.tolist(), strict=True) if not flag
         )
