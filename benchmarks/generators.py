@@ -12,13 +12,13 @@ from typing import Any
 
 import pandas as pd
 import torch
+from torch.nn.functional import silu
+
+from rintaw_sampler import Key, WatermarkedSampler, select
 from rintaw_sampler.adapters.tabsyn import Multistep, Original, TabSyn
 from rintaw_sampler.adapters.tabsyn.checkpoint import Checkpoint
 from rintaw_sampler.adapters.tabsyn.folder import locate, read_folder
 from rintaw_sampler.adapters.tabsyn.networks import DENOISER_PREFIX, embed_levels, linear
-from torch.nn.functional import silu
-
-from rintaw_sampler import Key, WatermarkedSampler, select
 
 from .common import CACHE, best_time, show
 

@@ -9,12 +9,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
-from rintaw_sampler.adapters.tabsyn import Multistep, Original, TabSyn
-from rintaw_sampler.adapters.tabsyn.reading import read_array
 from sdmetrics.reports.single_table import QualityReport
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import train_test_split
+
+from rintaw_sampler.adapters.tabsyn import Multistep, Original, TabSyn
+from rintaw_sampler.adapters.tabsyn.reading import read_array
 
 from .common import show
 

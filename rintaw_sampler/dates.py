@@ -54,7 +54,7 @@ class _Parts:
             (words or {}).get(text, (words or {}).get(text[:3])) if text.isalpha() else float(text or 0)
             for text in encoded.dictionary.to_pylist()
         ]
-        return np.array(values, float)[np.asarray(encoded.indices)]
+        return np.array(values, np.float64)[np.asarray(encoded.indices, np.intp)]
 
     def clock(self) -> Floats:
         return self.number("hour") * 3600 + self.number("minute") * 60 + self.number("second")

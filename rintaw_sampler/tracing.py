@@ -59,7 +59,7 @@ def trace_table(
 ) -> tuple[list[Match], Suspect]:
     """As `trace`, with what was read."""
     check_arguments(key, alpha, method)
-    given = _names(recipients)
+    given = recipient_names(recipients)
     suspect = examine(table, key, device)
     device = suspect.sample.device
     finding = search(suspect.sample, key, method, reference_sample(reference, key, device))
@@ -79,7 +79,7 @@ def trace_table(
     return matches, suspect
 
 
-def _names(recipients: Recipients) -> dict[str, str | int]:
+def recipient_names(recipients: Recipients) -> dict[str, str | int]:
     """Each name as it is hashed, and as it was given."""
     if isinstance(recipients, os.PathLike):
         from .files import read_names

@@ -51,7 +51,7 @@ def trace(
 ) -> list[tracing.Match]:
     """As `rintaw_sampler.trace` on a folder, with the files shared out among `workers`: by default, one a core."""
     check_arguments(key, alpha, method)
-    names = tracing._names(recipients).values()  # checked before the long read
+    names = tracing.recipient_names(recipients).values()  # checked before the long read
     return tracing.trace(_examined(folder, key, workers), key, names, reference=reference, alpha=alpha, method=method)
 
 

@@ -29,7 +29,7 @@ def import_ray() -> Any:
     try:
         import_module("ray.data")
     except ImportError as error:
-        raise ClusterError("Work on a cluster needs Ray: pip install 'rintaw-sampler[ray]'.") from error
+        raise ClusterError("Work on a cluster needs Ray. Install the extra rintaw-sampler[ray].") from error
     return import_module("ray")
 
 

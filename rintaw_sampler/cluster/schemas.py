@@ -11,9 +11,9 @@ import pyarrow.parquet as pq
 
 from ..errors import GeneratorError
 from ..files import write_batches
-from ..files.parquet import _cast
+from ..files.parquet import conformed
 from ..files.sources import naming
-from ..files.writing import _replacing
+from ..files.writing import replacing
 from ..key import Key
 
 
@@ -46,12 +46,12 @@ def common_schema(shards: Iterator[pa.Table], schemas: list[pa.Schema]) -> pa.Sc
 def recast(schema: pa.Schema, _: Key, files: list[Path]) -> None:
     with (
         naming(files[0], "write"),
-        _replacing(files[0]) as sink,
+        replacing(files[0]) as sink,
         pq.ParquetFile(files[0]) as shard,
         pq.ParquetWriter(sink, schema) as writer,
     ):
         for group in range(shard.num_row_groups):
-            writer.write_table(_cast(shard.read_row_group(group).select(schema.names), schema))
+            writer.write_table(conformed(shard.read_row_group(group).select(schema.names), schema))
 
 
 def _ends(column: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:

@@ -55,7 +55,7 @@ def write_parquet(sink: IO[bytes], batches: Iterable[pd.DataFrame], folder: Path
                     writer.close()
                 runs.append(stack.enter_context(tempfile.TemporaryFile(dir=folder)) if runs else sink)
                 schema, writer = wider, stack.enter_context(pq.ParquetWriter(runs[-1], wider))
-            writer.write_table(_cast(table, schema))
+            writer.write_table(conformed(table, schema))
         if writer is not None:
             writer.close()
         if len(runs) > 1:
@@ -72,7 +72,7 @@ def _join(runs: list[IO[bytes]], schema: pa.Schema, spare: IO[bytes]) -> None:
         for run in spare, *runs[1:]:
             file = pq.ParquetFile(run)
             for group in range(file.num_row_groups):
-                writer.write_table(_cast(file.read_row_group(group, use_threads=False), schema))
+                writer.write_table(conformed(file.read_row_group(group, use_threads=False), schema))
 
 
 def _table(batch: pd.DataFrame) -> pa.Table:
@@ -124,7 +124,7 @@ def _common_type(a: pa.DataType, b: pa.DataType, exceeds_float: bool) -> pa.Data
     return pa.string()
 
 
-def _cast(table: pa.Table, schema: pa.Schema) -> pa.Table:
+def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
     def cast(column: pa.ChunkedArray, kind: pa.DataType) -> pa.Array | pa.ChunkedArray:
         if _is_blank(column):
             return pa.nulls(len(column), kind)

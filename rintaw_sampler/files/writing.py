@@ -63,7 +63,7 @@ def write_batches(path: PathLike, batches: Iterable[pd.DataFrame]) -> int:
                     "end its name in .parquet, .csv, .tsv, .jsonl or .json; text may add .gz, .bz2, .xz or .zst"
                 )
             target = Path(os.path.realpath(path))
-            with _replacing(target) as file, compression[1](file, "wb") if compression else nullcontext(file) as sink:
+            with replacing(target) as file, compression[1](file, "wb") if compression else nullcontext(file) as sink:
                 if suffix in PARQUET_SUFFIXES:
                     write_parquet(sink, parts(), target.parent)
                 elif suffix in _DELIMITERS:
@@ -85,7 +85,7 @@ def _guarded(batches: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
 
 
 @contextmanager
-def _replacing(target: Path) -> Iterator[IO[bytes]]:
+def replacing(target: Path) -> Iterator[IO[bytes]]:
     if target.exists() and not target.is_file():
         raise InputError("it exists and is not a plain file")
     if target.exists() and not os.access(target, os.W_OK):

@@ -33,7 +33,7 @@ def load_model(spec: str, *, device: str | None = None) -> object:
 
 def missing_extra(path: Path, extra: str) -> InputError:
     """The error for a file whose library is not installed."""
-    return InputError(f"Loading {path} needs the {extra} package: pip install 'rintaw-sampler[{extra}]'.")
+    return InputError(f"Loading {path} needs the {extra} package. Install the extra rintaw-sampler[{extra}].")
 
 
 def _from_path(path: Path, device: str | None) -> object:

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from rintaw_sampler.adapters import ctgan as adapter
 
 from rintaw_sampler import GeneratorError, InputError, WatermarkedSampler, detect
+from rintaw_sampler.adapters import ctgan as adapter
 from rintaw_sampler.sampling.loading import load_model
 
 from .synthesizers import people

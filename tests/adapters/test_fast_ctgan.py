@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from rintaw_sampler.adapters.ctgan import fast
-from rintaw_sampler.adapters.ctgan.fast import accelerated
 from scipy import stats
 
+from rintaw_sampler.adapters.ctgan import fast
+from rintaw_sampler.adapters.ctgan.fast import accelerated
 from rintaw_sampler.errors import GeneratorError
 
 pytestmark = [pytest.mark.sdv, pytest.mark.filterwarnings("ignore")]

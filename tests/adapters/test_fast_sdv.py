@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from rintaw_sampler.adapters.sdv.fast import MIN_TABLE_ROWS, accelerated, tabulated
 from scipy import stats
+
+from rintaw_sampler.adapters.sdv.fast import MIN_TABLE_ROWS, accelerated, tabulated
 
 from .test_fast_ctgan import ALPHA, p_value
 

@@ -5,9 +5,9 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from rintaw_sampler.adapters.sdv import adapter, columns, files
 
 from rintaw_sampler import GeneratorError, InputError, TooLittleVariety, WatermarkedSampler, detect
+from rintaw_sampler.adapters.sdv import adapter, columns, files
 from rintaw_sampler.sampling.loading import load_model
 
 from .synthesizers import GENERATED, MODELLED, NUMBER, fit, fit_people, frame, fresh, is_sdv2, people, training

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from rintaw_sampler.adapters.tabsyn import Multistep, Original, TabSyn
 from scipy import stats
 
 from rintaw_sampler import WatermarkedSampler, detect
+from rintaw_sampler.adapters.tabsyn import Multistep, Original, TabSyn
 from rintaw_sampler.errors import InputError
 from rintaw_sampler.sampling.loading import load_model
 

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+
 from rintaw_sampler.adapters.tabsyn import TabSyn
 from rintaw_sampler.adapters.tabsyn.reading import read_array
-
 from rintaw_sampler.errors import InputError
 
 from .tiny_tabsyn import write_checkpoint
