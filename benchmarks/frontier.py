@@ -57,9 +57,9 @@ def plot(points: pd.DataFrame, path: Path) -> None:
 
 def main() -> None:
     arguments = parser(__doc__, trials=3)
-    arguments.add_argument("--robustness", type=float, nargs="+", default=[0, 0.5, 0.75, 1, 1.2, 1.5])
+    arguments.add_argument("--robustness", type=float, nargs="+", default=[0, 0.5, 1, 1.25])
     arguments.add_argument("--plot", type=Path)
-    arguments.set_defaults(tables=["adult", "magic", "shoppers"])
+    arguments.set_defaults(tables=["adult", "magic"])
     args = arguments.parse_args()
     random = np.random.default_rng(args.seed)
     points = {

@@ -24,7 +24,7 @@ _CLASSES |= {_parser.CATEGORY_NOT_DIGIT: r"\D", _parser.CATEGORY_NOT_WORD: r"\W"
 
 
 def reseed_generators(model: Any, first_row: int) -> None:
-    """Make the personal data of this shard differ from that of other shards and jobs. The sampler has seeded `random`."""
+    """Give this shard other personal data than other shards and jobs. The sampler has seeded `random`."""
     for generator in generators(model).values():
         if hasattr(generator, "faker"):
             generator.faker.seed_instance(random.getrandbits(128))
