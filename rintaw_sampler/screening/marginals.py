@@ -105,7 +105,8 @@ def _digits(numbers: Floats, counts: Ints) -> dict[str, Floats]:
     unit = np.floor(np.log10(np.where(size > 0, size, size.max())) + 1e-7) - (DIGITS - 1)
     mantissa = np.rint(size / 10.0**unit).astype(np.int64)
     zeros = (mantissa[:, None] % 10 ** np.arange(1, DIGITS) == 0).sum(1)
-    finest = np.maximum((unit + zeros)[size > 0].min(), unit)
+    # A column is cut at so many decimals, or at so many significant digits. Neither cut makes a value round.
+    finest = np.maximum((unit + zeros)[size > 0].min(), unit + zeros[size > 0].min())
     whole = np.rint(size / 10.0**finest).astype(np.int64)
     # Only values of several digits can favour an ending.
     weights = np.sqrt(counts) * (whole >= 10)

@@ -67,3 +67,10 @@ def test_a_copy_that_differs_only_in_formatting_becomes_identical():
     numbers = real.select_dtypes("number")
     both = level(real, real.assign(**(numbers + 1e-4)).iloc[:, ::-1])
     assert both[:300].to_csv(index=False) == both[300:].to_csv(index=False) == real.to_csv(index=False)
+
+
+def test_large_values_are_not_round_for_being_cut_at_four_significant_digits():
+    sizes = 10 ** np.random.default_rng(0).uniform(0, 4, 1000)
+    table = recorded().assign(size=[float(f"{size:.4g}") for size in sizes])
+    roundness = feature(table, "size", "round")
+    assert abs(roundness[sizes > 1000].mean() - roundness[sizes < 10].mean()) < 0.1
