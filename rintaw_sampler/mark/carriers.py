@@ -14,7 +14,7 @@ from torch import Tensor
 from ..key import Key
 from .cells import Cells
 from .coins import CHANNELS, coins
-from .damage import Shapes
+from .damage import Shapes, related
 from .devices import blocks
 from .evidence import Evidence
 from .hashing import mix
@@ -154,6 +154,11 @@ class RankLayer:
         """The evidence of all carriers, with each wave weighted by `trust`: [columns, frequencies]."""
         factors = (self.fade * trust).expand(len(self.columns), -1)
         return Evidence.folded(self._terms * self._products(factors), self._secrets[1])
+
+    def unrelated(self) -> frozenset[int]:
+        """The tags of the columns that depend on no other."""
+        flags = related(self.gram, self.surveyed).tolist()
+        return frozenset(column.tag for column, flag in zip(self.columns, flags, strict=True) if not flag)
 
     def directions(self) -> float:
         """About how many independent directions the score spreads over. With few, it would bend the data."""

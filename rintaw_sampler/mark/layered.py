@@ -77,16 +77,15 @@ class Layered(Method):
         related = damage.related(ranks.gram, ranks.surveyed)
         trusts = [*ranks.shapes.trust_under_noise(len(ranks.fade)), related[:, None]]
         tests += [Test(share, ranks.evidence(trust)) for share, trust in zip(TRUST_SHARES, trusts, strict=True)]
-        unrelated = frozenset(
-            column.tag for column, flag in zip(ranks.columns, related.tolist(), strict=True) if not flag
-        )
         if len(rows) < FEW_ROWS:
             tests = [replace(test, share=test.share * (1 - FEW_ROWS_SHARE)) for test in tests]
             tests.append(Test(FEW_ROWS_SHARE, blend(rank_evidence, seed_evidence, math.pi / 4)))
 
         shift = self.candidates * math.exp(-(ndtri(1 / self.candidates) ** 2) / 2) / math.sqrt(2 * math.pi)
         full = SEED_EFFICIENCY * shift * self._weights(ranks)[1] * seeds.unit_sum()
-        return Reading(tests, EFFICIENCY * shift * math.sqrt(len(rows)), _marked_share(seed_evidence, full), unrelated)
+        return Reading(
+            tests, EFFICIENCY * shift * math.sqrt(len(rows)), _marked_share(seed_evidence, full), ranks.unrelated()
+        )
 
     def _weights(self, ranks: RankLayer) -> tuple[float, float]:
         """The parts of the rank layer and the seed layer in a score of variance 1."""

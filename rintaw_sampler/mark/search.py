@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from ..dates import other_reading
 from ..key import Key
 from ..values import normal_name
+from .carriers import RankLayer
 from .cells import Cells, joined
 from .evidence import Outcome, Reading, Test
 from .identifiers import personal_data, without_identifiers
@@ -88,6 +89,8 @@ def _readings(
     doubted = [first.unrelated]
     if len(plain.columns) <= NARROW:
         doubted.append(personal_data(plain, first.unrelated))
+    if reference is not None and first.unrelated:  # those that the reference shows to have lost their dependence
+        doubted.append(first.unrelated - RankLayer(reference, key, most_rows=len(plain)).unrelated())
     for tags in dict.fromkeys(doubted):
         if 0 < len(tags) < len(plain.columns):
             views.append((plain.with_columns(column for column in plain.columns if column.tag not in tags), None))
