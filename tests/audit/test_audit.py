@@ -1,5 +1,6 @@
 import json
 from dataclasses import asdict, replace
+from importlib.metadata import version
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from rintaw_sampler.audit import Estimate, Fidelity, Screened, Survival, Tally, 
 from rintaw_sampler.audit.edits import EDITS
 from rintaw_sampler.audit.pool import Pool
 from rintaw_sampler.cli import main
+from rintaw_sampler.containers import as_frame
 from rintaw_sampler.sampling.settings import Settings
 
 from .helpers import HOSTILE, Page, goods
@@ -174,11 +176,11 @@ def test_an_sdv_model_gives_the_same_rows_and_ids_after_an_audit(key, brief):
     metadata = Metadata.detect_from_dataframes({"goods": real})
     metadata.update_column("id", sdtype="id", regex_format=r"A\d{3}")
     model = GaussianCopulaSynthesizer(metadata, default_distribution="norm")
-    model.fit({"goods": real})
-    expected = model.sample(20)["goods"]
+    model.fit(real if version("sdv").startswith("1.") else {"goods": real})
+    expected = as_frame(model.sample(20))
     model.reset_sampling()
     assert set(audit(model, key, rows=500, ignore=["id"]).columns_left_out) == {"id", "email"}
-    pd.testing.assert_frame_equal(model.sample(20)["goods"], expected)
+    pd.testing.assert_frame_equal(as_frame(model.sample(20)), expected)
 
 
 @pytest.mark.cuda
