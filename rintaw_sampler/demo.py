@@ -16,8 +16,8 @@ from .sampling.sampler import WatermarkedSampler
 ROWS = 5000
 
 
-def customers(rows: int, seed: int = 0) -> pd.DataFrame:
-    """A made-up table of bank customers."""
+def customers(rows: int, seed: int | None = 0) -> pd.DataFrame:
+    """A made-up table of bank customers. With no seed, each call gives new ones."""
     random = np.random.default_rng(seed)
     age = random.integers(18, 80, rows)
     income = np.exp(random.normal(10.2 + age / 120, 0.45))
