@@ -11,7 +11,7 @@ import pandas as pd
 
 from rintaw_sampler import Key, detect, select
 from rintaw_sampler.files import read_batches, write_batches
-from rintaw_sampler.values import distinct_values
+from rintaw_sampler.format.values import distinct_values
 
 from .common import best_time, fresh_key, parser, real_tables, show
 

@@ -54,7 +54,7 @@ def command(line: str, folder: Path) -> tuple[float, float]:
     start = time.perf_counter()
     environment = os.environ | {"RINTAW_KEY": str(folder / "key"), "PYTHONPATH": str(Path(__file__).parents[1])}
     # VmHWM, unlike getrusage, leaves out the memory that the child inherits from this process.
-    measured = "import sys; from rintaw_sampler.cli import main; s = main(); "
+    measured = "import sys; from rintaw_sampler.cli.main import main; s = main(); "
     measured += "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]); sys.exit(s)"
     done = subprocess.run(
         [sys.executable, "-c", measured, *line.split()], cwd=folder, env=environment, capture_output=True, text=True

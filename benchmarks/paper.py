@@ -15,8 +15,8 @@ from sklearn.metrics import roc_auc_score
 
 from rintaw_sampler import Paper
 from rintaw_sampler.audit.edits import EDITS, Editor
-from rintaw_sampler.mark.cells import canonical
-from rintaw_sampler.mark.paper import row_seeds
+from rintaw_sampler.format.cells import canonical
+from rintaw_sampler.methods.paper import row_seeds
 
 from .common import CACHE, SIX, Deck, fresh_key, show
 from .paper_data import Task, download, load

@@ -10,8 +10,8 @@ import pandas as pd
 import torch
 
 from rintaw_sampler import Detection, Key, Layered, Paper, detect, select
-from rintaw_sampler.mark.cells import canonical
-from rintaw_sampler.mark.paper import row_seeds, seed_signs
+from rintaw_sampler.format.cells import canonical
+from rintaw_sampler.methods.paper import row_seeds, seed_signs
 
 from . import baselines
 from .common import fresh_seed

@@ -7,28 +7,28 @@ from .errors import GeneratorError, InputError, RintawError, TooLittleVariety
 from .key import Key
 
 if TYPE_CHECKING:
-    from .detection import Detection, detect
-    from .mark.layered import Layered
-    from .mark.paper import Paper
+    from .detection.detect import Detection, detect
+    from .detection.trace import Match, trace
+    from .marking.select import select
+    from .methods.layered import Layered
+    from .methods.paper import Paper
     from .sampling.adapter import Adapter
     from .sampling.sampler import WatermarkedSampler
     from .screening import Screening, screen
-    from .selection import select
-    from .tracing import Match, trace
 
 # These names load on first use, so that importing the package does not import torch or pandas.
 _HOMES = {
     "Adapter": "sampling.adapter",
-    "Detection": "detection",
-    "Layered": "mark.layered",
-    "Match": "tracing",
-    "Paper": "mark.paper",
+    "Detection": "detection.detect",
+    "Layered": "methods.layered",
+    "Match": "detection.trace",
+    "Paper": "methods.paper",
     "Screening": "screening",
     "WatermarkedSampler": "sampling.sampler",
-    "detect": "detection",
+    "detect": "detection.detect",
     "screen": "screening",
-    "select": "selection",
-    "trace": "tracing",
+    "select": "marking.select",
+    "trace": "detection.trace",
 }
 
 __all__ = [

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from rintaw_sampler import Key, detect
-from rintaw_sampler.cli import main
+from rintaw_sampler.cli.main import main
 from rintaw_sampler.demo import customers
 
 SECRET_HEX = bytes(range(32)).hex()

@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from rintaw_sampler import Key, RintawError, detect, select, suspects, trace
+from rintaw_sampler import Key, RintawError, detect, select, trace
 from rintaw_sampler.demo import customers
-from rintaw_sampler.mark import search
+from rintaw_sampler.detection import search
+from rintaw_sampler.detection import suspect as suspects
 
 NAMES = [f"client {i}" for i in range(2000)]
 

@@ -3,8 +3,9 @@ import pandas as pd
 import pytest
 import torch
 
-from rintaw_sampler import Layered, Paper, RintawError, TooLittleVariety, detect, marker, select, trace
+from rintaw_sampler import Layered, Paper, RintawError, TooLittleVariety, detect, select, trace
 from rintaw_sampler.demo import customers
+from rintaw_sampler.marking import marker
 
 METHODS = [Layered(), Paper()]
 

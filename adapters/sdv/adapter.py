@@ -11,7 +11,7 @@ import pandas as pd
 from rintaw_sampler.errors import GeneratorError, InputError
 from rintaw_sampler.sampling.adapter import Adapter, comes_from
 from rintaw_sampler.sampling.randomness import GLOBAL_STATE, swapped
-from rintaw_sampler.sampling.settings import whole_number
+from rintaw_sampler.support.arguments import whole_number
 
 from . import columns, files, shards
 from .conditions import complete, condition_frames

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from rintaw_sampler.containers import concat
 from rintaw_sampler.errors import GeneratorError, InputError, TooLittleVariety
-from rintaw_sampler.marker import MIN_POOL
+from rintaw_sampler.marking.marker import MIN_POOL
 from rintaw_sampler.sampling.supply import CALL_ROWS, share
+from rintaw_sampler.tables.containers import concat
 
 from .columns import table_columns
 

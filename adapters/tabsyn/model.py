@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from rintaw_sampler.errors import GeneratorError, InputError
-from rintaw_sampler.mark.devices import Device, resolve
-from rintaw_sampler.sampling.settings import whole_number
+from rintaw_sampler.support.arguments import whole_number
+from rintaw_sampler.support.devices import Device, resolve
 
 from .checkpoint import Checkpoint, is_export, read_export
 from .folder import locate, read_folder

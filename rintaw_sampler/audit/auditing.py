@@ -11,12 +11,13 @@ import pandas as pd
 from scipy.special import ndtri, stdtrit
 from tqdm import tqdm
 
-from ..detection import DEFAULT_ALPHA, Detection, check_arguments, detect
+from ..detection.detect import DEFAULT_ALPHA, Detection, check_arguments, detect
 from ..key import Key
-from ..mark.devices import Device
-from ..mark.method import Method
-from ..sampling.settings import Settings, whole_number
+from ..methods.method import Method
+from ..sampling.settings import Settings
 from ..screening import screen
+from ..support.arguments import whole_number
+from ..support.devices import Device
 from .edits import EDITS, Editor, describe
 from .fidelity import TEST_SHARE, classifier_auc, error_ratios, spread
 from .pages import report_file

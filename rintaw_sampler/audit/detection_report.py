@@ -13,14 +13,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ..containers import as_frame, row_count, take
-from ..detection import DEFAULT_ALPHA, Detection, check_arguments, detect
+from ..detection.detect import DEFAULT_ALPHA, Detection, check_arguments, detect
 from ..errors import InputError
 from ..files import file_digest, read_batches
 from ..files.sources import PathLike, naming
 from ..key import Key
-from ..mark.devices import Device
-from ..mark.method import Method
+from ..methods.method import Method
+from ..support.devices import Device
+from ..tables.containers import as_frame, row_count, take
 from .pages import report_file
 from .results import Tally
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
-from ..values import cell_text, distinct_values
+from ..format.values import cell_text, distinct_values
 
 SOME_COLUMNS = 3  # how many are dropped or refilled; one is always spared
 FEW_VALUES = 12  # a column with no more distinct numbers than this holds categories

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..values import distinct_values
+from ..format.values import distinct_values
 
 BINS = 10
 PAIR_COLUMNS = 64  # pairs are formed among this many columns, evenly spread over a wider table

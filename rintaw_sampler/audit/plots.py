@@ -13,7 +13,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..detection import Detection
+from ..detection.detect import Detection
 from .edits import numeric_columns
 from .fidelity import spread
 from .pages import visible

@@ -7,11 +7,10 @@ from collections.abc import Hashable
 import numpy as np
 import pandas as pd
 
-from ..containers import as_frame
 from ..errors import GeneratorError, InputError, TooLittleVariety
+from ..format.cells import canonical
 from ..key import Key
-from ..mark.cells import canonical
-from ..mark.devices import resolve
+from ..marking.select import select
 from ..sampling.adapter import adapter_for
 from ..sampling.replies import Replies
 from ..sampling.sampler import WatermarkedSampler
@@ -19,7 +18,8 @@ from ..sampling.settings import Settings
 from ..sampling.stock import Stock
 from ..sampling.stream import Stream
 from ..sampling.supply import CALL_ROWS, RanDry, Supply
-from ..selection import select
+from ..support.devices import resolve
+from ..tables.containers import as_frame
 from .edits import editable
 
 FEWEST_ROWS = 500  # their candidates just fill the sampler's smallest pool

@@ -7,17 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
-from .. import tracing
-from ..detection import DEFAULT_ALPHA, Detection, check_arguments, judge
+from ..detection import trace as tracing
+from ..detection.detect import DEFAULT_ALPHA, Detection, check_arguments, judge
+from ..detection.search import sample_of
+from ..detection.suspect import Suspect, examine, reference_sample
 from ..errors import InputError
 from ..files import read_batches
 from ..files.sources import PathLike, naming, table_files
 from ..key import Key
-from ..mark.devices import resolve
-from ..mark.method import Method
-from ..mark.search import sample_of
-from ..sampling.settings import whole_number
-from ..suspects import Suspect, examine, reference_sample
+from ..methods.method import Method
+from ..support.arguments import whole_number
+from ..support.devices import resolve
 from .folder import shared_folder
 from .stages import stages
 

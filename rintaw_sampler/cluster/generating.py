@@ -11,17 +11,16 @@ import torch
 from blake3 import blake3
 from tqdm import tqdm
 
-from ..containers import as_frame
 from ..errors import InputError
 from ..files import write_batches
 from ..files.sources import PathLike
+from ..format.signs import recipient_name
 from ..key import Key
-from ..mark.coins import recipient_name
-from ..mark.layered import Layered
-from ..mark.method import require_number
-from ..mark.paper import Paper
+from ..methods.layered import Layered
+from ..methods.paper import Paper
 from ..sampling.sampler import WatermarkedSampler
-from ..sampling.settings import whole_number
+from ..support.arguments import require_number, whole_number
+from ..tables.containers import as_frame
 from . import schemas
 from .folder import Folder, Manifest
 from .models import Recipe

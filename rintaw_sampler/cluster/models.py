@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 from blake3 import blake3
 
-from ..containers import as_frame, numbered, take
 from ..errors import InputError
 from ..files import file_digest
+from ..format.values import normal_name
 from ..key import Key
 from ..sampling.adapter import Adapter, adapter_for
 from ..sampling.loading import load_model
@@ -24,7 +24,7 @@ from ..sampling.replies import Replies
 from ..sampling.sampler import WatermarkedSampler
 from ..sampling.stock import Stock
 from ..sampling.supply import CALL_ROWS, Supply
-from ..values import normal_name
+from ..tables.containers import as_frame, numbered, take
 
 PROBE_ROWS = 128
 TELLING = 16  # so many distinct values do not come twice, in the same order, by chance

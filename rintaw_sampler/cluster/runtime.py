@@ -11,7 +11,7 @@ import torch
 
 from ..errors import RintawError
 from ..sampling.randomness import swapped
-from ..sampling.settings import whole_number
+from ..support.arguments import whole_number
 
 _QUIET = {
     # Despite its name, this one keeps Ray on loopback on every system. Otherwise Ray finds its address by opening a

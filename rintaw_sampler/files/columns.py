@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..values import cell_text
+from ..format.values import cell_text
 
 TEXT = pa.large_string()
 # Marks text from a format that has no types, where "5" may have been a number. In JSON or Parquet it was not.

@@ -9,8 +9,8 @@ import pandas as pd
 import pyarrow as pa
 
 from ..errors import InputError
-from ..spellings import Flags, decimal_marks, fold_all, matches, parse_numbers
-from ..values import MAX_COLUMNS, distinct_values
+from ..format.spellings import Flags, decimal_marks, fold_all, matches, parse_numbers
+from ..format.values import MAX_COLUMNS, distinct_values
 
 SAMPLE_ROWS = 100  # enough to tell what each column holds, in a few milliseconds
 GLANCE = 200  # characters of a cell that are compared

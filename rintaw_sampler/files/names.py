@@ -8,7 +8,7 @@ from itertools import zip_longest
 import pandas as pd
 
 from ..errors import InputError
-from ..values import normal_name
+from ..format.values import normal_name
 from .delimited import DELIMITERS
 from .parquet import read_parquet
 from .records import read_records

@@ -8,7 +8,7 @@ import pandas as pd
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
 
 from ..errors import InputError
-from ..values import normal_name
+from ..format.values import normal_name
 from .layout import SAMPLE_ROWS, find_layout, has_decimal_comma, name_columns, settle_decimal_comma
 from .sources import BATCH_ROWS
 

@@ -15,8 +15,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import InputError
-from ..spellings import buffers
-from ..values import cell_text, plain
+from ..format.spellings import buffers
+from ..format.values import cell_text, plain
 from .columns import TEXT, each_as_text, spelled, to_arrow
 from .layout import check_names
 from .parquet import write_parquet

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
-from ..containers import take
 from ..errors import InputError, TooLittleVariety
-from ..marker import MIN_POOL
+from ..marking.marker import MIN_POOL
+from ..tables.containers import take
 from .stock import Stock
 from .supply import RanDry, Supply, share
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..containers import as_frame, take
 from ..errors import GeneratorError
+from ..tables.containers import as_frame, take
 
 _HEAD = 32  # rows by which a reply is recognised
 _TELLING = 16  # so many distinct rows do not come twice, in the same order, by chance

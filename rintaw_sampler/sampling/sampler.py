@@ -16,14 +16,15 @@ import torch
 
 from ..errors import InputError, RintawError
 from ..key import Key
+from ..support.arguments import whole_number
 from .adapter import adapter_for
-from .settings import Settings, whole_number
+from .settings import Settings
 from .stream import Stream
 
 if TYPE_CHECKING:
-    from ..detection import Detection
-    from ..mark.layered import Layered
-    from ..mark.paper import Paper
+    from ..detection.detect import Detection
+    from ..methods.layered import Layered
+    from ..methods.paper import Paper
 
 
 class WatermarkedSampler:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..containers import concat, row_count, take
+from ..tables.containers import concat, row_count, take
 
 
 @dataclass

@@ -14,15 +14,16 @@ import numpy as np
 import pandas as pd
 import torch
 
-from ..containers import as_table, concat, numbered, row_count, take
 from ..errors import InputError, TooLittleVariety
 from ..key import Key, require_key
-from ..marker import Marker
+from ..marking.marker import Marker
+from ..support.arguments import whole_number
+from ..tables.containers import as_table, concat, numbered, row_count, take
 from .adapter import Adapter, refuse_output_options
 from .lane import Lane
 from .randomness import PrivateRandom, attributes_of
 from .replies import Replies
-from .settings import Settings, whole_number
+from .settings import Settings
 from .stock import Stock
 from .supply import CALL_ROWS, Supply
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..containers import row_count, take
 from ..errors import GeneratorError, InputError
+from ..tables.containers import row_count, take
 from .randomness import global_position
 from .replies import Replies
 from .stock import Stock

@@ -11,8 +11,8 @@ from sklearn.mixture import GaussianMixture
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import QuantileTransformer
 
-from ..containers import as_table
 from ..errors import GeneratorError
+from ..tables.containers import as_table
 
 # A numeric column with this few values is modelled as a category.
 MAX_CODES = 10

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..values import distinct_values, normal_name
+from ..format.values import distinct_values, normal_name
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]

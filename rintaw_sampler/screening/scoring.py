@@ -8,8 +8,8 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ..containers import as_table
 from ..files import read_table
+from ..tables.containers import as_table
 from .features import BLOCK_ROWS, FAMILIES, FEATURES, describe
 from .grid import MIN_COLUMNS, MIN_ROWS, Grid, Ints, to_grid
 from .model import SHIPPED, Screener

@@ -11,9 +11,9 @@ from rintaw_sampler import GeneratorError, InputError, Layered, Paper, TooLittle
 from rintaw_sampler.audit import Estimate, Fidelity, Screened, Survival, Tally, audit, auditing
 from rintaw_sampler.audit.edits import EDITS
 from rintaw_sampler.audit.pool import Pool
-from rintaw_sampler.cli import main
-from rintaw_sampler.containers import as_frame
+from rintaw_sampler.cli.main import main
 from rintaw_sampler.sampling.settings import Settings
+from rintaw_sampler.tables.containers import as_frame
 
 from .helpers import HOSTILE, Page, goods
 

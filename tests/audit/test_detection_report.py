@@ -11,7 +11,7 @@ import pytest
 from rintaw_sampler import InputError, detect, select
 from rintaw_sampler.audit import detection_report, report_detection
 from rintaw_sampler.audit.pages import one_in
-from rintaw_sampler.cli import main
+from rintaw_sampler.cli.main import main
 
 from .helpers import HOSTILE, Page, goods
 

@@ -21,7 +21,7 @@ import torch
 from rintaw_sampler import InputError, Key, WatermarkedSampler, cluster, detect, trace
 from rintaw_sampler.cluster.generating import _private_seed
 from rintaw_sampler.cluster.stages import stages
-from rintaw_sampler.mark.search import MOST_ROWS
+from rintaw_sampler.detection.search import MOST_ROWS
 
 from . import models
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from rintaw_sampler.values import distinct_values, normal_name
+from rintaw_sampler.format.values import distinct_values, normal_name
 
 
 def canonical(cells, precision=np.float64):

@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks.files import AS_SAVED, ROUND_TRIPS, SPREADSHEET, marked_rows
 from rintaw_sampler import detect, select
-from rintaw_sampler.cli import main
+from rintaw_sampler.cli.main import main
 from rintaw_sampler.files import read_table, write_batches
 
 from .cells import content

@@ -16,7 +16,7 @@ import pytest
 
 from rintaw_sampler.errors import InputError
 from rintaw_sampler.files import delimited, file_digest, read_batches, read_names, read_table, records
-from rintaw_sampler.values import MAX_COLUMNS
+from rintaw_sampler.format.values import MAX_COLUMNS
 
 from .cells import content
 

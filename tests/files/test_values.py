@@ -10,10 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pandas._libs.parsers import STR_NA_VALUES
 
-from rintaw_sampler import spellings
-from rintaw_sampler.dates import other_reading
 from rintaw_sampler.errors import InputError
-from rintaw_sampler.values import MAX_CELL_BYTES, distinct_values, normal_name
+from rintaw_sampler.format import spellings
+from rintaw_sampler.format.dates import other_reading
+from rintaw_sampler.format.values import MAX_CELL_BYTES, distinct_values, normal_name
 
 from .cells import canonical
 

@@ -9,7 +9,7 @@ from sklearn.mixture import GaussianMixture
 from sklearn.neighbors import KernelDensity
 
 from rintaw_sampler import InputError, WatermarkedSampler, detect
-from rintaw_sampler.containers import as_table, concat, row_count, take
+from rintaw_sampler.tables.containers import as_table, concat, row_count, take
 
 from .generators import Toy, table
 

@@ -21,7 +21,7 @@ from rintaw_sampler import (
     detect,
     trace,
 )
-from rintaw_sampler.marker import Marker
+from rintaw_sampler.marking.marker import Marker
 
 from .generators import Toy, table
 

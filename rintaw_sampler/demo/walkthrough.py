@@ -1,0 +1,57 @@
+"""`rintaw demo`: a real SDV model on a made-up table, marked, edited and detected."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+
+from ..audit.edits import EDITS, Editor
+from ..audit.fidelity import classifier_auc, error_ratios
+from ..detection.detect import detect
+from ..errors import RintawError
+from ..key import Key
+from ..sampling.sampler import WatermarkedSampler
+from ..tables.containers import as_frame
+from .table import customers
+
+ROWS = 5000
+
+
+def run() -> None:
+    """Fits, samples, edits and detects, and prints each verdict."""
+    try:
+        import sdv
+        from sdv.metadata import Metadata
+        from sdv.single_table import GaussianCopulaSynthesizer
+    except ImportError:
+        raise RintawError("The demo needs SDV. Install rintaw-sampler with its `sdv` extra.") from None
+
+    real = customers(3000)
+    print(f"Fitting SDV's GaussianCopula on {len(real):,} made-up customers ...", flush=True)
+    with warnings.catch_warnings(action="ignore"):
+        model = GaussianCopulaSynthesizer(Metadata.detect_from_dataframes({"customers": real}))
+        model.fit(real if sdv.__version__.startswith("1.") else {"customers": real})
+    key = Key.generate()
+    plain, held_out = (as_frame(model.sample(ROWS)) for _ in range(2))
+    marked = as_frame(WatermarkedSampler(model, key).sample(ROWS))
+
+    def show(label: str, table: pd.DataFrame, key: Key) -> None:
+        result = detect(table, key)
+        print(f"  {label:<48} {result.verdict:<10} z = {result.z:5.1f}   p = {result.p_value:.1g}", flush=True)
+
+    print("\nTables that this key did not mark")
+    show("The real table", real, key)
+    show("model.sample(n)", plain, key)
+    show("Marked rows, tested with another key", marked, Key.generate())
+    print(f"\nWatermarkedSampler(model, key).sample({ROWS}), detected with the key alone")
+    editor = Editor(plain, "left", np.random.default_rng(0))
+    for description, edit in EDITS.values():
+        show(description, edit(marked, editor), key)
+
+    marginal, pair = error_ratios(marked, plain, held_out)
+    print("\nFidelity of marked rows, against plain rows of the same model")
+    print(f"  {'Error in single columns, marked / plain':<48} {marginal:.2f}   (about 1 if the mark costs nothing)")
+    print(f"  {'Error in pairs of columns, marked / plain':<48} {pair:.2f}")
+    print(
+        f"  {'AUC of boosted trees that tell the two apart':<48} {classifier_auc(marked, plain):.2f}   (0.5 is a guess)"
+    )

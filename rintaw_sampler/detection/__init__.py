@@ -1,0 +1,1 @@
+"""From a suspect table to a verdict."""

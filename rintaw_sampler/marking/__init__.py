@@ -1,0 +1,1 @@
+"""Choosing the marked rows among candidates."""

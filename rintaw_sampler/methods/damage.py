@@ -1,0 +1,70 @@
+"""Guesses at what edits do to each column.
+
+None looks at a coin, so a wrong guess costs power and never validity.
+"""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from ..format.cells import Column, is_text
+
+SHAPE_ROWS, PROBES = 1024, 48  # a column's shape is this many quantiles of this many rows
+FEW_VALUES = 12  # distinct quantiles; a column with no more holds codes, which people leave alone
+JITTER = 0.1  # the relative noise that is allowed for, in standard deviations of each column
+WOBBLE = 0.06  # the noise that is allowed for in proportion to the values themselves
+ABSOLUTE = 1.0  # the absolute noise or rounding that is allowed for
+FLOOR = 1.15  # the narrowest of many columns of pure noise measures about this much too narrow
+CHANCE = 4.3  # standard errors within which a correlation between waves may be chance
+SLIGHT = 0.04  # a correlation too slight to count, however many rows there are
+
+
+class Shapes:
+    """The spread of each column's numbers, from its first rows."""
+
+    def __init__(self, columns: Sequence[Column]) -> None:
+        values = torch.stack([column.numbers(slice(SHAPE_ROWS)) for column in columns])
+        values = values.where(values.isfinite(), torch.nan)
+        probes = (torch.arange(PROBES, dtype=values.dtype, device=values.device) + 0.5) / PROBES
+        self._quantiles = values.nanquantile(probes, 1, interpolation="lower").T
+        self._deviation = (values - values.nanmean(1, keepdim=True)).square().nanmean(1).sqrt()
+        self._steps = (self._quantiles.diff() > 0).sum(1) * ~is_text(self._quantiles).any(1)
+
+    def fragility(self) -> Tensor:
+        """The share of pairs of cells whose order a little noise or rounding could change: [columns]."""
+        gaps = (self._quantiles[:, :, None] - self._quantiles[:, None]).abs()
+        near = (gaps > 0) & (gaps < (JITTER * self._deviation).clamp(min=ABSOLUTE)[:, None, None])
+        return near.float().mean((1, 2)) * (self._steps >= FEW_VALUES)
+
+    def trust_under_noise(self, frequencies: int) -> list[Tensor]:
+        """How much of each wave would be left by three kinds of added noise: each [columns, frequencies].
+
+        The first has one size in all columns, and is as large as the narrowest of them allows. The second is in
+        proportion to each column's standard deviation, and the third to its values. A column with ties or text has had
+        none.
+        """
+        sixth = PROBES // 6
+        spread = (self._quantiles[:, -sixth] - self._quantiles[:, sixth - 1]) / 2
+        spread = spread.where(self._steps == PROBES - 1, math.inf)
+        f = torch.arange(1, frequencies + 1, device=spread.device)
+
+        def left(noise: Tensor) -> Tensor:
+            ruined = (noise / spread).nan_to_num(0.0).square().clamp(max=1)
+            return ((1 - ruined[:, None]) ** (f * (f + 1) / 4)).float()
+
+        return [
+            left(FLOOR * spread.min()),
+            left(JITTER * self._deviation),
+            left(WOBBLE * self._quantiles[:, PROBES // 2]),
+        ]
+
+
+def related(gram: Tensor, rows: int) -> Tensor:
+    """Which columns depend on some other, as added, refilled and regenerated ones do not: [c, f, c, f] to [c]."""
+    slow = gram[:, :2, :, :2]
+    scale = slow.diagonal(0, 0, 2).diagonal(0, 0, 1).clamp(min=1e-9).sqrt()
+    correlation = (slow / scale[:, :, None, None] / scale).abs().amax((1, 3)).fill_diagonal_(0)
+    constant = scale[:, 0] < 1e-3  # nothing shows that it was added
+    return constant | (correlation.amax(1) >= max(SLIGHT, CHANCE / math.sqrt(rows)))

@@ -1,0 +1,1 @@
+"""Tables in memory, and reading them into cells. No key is in sight."""

@@ -1,0 +1,154 @@
+"""The containers that rows come in: pandas, NumPy, torch, Arrow, Polars, and lists of records.
+
+A dict with one entry, as SDV 2 returns, stands for the table inside it. A pair (X, labels), as scikit-learn returns,
+stands for X, and the labels follow their rows.
+"""
+
+import sys
+import warnings
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import torch
+
+from ..errors import InputError
+
+_ARROW = (pa.Table, pa.RecordBatch)
+_PANDAS = (pd.DataFrame, pd.Series)
+
+
+def row_count(rows: Any) -> int:
+    """How many rows a container holds. Raises InputError for anything that is not a table."""
+    if isinstance(rows, dict):
+        return row_count(_only_table(rows))
+    if _is_labelled(rows):
+        return row_count(rows[0])
+    if isinstance(rows, np.ndarray | torch.Tensor):
+        if rows.ndim not in (1, 2):
+            raise InputError(f"Expected an array of rows × columns, not one of shape {tuple(rows.shape)}.")
+    elif not (isinstance(rows, (*_PANDAS, *_ARROW, list)) or _is_polars(rows)):
+        raise InputError(
+            f"Expected a table (pandas, NumPy, torch, Arrow, Polars or a list of records), not {type(rows).__name__}."
+        )
+    return len(rows)
+
+
+def as_table(rows: Any) -> pd.DataFrame | torch.Tensor:
+    """A view to score: a 2-D tensor on its own device, or else a DataFrame. An array's columns are named 0..C-1."""
+    row_count(rows)
+    if isinstance(rows, dict):
+        return as_table(_only_table(rows))
+    if isinstance(rows, tuple):
+        return as_table(rows[0])
+    if isinstance(rows, torch.Tensor):
+        return rows.detach() if rows.ndim == 2 else rows.detach()[:, None]
+    if isinstance(rows, pd.DataFrame):
+        return rows
+    if isinstance(rows, _ARROW) or _is_polars(rows):
+        return rows.to_pandas()
+    try:
+        return pd.DataFrame(rows, copy=False)
+    except (TypeError, ValueError, AttributeError) as error:
+        raise InputError(f"These rows do not form a table: {error}.") from error
+
+
+def as_frame(rows: Any) -> pd.DataFrame:
+    """The rows as a DataFrame, whatever their container and device."""
+    table = as_table(rows)
+    if isinstance(table, torch.Tensor):
+        return pd.DataFrame((table.float() if table.dtype == torch.bfloat16 else table).cpu().numpy(), copy=False)
+    return table
+
+
+def take(rows: Any, positions: np.ndarray | torch.Tensor) -> Any:
+    """A copy of the rows at these positions, in the same container. A DataFrame keeps its index labels."""
+    if isinstance(rows, dict):
+        return {name: take(table, positions) for name, table in rows.items()}
+    if isinstance(rows, tuple):
+        return tuple(take(member, positions) for member in rows)
+    if isinstance(rows, torch.Tensor):
+        return rows[torch.as_tensor(positions, device=rows.device)]
+    at = positions.cpu().numpy() if isinstance(positions, torch.Tensor) else positions
+    if isinstance(rows, list):
+        return [rows[position] for position in at.tolist()]
+    if isinstance(rows, _PANDAS + _ARROW):
+        return rows.take(at)
+    return rows[at]
+
+
+def concat(parts: Sequence[Any]) -> Any:
+    """The rows of all parts in their common container. Where a column's type differs, the wider one is used."""
+    first = parts[0]
+    if len(parts) == 1:
+        return first
+    if isinstance(first, dict):
+        return {name: concat([part[name] for part in parts]) for name in first}
+    if isinstance(first, tuple):
+        return tuple(concat(members) for members in zip(*parts, strict=True))
+    if isinstance(first, torch.Tensor):
+        return torch.cat(list(parts))
+    if isinstance(first, np.ndarray):
+        return np.concatenate(parts)
+    if isinstance(first, list):
+        return list(chain.from_iterable(parts))
+    if isinstance(first, _PANDAS):
+        return _concat_pandas(parts)
+    if isinstance(first, _ARROW):
+        table = _concat_arrow([pa.table(part) for part in parts])
+        return table if isinstance(first, pa.Table) else pa.concat_batches(table.to_batches())
+    return sys.modules["polars"].concat(parts, how="diagonal_relaxed")
+
+
+def numbered(rows: Any, start: int = 0) -> Any:
+    """The same rows, relabelled in place from `start` if their pandas index only counts rows."""
+    if isinstance(rows, dict | tuple):
+        for member in rows.values() if isinstance(rows, dict) else rows:
+            numbered(member, start)
+    elif isinstance(rows, _PANDAS) and rows.index.name is None and rows.index.dtype.kind in "iu":
+        rows.index = pd.RangeIndex(start, start + len(rows))
+    return rows
+
+
+def _only_table(tables: dict[Any, Any]) -> Any:
+    if len(tables) != 1:
+        raise InputError(f"Expected one table, not a dict of {len(tables)} entries. Pass a DataFrame.")
+    return next(iter(tables.values()))
+
+
+def _is_labelled(rows: object) -> bool:
+    if not (isinstance(rows, tuple) and len(rows) == 2):
+        return False
+    return [getattr(member, "ndim", 0) for member in rows] == [2, 1] and len(rows[0]) == len(rows[1])
+
+
+def _is_polars(rows: object) -> bool:
+    polars = sys.modules.get("polars")
+    return polars is not None and isinstance(rows, polars.DataFrame)
+
+
+def _concat_pandas(parts: Sequence[Any]) -> Any:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)  # pandas 2 warns of a column that is all missing in one part
+        joined = pd.concat(parts)
+    if isinstance(joined, pd.DataFrame) and joined.columns.is_unique:
+        # pandas gives up a categorical dtype when the parts have seen different categories.
+        for name, dtype in parts[0].dtypes.items():
+            if isinstance(dtype, pd.CategoricalDtype) and not isinstance(joined[name].dtype, pd.CategoricalDtype):
+                joined[name] = joined[name].astype("category")
+    return joined
+
+
+def _concat_arrow(tables: list[pa.Table]) -> pa.Table:
+    columns = {}
+    for name in tables[0].column_names:
+        pieces = [table.select([name]) for table in tables]
+        try:
+            columns[name] = pa.concat_tables(pieces, promote_options="permissive")[name]
+        except (pa.ArrowTypeError, pa.ArrowInvalid):  # no common type, as for numbers and text
+            columns[name] = pa.concat_tables([piece.cast(pa.schema({name: pa.string()})) for piece in pieces])[name]
+    same = all(table.schema == tables[0].schema for table in tables)
+    return pa.table(columns, schema=tables[0].schema if same else None)

@@ -1,0 +1,121 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from rintaw_sampler import Key, Layered, detect, select
+from rintaw_sampler.audit.edits import EDITS, Editor
+from rintaw_sampler.audit.fidelity import classifier_auc, error_ratios
+from rintaw_sampler.demo import customers
+from rintaw_sampler.format.cells import canonical
+from rintaw_sampler.methods import balance
+from rintaw_sampler.methods.rank_layer import RankLayer
+
+from . import plain
+
+SECRET = bytes(range(32))
+
+
+@pytest.fixture(scope="module")
+def marked(key):
+    return select(customers(2000), key, seed=0)
+
+
+@pytest.mark.parametrize("statistic", [plain.seed_z, plain.rank_z])
+def test_a_detector_written_from_the_specification_finds_each_layer(marked, statistic):
+    assert statistic(SECRET, marked) > 8
+    assert abs(statistic(bytes(32), marked)) < 3
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_the_mark_survives(key, marked, edit):
+    editor = Editor(customers(1000, seed=1), "left", np.random.default_rng(0))
+    assert detect(EDITS[edit][1](marked, editor), key).detected
+
+
+def test_the_mark_survives_several_edits_at_once(key):
+    rows = select(customers(8000), key, seed=0)
+    rows = rows[rows["age"] > 35].drop(columns=["balance", "plan"]).round({"income": -2, "commute_km": 0})
+    assert detect(rows.reset_index().rename(columns=str.upper), key).detected
+
+
+def test_without_robustness_only_exact_values_carry_the_mark(key):
+    rows = select(customers(2000), key, method=Layered(robustness=0), seed=0)
+    assert plain.seed_z(SECRET, rows) > 15
+    assert abs(plain.rank_z(SECRET, rows)) < 3
+
+
+def test_more_candidates_mark_harder(key):
+    kept = [select(customers(int(1000 * c)), key, method=Layered(candidates=c), seed=0) for c in (1.25, 2, 4)]
+    assert [len(rows) for rows in kept] == [1000] * 3
+    scores = [detect(rows, key).z for rows in kept]
+    assert scores[0] + 5 < scores[1] < scores[2] - 5
+
+
+def test_marked_rows_are_as_close_to_the_generator_as_plain_ones():
+    marked, ratios = None, []
+    for i in range(4):
+        marked, unmarked = select(customers(12_000, seed=i), Key(bytes([i]) * 32), seed=0), customers(6000, seed=10 + i)
+        ratios.append(error_ratios(marked, unmarked, customers(6000, seed=20 + i)))
+    assert (np.mean(ratios, 0) < 1.05).all()
+    assert classifier_auc(marked, unmarked) < 0.53
+
+
+def test_balancing_holds_the_marginals_of_columns_that_move_together(key, monkeypatch):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(size=(20_000, 1)) + 0.5 * random.normal(size=(20_000, 6)))
+    eighths = np.ceil(table.rank(pct=True) * 8)
+
+    def gap():
+        kept = eighths.loc[select(table, key, method=Layered(robustness=2), seed=0).index]
+        return np.sqrt(((kept.apply(pd.Series.value_counts) - 1250) ** 2).mean(axis=None))
+
+    assert gap() < np.sqrt(10_000 / 8 * 7 / 8)  # the standard error of plain rows
+    monkeypatch.setattr(balance, "MOST_STEPS", 0)
+    assert gap() > 100
+
+
+@pytest.mark.parametrize("columns", [3, 4, 9, 20])
+def test_scores_and_evidence_are_the_same_sum_of_carriers(key, columns):
+    table = torch.from_numpy(np.random.default_rng(0).normal(size=(40, columns)))
+    layer = RankLayer(canonical(table, key, table.device), key)
+    a, b, c = (layer.waves * layer.fade[:, None])[layer._triples]
+    carriers = torch.einsum("tfr,tgr,thr->tfghr", a, b, c).flatten(1, 3) * layer._weights[:, None, None]
+    expected = (carriers * layer._secrets[0][..., None]).sum((0, 1))
+    torch.testing.assert_close(layer.scores(torch.ones(4096)), expected, atol=0.02, rtol=1e-3)
+    terms = torch.stack([layer._terms.flatten(), (carriers.sum(2) * layer._secrets[0]).flatten()])
+    assert terms.corrcoef()[0, 1] > 0.9
+
+
+def test_identifiers_can_be_dropped_or_renumbered(key):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.choice(list("abcd"), (3000, 8))).assign(
+        row=range(3000), name=[f"person {i:x}" for i in random.permutation(3000)]
+    )
+    rows = select(table, key, seed=0)
+    scores = [detect(t, key).z for t in (rows, rows.drop(columns=["row", "name"]), rows.assign(row=range(1500)))]
+    assert scores[0] > 20
+    assert scores == pytest.approx([scores[0]] * 3)
+
+
+def test_free_text_carries_the_mark_when_nothing_else_can(key):
+    table = pd.DataFrame({"review": [f"text number {i}" for i in range(2000)], "liked": [True, False] * 1000})
+    assert detect(select(table, key, seed=0), key).z > 15
+
+
+@pytest.mark.parametrize("name", ["adult", "melbourne_temp", "mushroom", "musk", "netflix", "nursery", "skin"])
+def test_awkward_real_tables_carry_the_mark(key, shared, name):
+    table = pd.read_parquet(shared(f"data/real/{name}.parquet")).sample(2000, random_state=0)
+    assert detect(select(table, key, seed=0), key).z > 11
+
+
+def test_a_table_of_coarse_labels_can_lose_a_column(key):
+    table = pd.DataFrame(np.random.default_rng(0).choice(list("abc"), (2000, 14)))
+    rows = select(table, key, method=Layered(robustness=0), seed=0)
+    assert min(detect(rows.drop(columns=name), key).z for name in range(4)) > 5
+
+
+def test_a_part_of_a_wide_table_is_read_with_the_groups_that_marked_it(key):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(4000, 60)).round(1))
+    rows = select(table, key, method=Layered(robustness=0), seed=0)
+    assert detect(rows[rows[0] > 0.6], key).z > 0.45 * np.sqrt((rows[0] > 0.6).sum())
