@@ -1,8 +1,21 @@
 """The errors that the library raises on purpose."""
 
+import re
+
+KEY_TEXT = re.compile(r"(?i)(rintaw-key-v\d+:)[0-9a-f:]+")
+
+
+def hide_keys(text: str) -> str:
+    """The text, without the secret of any key that was pasted into it."""
+    return KEY_TEXT.sub(r"\1...", text)
+
 
 class RintawError(Exception):
     """The base of every error that the library raises on purpose."""
+
+    def __init__(self, *args: object) -> None:
+        # Messages repeat paths and names, and a key's text may have been passed as one.
+        super().__init__(*(hide_keys(arg) if isinstance(arg, str) else arg for arg in args))
 
 
 class InputError(RintawError, ValueError):

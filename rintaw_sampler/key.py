@@ -4,16 +4,37 @@ import hmac
 import os
 import re
 import secrets
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
+from typing import ParamSpec, TypeVar
 
 from blake3 import blake3
 
-from .errors import InputError
+from .errors import KEY_TEXT, InputError
+from .support.atomic import atomic_write
 
 KEY_BYTES = 32
 _TEXT = re.compile(rb"rintaw-key-v(\d+):([0-9a-f]{64}):([0-9a-f]{16})")
 _LONGEST_FILE = 4096
 _NOT_TEXT = b"\x00\xef\xbb\xbf\xfe\xff"  # what an editor's byte order mark or UTF-16 adds around ASCII
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+
+def _hiding_locals(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Cuts the function's frames from its errors, since debuggers and error trackers print each frame's variables."""
+
+    @wraps(function)
+    def call(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+        try:
+            return function(*args, **kwargs)
+        except BaseException as error:
+            del args, kwargs
+            error.__context__ = None
+            raise error.with_traceback(None) from None
+
+    return call
 
 
 class Key:
@@ -21,6 +42,7 @@ class Key:
 
     __slots__ = ("_secret",)
 
+    @_hiding_locals
     def __init__(self, secret: bytes) -> None:
         if not isinstance(secret, bytes | bytearray) or len(secret) != KEY_BYTES:
             raise InputError(f"A key is exactly {KEY_BYTES} bytes. Use Key.generate(), or Key.load(path) for a file.")
@@ -32,6 +54,7 @@ class Key:
         return cls(secrets.token_bytes(KEY_BYTES))
 
     @classmethod
+    @_hiding_locals
     def parse(cls, text: str | bytes) -> "Key":
         """The key in the text of a key file, as a secret store or an environment variable would hold it."""
         content = text.encode(errors="replace") if isinstance(text, str) else text
@@ -46,6 +69,7 @@ class Key:
         return key
 
     @classmethod
+    @_hiding_locals
     def load(cls, path: str | os.PathLike[str]) -> "Key":
         """Read a key file."""
         # No message repeats the path, since a secret pasted in its place would then be shown.
@@ -56,13 +80,14 @@ class Key:
             raise InputError(f"Cannot read the key file: {error.strerror}.") from None
         return cls.parse(content)
 
+    @_hiding_locals
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a new key file that only its owner can read. An existing file is never overwritten."""
+        """Write a new key file, and never overwrite one. Its mode is 0o600; on Windows, its folder's rights apply."""
+        if KEY_TEXT.search(os.fspath(path)):
+            raise InputError("Expected the name of a new file, not the text of a key.")
         try:
-            with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
-                file.write(f"rintaw-key-v1:{self._secret.hex()}:{self.fingerprint}\n")
-                file.flush()
-                os.fsync(file.fileno())
+            with atomic_write(path, private=True, overwrite=False) as file:
+                file.write(f"rintaw-key-v1:{self._secret.hex()}:{self.fingerprint}\n".encode())
         except FileExistsError:
             raise InputError(f"{path} already exists, and a key file is never overwritten.") from None
         except OSError as error:
@@ -87,6 +112,7 @@ class Key:
         return hash(self.fingerprint)
 
 
+@_hiding_locals
 def require_key(key: object) -> Key:
     """The argument, if it is a key. The error never shows it."""
     if not isinstance(key, Key):

@@ -1,8 +1,10 @@
 import stat
+from traceback import TracebackException
 
 import pytest
 
 from rintaw_sampler import Key, RintawError, detect
+from rintaw_sampler.key import require_key
 
 SECRET = bytes(range(100, 132))
 
@@ -58,3 +60,37 @@ def test_the_secret_shows_in_no_repr_or_error():
 
 def test_each_use_has_its_own_subkey():
     assert len({SECRET, Key(SECRET).subkey("a"), Key(SECRET).subkey("b"), Key(bytes(32)).subkey("a")}) == 4
+
+
+def test_key_text_in_the_wrong_place_shows_in_no_error_or_frame(tmp_path):
+    Key(SECRET).save(tmp_path / "key")
+    text = (tmp_path / "key").read_text().strip()
+    (tmp_path / "damaged").write_text(text[:-1])
+    misuses = [
+        (Key, text),
+        (Key.load, text),
+        (Key.load, text.encode()),
+        (Key.load, tmp_path / "damaged"),
+        (Key.parse, text[:-1]),
+        (Key.generate().save, tmp_path / text),
+        (require_key, text),
+    ]
+    for function, argument in misuses:
+        with pytest.raises((RintawError, TypeError)) as error:
+            function(argument)
+        shown = TracebackException(error.type, error.value, error.tb.tb_next, capture_locals=True)
+        assert SECRET.hex()[:16] not in "".join(shown.format())
+        assert error.value.__context__ is None
+    with pytest.raises(RintawError, match="rintaw-key-v1") as error:
+        detect(text, Key(SECRET))
+    assert SECRET.hex()[:16] not in str(error.value)
+
+
+def test_a_failed_save_leaves_no_file(tmp_path, monkeypatch):
+    def full_disk(descriptor):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("os.fsync", full_disk)
+    with pytest.raises(RintawError, match="No space"):
+        Key.generate().save(tmp_path / "key")
+    assert not list(tmp_path.iterdir())

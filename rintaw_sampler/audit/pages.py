@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ..errors import InputError
 from ..files.sources import PathLike, naming
-from ..files.writing import replacing
+from ..support.atomic import atomic_write
 
 SIGNATURE = b'<meta name="generator" content="rintaw-sampler">'  # near the top of page.html
 _HEAD_BYTES = 256
@@ -31,7 +31,7 @@ def report_file(path: PathLike) -> Iterator[Callable[..., None]]:
                 raise InputError("a report is a web page, so end its name in .html")
             target = Path(os.path.realpath(path))
             _spare_other_files(target)
-            file = stack.enter_context(replacing(target))
+            file = stack.enter_context(atomic_write(target))
 
         def write(template: str, **facts: object) -> None:
             page = _render(template, facts)

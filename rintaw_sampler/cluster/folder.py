@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..errors import GeneratorError, InputError
 from ..files.sources import PathLike, naming
-from ..files.writing import replacing
+from ..support.atomic import atomic_write
 from .runtime import ClusterError
 
 FORMAT = 1
@@ -63,7 +63,7 @@ class Folder:
         """Begin a job, or check that the one which has begun here is the same. Returns its manifest."""
         if (found := self.begun()) is None:
             shutil.rmtree(self.path / OPENINGS, ignore_errors=True)
-            with naming(self.path, "write"), replacing(self.path / MANIFEST) as file:
+            with naming(self.path, "write"), atomic_write(self.path / MANIFEST) as file:
                 file.write(json.dumps({"format": FORMAT, **asdict(wanted)}, indent=1).encode())
             return wanted
         if differences := found.differences(wanted):

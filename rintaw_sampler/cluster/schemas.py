@@ -13,8 +13,8 @@ from ..errors import GeneratorError
 from ..files import write_batches
 from ..files.parquet import conformed
 from ..files.sources import naming
-from ..files.writing import replacing
 from ..key import Key
+from ..support.atomic import atomic_write
 
 
 def schema_of(file: Path) -> pa.Schema:
@@ -46,7 +46,7 @@ def common_schema(shards: Iterator[pa.Table], schemas: list[pa.Schema]) -> pa.Sc
 def recast(schema: pa.Schema, _: Key, files: list[Path]) -> None:
     with (
         naming(files[0], "write"),
-        replacing(files[0]) as sink,
+        atomic_write(files[0]) as sink,
         pq.ParquetFile(files[0]) as shard,
         pq.ParquetWriter(sink, schema) as writer,
     ):

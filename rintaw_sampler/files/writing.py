@@ -2,10 +2,8 @@
 
 import json
 import os
-import secrets
-import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
@@ -17,6 +15,7 @@ import pyarrow.compute as pc
 from ..errors import InputError
 from ..format.spellings import buffers
 from ..format.values import cell_text, plain
+from ..support.atomic import atomic_write
 from .columns import TEXT, each_as_text, spelled, to_arrow
 from .layout import check_names
 from .parquet import write_parquet
@@ -63,7 +62,7 @@ def write_batches(path: PathLike, batches: Iterable[pd.DataFrame]) -> int:
                     "end its name in .parquet, .csv, .tsv, .jsonl or .json; text may add .gz, .bz2, .xz or .zst"
                 )
             target = Path(os.path.realpath(path))
-            with replacing(target) as file, compression[1](file, "wb") if compression else nullcontext(file) as sink:
+            with atomic_write(target) as file, compression[1](file, "wb") if compression else nullcontext(file) as sink:
                 if suffix in PARQUET_SUFFIXES:
                     write_parquet(sink, parts(), target.parent)
                 elif suffix in _DELIMITERS:
@@ -82,25 +81,6 @@ def _guarded(batches: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
         yield from batches
     except Exception as error:
         raise _FromBatches(error) from None
-
-
-@contextmanager
-def replacing(target: Path) -> Iterator[IO[bytes]]:
-    if target.exists() and not target.is_file():
-        raise InputError("it exists and is not a plain file")
-    if target.exists() and not os.access(target, os.W_OK):
-        raise InputError("it is read-only")
-    partial = target.with_name(f".rintaw-{secrets.token_hex(8)}.part")
-    try:
-        with open(partial, "x+b") as file:
-            if target.exists():
-                shutil.copymode(target, partial)
-            yield file
-        with open(partial, "r+b") as file:  # A compressor may have closed the first handle.
-            os.fsync(file.fileno())
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def _write_delimited(sink: IO[bytes], batches: Iterator[pd.DataFrame], delimiter: str) -> None:
