@@ -8,8 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from rintaw_sampler.screening import corpus
-from rintaw_sampler.screening.command import GENERATORS, STEPS
+from rintaw_sampler.screening import GENERATORS, STEPS, corpus
 from rintaw_sampler.screening.training import train
 
 from .screening_tables import PACKAGED, PACKAGED_REPORTED, REPORTED, SHORT

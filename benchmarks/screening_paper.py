@@ -8,12 +8,12 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from rintaw_sampler.screening import baselines
 from rintaw_sampler.screening.corpus import REAL
-from rintaw_sampler.screening.protocols import splits
 
+from . import screening_detectors
 from .screening import PUBLISHED, auc, pairs, show
 from .screening_corpus import build_reported, parser
+from .screening_protocols import splits
 from .screening_tables import PAPER
 
 # Rows of each generator for each table, and rows scored in each fold.
@@ -32,7 +32,9 @@ SETUPS = [
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--as-generated", action="store_true", help="do not level the formatting")
-    options.add_argument("--steps", type=int, default=baselines.STEPS, help="the transformers' training steps")
+    options.add_argument(
+        "--steps", type=int, default=screening_detectors.STEPS, help="the transformers' training steps"
+    )
     options.add_argument("--protocol", help="run only this one")
     args = options.parse_args()
     sources: dict[str, dict[str, pd.DataFrame]] = {}
@@ -40,9 +42,9 @@ def main() -> None:
         if name in PAPER and generator in PUBLISHED:
             sources.setdefault(name, {REAL: real[: len(PUBLISHED) * ROWS]})[generator] = synthetic[:ROWS]
     detectors = {
-        "trigram regression": baselines.trigram_regression,
-        "text transformer": partial(baselines.text_transformer, steps=args.steps),
-        "table transformer": partial(baselines.table_transformer, steps=args.steps),
+        "trigram regression": screening_detectors.trigram_regression,
+        "text transformer": partial(screening_detectors.text_transformer, steps=args.steps),
+        "table transformer": partial(screening_detectors.table_transformer, steps=args.steps),
     }
     lines = []
     for generators, protocol, published in SETUPS:

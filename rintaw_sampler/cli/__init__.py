@@ -1,1 +1,4 @@
-"""The `rintaw` command."""
+"""The `rintaw` command, with one module for each command or family of commands.
+
+Each command imports what it needs when it runs, so that `--help` loads neither torch nor pandas.
+"""

@@ -10,6 +10,10 @@ if TYPE_CHECKING:
 
 __all__ = ["Screening", "screen"]
 
+# What imitates real tables for a corpus, and the training steps of the two neural ones.
+GENERATORS = ("copula", "tvae", "ctgan", "mixture", "blend")
+STEPS = 1200
+
 
 def screen(table: object, *, model: "str | os.PathLike[str] | Screener | None" = None) -> Screening:
     """Estimates whether a table, or the file at a path, is synthetic. The result is no proof.

@@ -8,6 +8,7 @@ import pandas as pd
 
 from ..errors import InputError
 from ..files import read_table
+from ..support.atomic import atomic_write
 from .grid import MAX_COLUMNS, MAX_LEVELS, MIN_COLUMNS, MIN_ROWS, to_grid
 
 REAL = "real"
@@ -98,5 +99,5 @@ def _path(corpus: Path, name: str, origin: str) -> Path:
 
 def _store(table: pd.DataFrame, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    table.to_parquet(path.with_suffix(".part"))
-    path.with_suffix(".part").replace(path)
+    with atomic_write(path) as file:
+        file.write(table.to_parquet())

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from ..errors import InputError
+from ..support.atomic import atomic_write
 from .features import FEATURES
 from .networks import STATISTICS, RowNetwork, TableNetwork
 
@@ -44,7 +45,7 @@ class Screener(nn.Module):
         return self.calibration[0] * logits + self.calibration[1]
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        with open(path, "wb") as file:
+        with atomic_write(path) as file:
             np.savez_compressed(file, **{name: tensor.numpy() for name, tensor in self.state_dict().items()})
 
     @classmethod

@@ -1,4 +1,3 @@
-import argparse
 import json
 
 import pandas as pd
@@ -6,17 +5,15 @@ import pytest
 
 from benchmarks.screening_tables import PACKAGED_REPORTED, REPORTED
 from rintaw_sampler import InputError
+from rintaw_sampler.cli.main import build_parser
 from rintaw_sampler.screening import corpus, screen
-from rintaw_sampler.screening.command import add_commands
 from rintaw_sampler.screening.generators import generate
 
 from .tables import imitated, recorded
 
 
 def run(*words):
-    parser = argparse.ArgumentParser()
-    add_commands(parser.add_subparsers())
-    args = parser.parse_args(map(str, words))
+    args = build_parser().parse_args(map(str, words))
     return args.run(args)
 
 

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from benchmarks.screening_detectors import linearise, table_transformer, text_transformer, trigram_regression
+from benchmarks.screening_protocols import PROTOCOLS, splits
 from rintaw_sampler import InputError
-from rintaw_sampler.screening.baselines import linearise, table_transformer, text_transformer, trigram_regression
-from rintaw_sampler.screening.protocols import PROTOCOLS, splits
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -132,5 +132,5 @@ def test_a_file_that_is_no_model_is_refused(tmp_path):
 
 
 def test_commands_are_registered_without_heavy_imports():
-    code = "import sys, rintaw_sampler.screening.command; print(*{'torch', 'pandas', 'sklearn'} & set(sys.modules))"
+    code = "import sys, rintaw_sampler.screening; print(*{'torch', 'pandas', 'sklearn'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"

@@ -1,26 +1,24 @@
-"""The screening commands. This module is imported for --help, so the heavy imports wait until a command runs."""
+"""`rintaw screen`, and the two commands that train a screener."""
 
-import argparse
 import json
 import sys
+from argparse import Namespace
 from pathlib import Path
-from typing import Any
 
 from ..errors import InputError
-from . import screen
-
-GENERATORS = ("copula", "tvae", "ctgan", "mixture", "blend")
-STEPS = 1200
+from ..screening import GENERATORS, STEPS, screen
+from .parser import Commands, add_command
 
 
-def add_commands(subparsers: Any) -> None:
-    parser = subparsers.add_parser("screen", help="estimate, with no key, whether a table is synthetic")
+def add_commands(commands: Commands) -> None:
+    parser = add_command(commands, "screen", _screen, "estimate, with no key, whether a table is synthetic")
     parser.add_argument("file", metavar="FILE", help="the table")
     parser.add_argument("--json", action="store_true", help="print the result as JSON, with a score for each row")
     parser.add_argument("--model", metavar="FILE", help="a model from screen-train, in place of the shipped one")
-    parser.set_defaults(run=_screen)
 
-    parser = subparsers.add_parser("screen-corpus", help="imitate real tables with generators, to train a screener on")
+    parser = add_command(
+        commands, "screen-corpus", _build_corpus, "imitate real tables with generators, to train a screener on"
+    )
     parser.add_argument("tables", metavar="FOLDER", type=Path, help="a folder of real tables")
     parser.add_argument(
         "--output", metavar="CORPUS", type=Path, required=True, help="a folder; finished files are kept"
@@ -28,23 +26,21 @@ def add_commands(subparsers: Any) -> None:
     parser.add_argument("--synthetic", metavar="FOLDER", type=Path, help="ready-made tables, as TABLE.GENERATOR.csv")
     parser.add_argument("--generators", nargs="*", choices=GENERATORS, default=GENERATORS, help="default: all")
     parser.add_argument("--steps", type=int, default=STEPS, help="training steps of TVAE and CTGAN (%(default)s)")
-    parser.set_defaults(run=_build_corpus)
 
-    parser = subparsers.add_parser("screen-train", help="train a screener on a corpus")
+    parser = add_command(commands, "screen-train", _train, "train a screener on a corpus")
     parser.add_argument("corpus", metavar="CORPUS", type=Path, help="a folder from screen-corpus")
     parser.add_argument("--output", metavar="FILE", type=Path, required=True, help="the model to write, as .npz")
     parser.add_argument("--effort", type=float, default=1.0, help="multiplies the training steps (%(default)s)")
-    parser.set_defaults(run=_train)
 
 
-def _screen(args: argparse.Namespace) -> int:
+def _screen(args: Namespace) -> int:
     result = screen(args.file, model=args.model)
     print(json.dumps(result.to_dict()) if args.json else result)
     return 0
 
 
-def _build_corpus(args: argparse.Namespace) -> int:
-    from . import corpus
+def _build_corpus(args: Namespace) -> int:
+    from ..screening import corpus
 
     if args.steps < 1:
         raise InputError("--steps must be at least 1.")
@@ -71,8 +67,8 @@ def _files(folder: Path) -> list[Path]:
     return files
 
 
-def _train(args: argparse.Namespace) -> int:
-    from .training import train
+def _train(args: Namespace) -> int:
+    from ..screening.training import train
 
     if not 0 < args.effort < float("inf"):
         raise InputError("--effort must be a number above 0.")

@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OrdinalEncoder, QuantileTransformer
 from torch import Tensor, nn
 
-from .grid import Floats, Ints
+from rintaw_sampler.screening.grid import Floats, Ints
 
 # Sized for a CPU: attention takes time with the square of the length. Shuffling makes the cut a random set of columns.
 CHARACTERS = 96

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..errors import InputError
-from .corpus import REAL
-from .grid import Ints
+from rintaw_sampler.errors import InputError
+from rintaw_sampler.screening.corpus import REAL
+from rintaw_sampler.screening.grid import Ints
 
 PROTOCOLS = ("no shift", "cross-generator", "cross-table", "full shift")
 

@@ -1,0 +1,64 @@
+"""`rintaw sample` and `rintaw select`, which write marked rows."""
+
+import os
+from argparse import Namespace
+
+from ..errors import InputError
+from . import options
+from .parser import Commands, add_command
+
+
+def add_commands(commands: Commands) -> None:
+    sample = add_command(commands, "sample", _sample, "draw marked rows from a model")
+    sample.add_argument("model", metavar="MODEL", help=options.MODEL_HELP)
+    sample.add_argument("--rows", type=int, required=True, metavar="N", help="how many marked rows to write")
+    sample.add_argument("--batch-size", type=int, metavar="N", help="the most rows to ask of the model at once")
+    sample.add_argument("--no-fast", dest="fast", action="store_false", help="draw by the model's own sampler alone")
+
+    select = add_command(commands, "select", _select, "keep the marked half of rows that were already generated")
+    select.add_argument("table", metavar="CANDIDATES", help=options.TABLE_HELP)
+
+    for parser in (sample, select):
+        options.add_key(parser)
+        parser.add_argument("--output", required=True, metavar="FILE", help="its ending gives the format")
+        parser.add_argument("--overwrite", action="store_true", help="replace the output if it exists")
+        options.add_marking(parser)
+        options.add_method(parser)
+
+
+def _sample(args: Namespace) -> int:
+    key = options.read_key(args)
+    _check_output(args)
+    from ..files import write_batches
+    from ..marking.marker import warn_if_few
+    from ..sampling.loading import load_model
+    from ..sampling.sampler import WatermarkedSampler
+    from ..tables.containers import as_frame
+
+    if args.rows < 1:
+        raise InputError("--rows must be 1 or more.")
+    warn_if_few(args.rows)
+    keywords = options.keywords(args, "batch_size", "fast", "ignore", "recipient", "seed")
+    sampler = WatermarkedSampler(load_model(args.model, device=args.device), key, **keywords)
+    return _wrote(write_batches(args.output, map(as_frame, sampler.iter_batches(args.rows))), args.output)
+
+
+def _select(args: Namespace) -> int:
+    key = options.read_key(args)
+    _check_output(args)
+    from ..files import write_batches
+    from ..marking.select import select
+
+    keywords = options.keywords(args, "ignore", "recipient", "seed")
+    batches = (select(path, key, **keywords) for path in [args.table])  # lazy, so that a bad output is refused first
+    return _wrote(write_batches(args.output, batches), args.output)
+
+
+def _check_output(args: Namespace) -> None:
+    if os.path.lexists(args.output) and not args.overwrite:
+        raise InputError(f"{args.output} already exists. Choose another name, or add --overwrite.")
+
+
+def _wrote(rows: int, path: str) -> int:
+    print(f"Wrote {rows:,} marked rows to {path}.")
+    return 0
