@@ -46,12 +46,8 @@ def _trace(args: Namespace) -> int:
     key = options.read_key(args)
     from ..detection.trace import trace_table
 
-    matches, read = trace_table(
-        args.table,
-        key,
-        args.recipients,
-        **options.keywords(args, "reference", "alpha"),
-    )
+    method = options.keywords(args)["method"]
+    matches, read = trace_table(args.table, key, args.recipients, args.reference, args.alpha, method, args.device)
     if args.json:
         print(json.dumps([asdict(match) for match in matches]))
     else:
