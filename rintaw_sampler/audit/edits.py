@@ -69,8 +69,8 @@ def _finite(column: pd.Series) -> pd.Series:
     return column[np.isfinite(column)]
 
 
-def _two_digits(column: pd.Series, _: np.random.Generator) -> pd.Series:
-    return column.map("{:.2g}".format).astype(float)
+def _printed(pattern: str) -> Edit:
+    return _on_numbers(lambda column, _: column.map(pattern.__mod__).astype(float))
 
 
 def _decile_medians(column: pd.Series, _: np.random.Generator) -> pd.Series:
@@ -130,13 +130,17 @@ EDITS: dict[str, tuple[str, Edit]] = {
         "Noise of a tenth of each column's spread added",
         _on_numbers(lambda c, r: c + 0.1 * _finite(c).std() * r.normal(size=len(c))),
     ),
-    "round": ("Numbers rounded to 2 significant digits", _on_numbers(_two_digits)),
+    "round": ("Numbers rounded to 2 significant digits", _printed("%.2g")),
+    "%g": ("Numbers printed with %g", _printed("%g")),
+    "4 decimals": ("Numbers printed with 4 decimals", _printed("%.4f")),
+    "3 digits": ("Numbers printed with 3 significant digits", _printed("%.3g")),
     "quantise": ("Numbers replaced by the median of their decile", _on_numbers(_decile_medians)),
     "standardise": ("Numbers standardised", _on_numbers(lambda c, _: (c - _finite(c).mean()) / _finite(c).std())),
     "resample": ("Rows resampled to balance the target", _resample),
     "filter": ("Only the upper half of one column kept", _filter),
     "mix": ("Half of the rows replaced by unmarked ones", _mix),
 }
+PRINTING = ("%g", "4 decimals", "3 digits")
 
 
 def describe(name: str, columns: int) -> str:
