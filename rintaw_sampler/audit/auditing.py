@@ -14,7 +14,6 @@ from tqdm import tqdm
 from ..detection.detect import DEFAULT_ALPHA, Detection, check_arguments, detect
 from ..key import Key
 from ..methods.method import Method
-from ..sampling.settings import Settings
 from ..screening import screen
 from ..support.arguments import whole_number
 from ..support.devices import Device
@@ -63,13 +62,10 @@ def audit(
     check_arguments(key, alpha, method)
     rows = whole_number(rows, "rows", least=FEWEST_ROWS)
     random = np.random.default_rng(None if seed is None else whole_number(seed, "seed"))
-    if isinstance(ignore, str) or not isinstance(ignore, Iterable):
-        ignore = () if ignore is None else (ignore,)
-    settings = Settings(method, device, None, tuple(ignore), None, int(random.integers(2**63)), False)
     test = partial(detect, key=key, alpha=alpha, method=method, device=device)
 
     with nullcontext() if report is None else report_file(report) as write:
-        pool = Pool(model, key, rows, settings, random)
+        pool = Pool(model, key, rows, random, method=method, device=device, ignore=ignore)
         trials = min(MOST_TRIALS, max(FEWEST_TRIALS, TRIAL_COLUMNS // pool.table.shape[1]))
         size = min(TABLE_ROWS, pool.rows)
         deals = [pool.deal(size) for _ in range(trials)]

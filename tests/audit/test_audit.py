@@ -12,7 +12,6 @@ from rintaw_sampler.audit import Estimate, Fidelity, Screened, Survival, Tally, 
 from rintaw_sampler.audit.edits import EDITS
 from rintaw_sampler.audit.pool import Pool
 from rintaw_sampler.cli.main import main
-from rintaw_sampler.sampling.settings import Settings
 from rintaw_sampler.tables.containers import as_frame
 
 from .helpers import HOSTILE, Page, goods
@@ -45,7 +44,7 @@ def audited(key, tmp_path_factory):
 
 
 def pool_of(model, key, method=None, seed=0):
-    return Pool(model, key, 500, Settings(method, None, None, (), None, seed, False), np.random.default_rng(seed))
+    return Pool(model, key, 500, np.random.default_rng(seed), method=method)
 
 
 def test_the_model_gives_four_rows_for_each_and_keeps_its_random_state(audited):
@@ -133,7 +132,7 @@ def test_a_deal_has_marked_rows_and_twice_as_many_others(key):
 
 def test_a_model_that_runs_dry_is_audited_on_what_it_gave(key, brief):
     assert audit(Shop(most=2400), key, seed=0).rows == 600
-    with pytest.raises(GeneratorError, match=r"ran dry after 900 rows\. An audit needs 2,000"):
+    with pytest.raises(GeneratorError, match=r"ran dry after 900 rows, and 2,000 are needed"):
         audit(Shop(most=900), key)
 
 
