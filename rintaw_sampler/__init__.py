@@ -7,8 +7,8 @@ from .errors import GeneratorError, InputError, RintawError, TooLittleVariety
 from .key import Key
 
 if TYPE_CHECKING:
-    from .detection.detect import Detection, detect
-    from .detection.trace import Match, trace
+    from .detection.detect import detect, trace
+    from .detection.result import Detection, Match
     from .marking.select import select
     from .methods.layered import Layered
     from .methods.paper import Paper
@@ -19,16 +19,16 @@ if TYPE_CHECKING:
 # These names load on first use, so that importing the package does not import torch or pandas.
 _HOMES = {
     "Adapter": "sampling.adapter",
-    "Detection": "detection.detect",
+    "Detection": "detection.result",
     "Layered": "methods.layered",
-    "Match": "detection.trace",
+    "Match": "detection.result",
     "Paper": "methods.paper",
     "Screening": "screening",
     "WatermarkedSampler": "sampling.sampler",
     "detect": "detection.detect",
     "screen": "screening",
     "select": "marking.select",
-    "trace": "detection.trace",
+    "trace": "detection.detect",
 }
 
 __all__ = [

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from rintaw_sampler.errors import GeneratorError, InputError, TooLittleVariety
-from rintaw_sampler.marking.marker import MIN_POOL
+from rintaw_sampler.sampling.lane import MIN_POOL
 from rintaw_sampler.sampling.supply import CALL_ROWS, share
 from rintaw_sampler.tables.containers import concat
 

@@ -11,7 +11,9 @@ import pandas as pd
 from scipy.special import ndtri, stdtrit
 from tqdm import tqdm
 
-from ..detection.detect import DEFAULT_ALPHA, Detection, check_arguments, detect
+from ..detection.detect import detect
+from ..detection.detector import DEFAULT_ALPHA, Detector
+from ..detection.result import Detection
 from ..key import Key
 from ..methods.method import Method
 from ..screening import screen
@@ -59,7 +61,7 @@ def audit(
 
     The other arguments are those of `WatermarkedSampler`.
     """
-    check_arguments(key, alpha, method)
+    Detector(key, alpha=alpha, method=method)  # checks them
     rows = whole_number(rows, "rows", least=FEWEST_ROWS)
     random = np.random.default_rng(None if seed is None else whole_number(seed, "seed"))
     test = partial(detect, key=key, alpha=alpha, method=method, device=device)

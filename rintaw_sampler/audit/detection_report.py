@@ -13,7 +13,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ..detection.detect import DEFAULT_ALPHA, Detection, check_arguments, detect
+from ..detection.detect import detect
+from ..detection.detector import DEFAULT_ALPHA, Detector
+from ..detection.result import Detection
 from ..errors import InputError
 from ..files import file_digest, read_batches
 from ..files.sources import PathLike, naming
@@ -55,7 +57,7 @@ def report_detection(
     device: Device = None,
 ) -> Detection:
     """As `detect`, and writes what was tested and what the result proves to `report`, as one HTML page."""
-    check_arguments(key, alpha, method)
+    Detector(key, alpha=alpha, method=method)  # checks them
     with report_file(report) as write:
         with ExitStack() as stack:
             suspect = stack.enter_context(_exhibit(table))

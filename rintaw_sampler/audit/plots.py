@@ -13,7 +13,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..detection.detect import Detection
+from ..detection.result import Detection
 from .edits import numeric_columns
 from .fidelity import spread
 from .pages import visible

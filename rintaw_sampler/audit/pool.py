@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError, TooLittleVariety
-from ..format.cells import canonical
 from ..key import Key
 from ..marking.marker import Marker
 from ..marking.select import select
@@ -15,7 +14,8 @@ from ..methods.method import Method
 from ..sampling.candidates import draw_plain
 from ..sampling.sampler import WatermarkedSampler
 from ..support.arguments import ColumnNames, column_list
-from ..support.devices import Device, resolve
+from ..support.devices import Device
+from ..tables.columns import column_names, matching
 from .edits import editable
 
 FEWEST_ROWS = 500  # their candidates just fill the sampler's smallest pool
@@ -56,7 +56,8 @@ class Pool:
 
     def _scored(self, drawn: pd.DataFrame, ignore: list[Hashable]) -> list[int]:
         """The places of the columns that a sampler would score."""
-        return sorted(column.place for column in canonical(drawn.head(1), self.key, resolve("cpu"), ignore).columns)
+        ignored = matching(column_names(drawn), ignore)
+        return [place for place, name in enumerate(drawn.columns) if name not in ignored]
 
     def deal(self, rows: int) -> tuple[pd.DataFrame, pd.DataFrame]:
         """So many marked rows, and up to twice as many plain rows that were not among their candidates."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ..detection.detect import Detection
+from ..detection.result import Detection
 
 RELIABLE = 0.95  # the share of tables in which the mark must be found
 

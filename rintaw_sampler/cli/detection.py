@@ -44,10 +44,10 @@ def _detect(args: Namespace) -> int:
 
 def _trace(args: Namespace) -> int:
     key = options.read_key(args)
-    from ..detection.trace import trace_table
+    from ..detection.detect import detect
 
-    method = options.keywords(args)["method"]
-    matches, read = trace_table(args.table, key, args.recipients, args.reference, args.alpha, method, args.device)
+    read = detect(args.table, key, **options.keywords(args, "recipients", "reference", "alpha"))
+    matches = read.recipients
     if args.json:
         print(json.dumps([asdict(match) for match in matches]))
     else:

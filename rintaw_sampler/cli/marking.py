@@ -30,14 +30,12 @@ def _sample(args: Namespace) -> int:
     key = options.read_key(args)
     _check_output(args)
     from ..files import write_batches
-    from ..marking.marker import warn_if_few
     from ..sampling.loading import load_model
     from ..sampling.sampler import WatermarkedSampler
     from ..tables.containers import as_frame
 
     if args.rows < 1:
         raise InputError("--rows must be 1 or more.")
-    warn_if_few(args.rows)
     keywords = options.keywords(args, "batch_size", "fast", "ignore", "recipient", "seed")
     sampler = WatermarkedSampler(load_model(args.model, device=args.device), key, **keywords)
     return _wrote(write_batches(args.output, map(as_frame, sampler.iter_batches(args.rows))), args.output)

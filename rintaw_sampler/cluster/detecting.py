@@ -7,17 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
-from ..detection import trace as tracing
-from ..detection.detect import DEFAULT_ALPHA, Detection, check_arguments, judge
-from ..detection.search import sample_of
-from ..detection.suspect import Suspect, examine, reference_sample
+from ..detection.detector import DEFAULT_ALPHA, Detector
+from ..detection.recipients import Recipients, require_recipients
+from ..detection.result import Detection, Match
 from ..errors import InputError
 from ..files import read_batches
 from ..files.sources import PathLike, naming, table_files
 from ..key import Key
 from ..methods.method import Method
 from ..support.arguments import whole_number
-from ..support.devices import resolve
+from ..tables.sample import Sample, SampleBuilder, read_sample
 from .folder import shared_folder
 from .stages import stages
 
@@ -28,34 +27,34 @@ def detect(
     folder: PathLike,
     key: Key,
     *,
+    recipients: Recipients | None = None,
     reference: object = None,
     alpha: float = DEFAULT_ALPHA,
     method: Method | None = None,
     workers: int | None = None,
 ) -> Detection:
     """As `rintaw_sampler.detect` on a folder, with the files shared out among `workers`: by default, one a core."""
-    check_arguments(key, alpha, method)
-    ranks = reference_sample(reference, key, resolve("cpu"))
-    return judge(_examined(folder, key, workers), key, ranks, alpha, method)
+    detector = Detector.of(key, recipients=recipients, reference=reference, alpha=alpha, method=method, device="cpu")
+    return detector.judge(_read_sample(folder, key, workers))
 
 
 def trace(
     folder: PathLike,
     key: Key,
-    recipients: tracing.Recipients,
+    recipients: Recipients,
     *,
     reference: object = None,
     alpha: float = DEFAULT_ALPHA,
     method: Method | None = None,
     workers: int | None = None,
-) -> list[tracing.Match]:
+) -> list[Match]:
     """As `rintaw_sampler.trace` on a folder, with the files shared out among `workers`: by default, one a core."""
-    check_arguments(key, alpha, method)
-    names = tracing.recipient_names(recipients).values()  # checked before the long read
-    return tracing.trace(_examined(folder, key, workers), key, names, reference=reference, alpha=alpha, method=method)
+    names = require_recipients(recipients)
+    found = detect(folder, key, recipients=names, reference=reference, alpha=alpha, method=method, workers=workers)
+    return found.recipients
 
 
-def _examined(folder: PathLike, key: Key, workers: int | None) -> Suspect:
+def _read_sample(folder: PathLike, key: Key, workers: int | None) -> Sample:
     """Each worker reads a run of files to one sample, and the samples are merged in a tree."""
     workers = None if workers is None else whole_number(workers, "workers", least=1)
     root = shared_folder(folder)
@@ -65,13 +64,13 @@ def _examined(folder: PathLike, key: Key, workers: int | None) -> Suspect:
     with stages(key) as ray:
         workers = workers or max(1, ray.count("CPU"))
         runs = _even_runs([file.relative_to(root) for file in files], sizes, workers)
-        samples = ray.on_tasks(ray.of(runs), partial(_examine_run, root), 1, workers)
+        samples = ray.on_tasks(ray.of(runs), partial(_read_run, root), 1, workers)
         while samples.count() > FAN_IN:
             samples = ray.on_tasks(samples, _merged, FAN_IN, workers)
-        suspect = _merged(key, list(ray.results(samples)))
-    if suspect is None:
+        sample = _merged(key, list(ray.results(samples)))
+    if sample is None:
         raise InputError("The table is empty: it has no rows.")
-    return suspect
+    return sample
 
 
 def _even_runs(files: Sequence[Path], sizes: Sequence[int], count: int) -> list[list[Path]]:
@@ -84,20 +83,20 @@ def _even_runs(files: Sequence[Path], sizes: Sequence[int], count: int) -> list[
     return list(runs.values())
 
 
-def _examine_run(root: Path, key: Key, runs: list[list[Path]]) -> Suspect | None:
+def _read_run(root: Path, _: Key, runs: list[list[Path]]) -> Sample | None:
     """Reads a folder of links to the run's files, so that they are read just as the whole folder would be."""
     with tempfile.TemporaryDirectory() as links:
         for file in runs[0]:
             Path(links, file).parent.mkdir(parents=True, exist_ok=True)
             Path(links, file).symlink_to(root / file)
         try:
-            return examine(links, key, "cpu") if any(map(len, read_batches(links))) else None
+            return read_sample(links, "cpu") if any(map(len, read_batches(links))) else None
         except InputError as error:
             raise InputError(str(error).replace(links, str(root))) from None
 
 
-def _merged(_: Key, suspects: list[Suspect | None]) -> Suspect | None:
-    parts = [suspect for suspect in suspects if suspect is not None]
-    if not parts:
-        return None
-    return Suspect(sample_of(part.sample for part in parts), sum(part.rows for part in parts), parts[-1].columns)
+def _merged(_: Key, samples: list[Sample | None]) -> Sample | None:
+    builder = SampleBuilder()
+    for sample in filter(None, samples):
+        builder.add(sample)
+    return builder.sample() if builder.rows else None

@@ -7,8 +7,9 @@ import torch
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
-from ..format.cells import Cells, Column
-from ..format.ranks import ranked, ranks_among
+from ..format.cells import Cells
+from ..format.keyed import KeyedCells
+from ..format.ranks import Distributions, level_grid, ranks_of
 
 PROBES = 64  # quantiles at which two columns are compared
 SURVEY_ROWS = 4096
@@ -17,44 +18,49 @@ POSITION = 0.04  # the cost of a move, which settles it among columns that look 
 ROUNDS = 3
 
 
-def renamed(rows: Cells, reference: Cells) -> Cells:
-    """The rows, with the columns that the reference does not know by name given the tags of their likest."""
-    ours, theirs = {c.tag for c in rows.columns}, {c.tag for c in reference.columns}
+def renamed(rows: KeyedCells, reference: Cells) -> KeyedCells:
+    """The rows, with the columns that the reference does not know by name given the labels of their likest."""
+    ours, theirs = set(rows.labels), set(reference.labels)
     if ours <= theirs or theirs <= ours:
         return rows
     known = sorted(ours & theirs)
-    left = [c for c in rows.columns if c.tag in theirs] + [c for c in rows.columns if c.tag not in theirs]
-    right = [c for c in reference.columns if c.tag in ours] + [c for c in reference.columns if c.tag not in ours]
+    left, right = (_known_first(cells, known) for cells in (rows, reference))
     fixed, free = np.arange(len(known)), slice(len(known), None)
 
-    unlike = _gaps(left[free], rows, right[free], reference)
-    moved = np.not_equal.outer([c.place for c in left[free]], [c.place for c in right[free]])
-    cost = base = unlike + POSITION * moved
-    near, far = _correlations(left, rows), _correlations(right, reference)
+    unlike = _gaps(rows, left[free], reference, right[free])
+    places = [[cells.columns[i].place for i in side[free]] for cells, side in ((rows, left), (reference, right))]
+    cost = base = unlike + POSITION * np.not_equal.outer(*places)
+    near, far = _correlations(rows, left), _correlations(reference, right)
     for _ in range(ROUNDS):
         # Columns of one distribution differ in what they go with, among the columns matched so far.
         i, j = (np.concatenate([fixed, side + len(known)]) for side in linear_sum_assignment(cost))
         cost = base + torch.cdist(near[free][:, i], far[free][:, j], p=1).cpu().numpy() / len(i) / 2
+    columns = list(rows.columns)
     for i, j in zip(*linear_sum_assignment(cost), strict=True):
         if unlike[i, j] < UNLIKE:
-            left[len(known) + i] = replace(left[len(known) + i], tag=right[len(known) + j].tag)
-    return rows if {c.tag for c in left} == ours else rows.with_columns(left)
+            columns[left[free][i]] = replace(columns[left[free][i]], label=reference.labels[right[free][j]])
+    if tuple(columns) == rows.columns:
+        return rows
+    return replace(rows, columns=tuple(columns)).in_label_order()
 
 
-def _gaps(left: list[Column], rows: Cells, right: list[Column], reference: Cells) -> np.ndarray:
+def _known_first(cells: Cells, known: list[str]) -> list[int]:
+    places = {label: place for place, label in enumerate(cells.labels)}
+    return [places.pop(label) for label in known] + list(places.values())
+
+
+def _gaps(rows: Cells, left: list[int], reference: Cells, right: list[int]) -> np.ndarray:
     """The mean gap between the rank of a column's values in it and in another: [left, right]."""
-    quantiles = (torch.arange(PROBES, device=rows.device) + 0.5) / PROBES
-    values, own = torch.zeros((2, len(left), PROBES), dtype=torch.float64, device=rows.device)
-    for i, column in enumerate(left):
-        if len(column.levels):
-            ranks = ranked(column, rows)
-            levels = torch.searchsorted(ranks.width[:-1].cumsum(0), quantiles).clamp(max=len(column.levels) - 1)
-            values[i], own[i] = column.levels[levels], ranks.middle[levels]
-    ranks_there = (ranks_among(values.flatten(), column, reference.counts).middle[:-1] for column in right)
-    return torch.stack([(there.view_as(own) - own).abs().mean(1) for there in ranks_there], 1).cpu().numpy()
+    ranks, codes = ranks_of(rows), level_grid(rows)[left]
+    quantiles = (torch.arange(PROBES, dtype=torch.float64, device=rows.device) + 0.5) / PROBES
+    at = torch.searchsorted(ranks.width[codes].cumsum(1), quantiles.repeat(len(left), 1))
+    probed = codes.gather(1, at.clamp_(max=codes.shape[1] - 1))
+    values, own, theirs = rows.levels[probed].view(1, -1), ranks.middle[probed], Distributions(reference)
+    there = (theirs.intervals(codes.new_tensor([place]), values)[0].view_as(own) for place in right)
+    return torch.stack([(middle - own).abs().mean(1) for middle in there], 1).cpu().numpy()
 
 
-def _correlations(columns: list[Column], cells: Cells) -> Tensor:
-    ranks = torch.stack([ranked(column, cells).middle[column.codes[:SURVEY_ROWS]] for column in columns])
+def _correlations(cells: Cells, places: list[int]) -> Tensor:
+    ranks = ranks_of(cells).middle[cells.codes[places, :SURVEY_ROWS]]
     unit = torch.nn.functional.normalize(ranks - ranks.mean(1, keepdim=True))
     return unit @ unit.T

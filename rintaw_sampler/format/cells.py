@@ -1,72 +1,47 @@
-"""A table as canonical cells: each column a sorted list of distinct numbers, and a code for each row."""
+"""A table as canonical cells, with no key: each column's distinct values in order, and a code for each cell."""
 
-from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
 import torch
-from blake3 import blake3
 from torch import Tensor
 
-from ..errors import InputError
-from ..key import Key
-from .hashing import mix, word
-from .values import MAX_COLUMNS, distinct_values, normal_name
+from .hashing import hash_text, mix
 
-# Text becomes a float32 between 2^97 and 2^113, where real numbers are not found.
-_TEXT_BITS, _TEXT_MASK = 0x70000000, 0x07FFFFFF
-_TEXT_RANGE = (2.0**97, 2.0**113)
+# Text stands as a number from 2^97 to 2^113, where real numbers are not found.
+TEXT_RANGE = (2.0**97, 2.0**113)
+NO_TEXTS = pa.table({"level": pa.array([], pa.float64()), "text": pa.array([], pa.large_binary())})
 _MISSING_BITS = 0x7FC00000
+_LAST = torch.iinfo(torch.int64).max
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Column:
-    """One column. The code `len(levels)` is a missing cell."""
+    """What tells one column from another."""
 
-    name: Hashable
+    name: Hashable  # as the table has it
+    label: str  # the normalised name, which is what the mark depends on
     place: int  # its position in the table
-    tag: int  # a keyed hash of the name
-    levels: Tensor  # [levels] float64, ascending
-    codes: Tensor  # [rows] int64
-
-    @classmethod
-    def of(cls, name: Hashable, place: int, tag: int, numbers: Tensor, entries: Tensor | None = None) -> "Column":
-        """The column whose cells are `numbers`, or `numbers[entries]`. NaN is missing."""
-        # Integers sort faster than floats, and these sort in the same order, with missing cells last.
-        bits = (numbers + 0.0).view(torch.int64)
-        last = torch.iinfo(torch.int64).max
-        ordinals, codes = torch.unique(_mirrored(bits).masked_fill_(numbers.isnan(), last), return_inverse=True)
-        levels = _mirrored(ordinals[ordinals != last]).view(torch.float64)
-        return cls(name, place, tag, levels, codes if entries is None else codes.index_select(0, entries))
-
-    def numbers(self, rows: slice) -> Tensor:
-        """The cells of these rows, NaN if missing."""
-        return _with_missing(self.levels)[self.codes[rows]]
-
-    @cached_property
-    def words(self) -> Tensor:
-        """A hash of each cell, with its column, at float32 precision: [rows] int64."""
-        bits = (self.levels.float() + 0.0).view(torch.int32).long() & 0xFFFFFFFF
-        return mix(torch.cat([bits, bits.new_tensor([_MISSING_BITS])]) ^ self.tag).index_select(0, self.codes)
-
-    def with_levels(self, numbers: Tensor) -> "Column":
-        """The column with each level replaced by another number."""
-        return Column.of(self.name, self.place, self.tag, _with_missing(numbers), self.codes)
-
-    def tally(self, weights: Tensor | None = None) -> Tensor:
-        """How many rows hold each level: [levels] float64."""
-        return self.codes.bincount(weights, minlength=len(self.levels) + 1)[:-1].double()
 
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """Columns in keyed order. Row i stands for `counts[i]` rows of the table."""
+    """A table's cells. A level is a distinct value of a column, and each column's last level is NaN, for missing cells.
+
+    The levels of all columns lie end to end in one tensor, so that one operation serves every column.
+    """
 
     columns: tuple[Column, ...]
-    counts: Tensor  # [rows] float64
+    sizes: tuple[int, ...]  # how many levels each column has
+    levels: Tensor  # [levels] float64, ascending within each column
+    codes: Tensor  # [columns, rows] int64: each cell's place in `levels`
+    row_numbers: Tensor  # [rows] int64: where each row first stands in the table, from 0
+    counts: Tensor  # [rows] float64: how many of the table's rows each one stands for
+    texts: pa.Table  # the text behind each level that stands for one
 
     def __len__(self) -> int:
         return len(self.counts)
@@ -76,112 +51,143 @@ class Cells:
         return self.counts.device
 
     @cached_property
-    def words(self) -> Tensor:
-        """A hash of each row: [rows] int64."""
-        total = torch.zeros(len(self), dtype=torch.int64, device=self.device)
-        for column in self.columns:
-            total += column.words
-        return total
+    def labels(self) -> tuple[str, ...]:
+        return tuple(column.label for column in self.columns)
 
-    def with_columns(self, columns: Iterable[Column]) -> "Cells":
-        return Cells(tuple(sorted(columns, key=lambda column: column.tag)), self.counts)
+    @cached_property
+    def missing(self) -> Tensor:
+        """The code of each column's missing cells, which is its last: [columns]."""
+        return self.codes.new_tensor(self.sizes).cumsum(0) - 1
 
-    def take(self, rows: Tensor) -> "Cells":
-        columns = tuple(replace(column, codes=column.codes.index_select(0, rows)) for column in self.columns)
-        return Cells(columns, self.counts[rows])
+    @cached_property
+    def owners(self) -> Tensor:
+        """The column that each level belongs to: [levels]."""
+        return torch.repeat_interleave(self.codes.new_tensor(self.sizes), output_size=len(self.levels))
 
-    def distinct(self, most: int | None = None) -> tuple["Cells", Tensor]:
-        """Each row once, and where each of these rows went.
+    @cached_property
+    def tally(self) -> Tensor:
+        """How many of the table's rows hold each level, with 0 for the missing ones: [levels] float64."""
+        counts = self.counts.expand_as(self.codes)
+        tally = self.counts.new_zeros(len(self.levels)).scatter_add_(0, self.codes.flatten(), counts.flatten())
+        return tally.index_fill_(0, self.missing, 0)
 
-        They come in the order of their hashes, so any first few are a fair sample, whatever the table's order.
-        """
-        words, inverse = torch.unique(self.words, return_inverse=True)
+    @cached_property
+    def row_hashes(self) -> Tensor:
+        """A hash of each row, at float32 precision: [rows] int64."""
+        salts = self.codes.new_tensor([hash_text(label) for label in self.labels])
+        return self.per_cell(hash_levels(self.levels, salts[self.owners])).sum(0)
+
+    def per_cell(self, of_levels: Tensor) -> Tensor:
+        """Gives each cell its level's entry: [levels] to [columns, rows]."""
+        return of_levels.expand(len(self.columns), -1).gather(1, self.codes)
+
+    def per_column(self, of_levels: Tensor) -> Tensor:
+        """Adds up the entries of each column's levels: [levels] to [columns]."""
+        return of_levels.new_zeros(len(self.columns)).scatter_add_(0, self.owners, of_levels)
+
+    def take(self, rows: Tensor | slice) -> Self:
+        codes = (
+            self.codes[:, rows] if isinstance(rows, slice) else self.codes.gather(1, rows.expand(len(self.sizes), -1))
+        )
+        taken = replace(self, codes=codes, row_numbers=self.row_numbers[rows], counts=self.counts[rows])
+        return taken._without_unused_levels(range(len(self.columns))) if 4 * len(taken) < len(self) else taken
+
+    def only(self, labels: Iterable[str]) -> Self:
+        """The columns with these labels."""
+        wanted = set(labels)
+        kept = [i for i, label in enumerate(self.labels) if label in wanted]
+        return self if len(kept) == len(self.columns) else self._without_unused_levels(kept)
+
+    def distinct(self, most: int | None = None) -> Self:
+        """Each row once, in the order of their hashes, so that any first few are a fair sample."""
+        hashes, copy_of = torch.unique(self.row_hashes, return_inverse=True)
         rows = torch.arange(len(self), device=self.device)
-        first = torch.empty_like(words).scatter_reduce_(0, inverse, rows, "amin", include_self=False)
-        return replace(self.take(first[:most]), counts=inverse.bincount(self.counts)[:most].double()), inverse
+        first = torch.empty_like(hashes).scatter_reduce_(0, copy_of, rows, "amin", include_self=False)
+        counts = self.counts.new_zeros(len(hashes)).scatter_add_(0, copy_of, self.counts)
+        return replace(self.take(first[:most]), counts=counts[:most])
+
+    def with_levels(self, numbers: Tensor) -> Self:
+        """The cells with each level replaced by another number. Those of a column must stay distinct."""
+        by_value = ordinals(numbers).argsort()
+        order = by_value[self.owners[by_value].argsort(stable=True)]
+        return replace(self, levels=numbers[order], codes=self.per_cell(order.argsort()))
+
+    def in_label_order(self) -> Self:
+        """The same cells with their columns in the order of their labels, which is how a table is read."""
+        order = sorted(range(len(self.columns)), key=self.labels.__getitem__)
+        places = self.codes.new_tensor(order)
+        moved = places.argsort()[self.owners].argsort(stable=True)
+        columns, sizes = tuple(self.columns[i] for i in order), tuple(self.sizes[i] for i in order)
+        codes = self.per_cell(moved.argsort())[places]
+        return replace(self, columns=columns, sizes=sizes, levels=self.levels[moved], codes=codes)
+
+    def to(self, device: torch.device) -> Self:
+        levels, codes, numbers, counts = (
+            t.to(device) for t in (self.levels, self.codes, self.row_numbers, self.counts)
+        )
+        return replace(self, levels=levels, codes=codes, row_numbers=numbers, counts=counts)
+
+    def _without_unused_levels(self, kept: Sequence[int]) -> Self:
+        places = self.codes.new_tensor(kept)
+        codes = self.codes.index_select(0, places)
+        used = torch.zeros_like(self.levels, dtype=torch.bool).index_fill_(0, codes.flatten(), True)
+        used.index_fill_(0, self.missing[places], True)
+        moved = used.cumsum(0) - 1
+        return replace(
+            self,
+            columns=tuple(self.columns[i] for i in kept),
+            sizes=tuple(moved[self.missing[places]].diff(prepend=places.new_tensor([-1])).tolist()),
+            levels=self.levels[used],
+            codes=moved.expand(len(kept), -1).gather(1, codes),
+        )
 
 
-def is_text(numbers: Tensor) -> Tensor:
-    """Which cells stand for text."""
-    return (numbers >= _TEXT_RANGE[0]) & (numbers < _TEXT_RANGE[1])
+def from_entries(
+    columns: Sequence[Column], entries: Iterable[tuple[np.ndarray, np.ndarray]], rows: int, device: torch.device
+) -> Cells:
+    """The cells of columns that are each given as (numbers, index): cell i holds numbers[index[i]], NaN if missing."""
+    levels, codes, start = [], np.empty((len(columns), rows), np.int64), 0
+    for column_codes, (numbers, index) in zip(codes, entries, strict=True):
+        # NumPy sorts many times slower where there is a NaN, and integers have none.
+        order = ordinals(torch.from_numpy(np.append(numbers, np.nan))).numpy()
+        distinct, places = np.unique(order, return_inverse=True)
+        np.take(places + start, index, out=column_codes, mode="clip")
+        levels.append(distinct)
+        start += len(distinct)
+    on_device = (torch.from_numpy(array).to(device) for array in (np.concatenate(levels), codes))
+    return _cells(columns, list(map(len, levels)), *on_device)
 
 
-def joined(parts: Sequence[Cells]) -> Cells:
-    """The rows of several tables that have the same columns."""
-    if len({tuple(column.tag for column in part.columns) for part in parts}) > 1:
-        raise InputError("The parts of the table do not have the same columns.")
-    columns = []
-    for same in zip(*(part.columns for part in parts), strict=True):
-        numbers, entries, offset = [], [], 0
-        for column in same:
-            used = column.codes.bincount(minlength=len(column.levels) + 1) > 0
-            numbers.append(_with_missing(column.levels)[used])
-            entries.append((used.cumsum(0) + (offset - 1))[column.codes])
-            offset += len(numbers[-1])
-        columns.append(Column.of(same[0].name, same[0].place, same[0].tag, torch.cat(numbers), torch.cat(entries)))
-    return Cells(tuple(columns), torch.cat([part.counts for part in parts]))
+def from_matrix(columns: Sequence[Column], numbers: Tensor) -> Cells:
+    """The cells of a tensor, on its own device: [columns, rows] float64, NaN if missing."""
+    ordered, order = torch.nn.functional.pad(ordinals(numbers), (0, 1), value=_LAST).sort()
+    is_new = torch.nn.functional.pad(ordered[:, 1:] != ordered[:, :-1], (1, 0), value=True)
+    codes = torch.empty_like(order).scatter_(1, order, is_new.flatten().cumsum(0).view_as(order) - 1)
+    return _cells(columns, is_new.sum(1).tolist(), ordered[is_new], codes[:, :-1].contiguous())
 
 
-def column_names(table: pd.DataFrame | Tensor) -> list[Hashable]:
-    """The names of a table's columns, which must be there, be distinct and be within the limit."""
-    if not 0 < table.shape[1] <= MAX_COLUMNS:
-        raise InputError(f"The table has {table.shape[1]:,} columns. It needs from 1 to {MAX_COLUMNS:,}.")
-    names = list(range(table.shape[1]) if isinstance(table, Tensor) else table.columns)
-    name, count = Counter(map(str, names)).most_common(1)[0]
-    if count > 1:
-        raise InputError(f"The table has duplicate column names: {name!r} is used {count} times. Rename them.")
-    return names
+def _cells(columns: Sequence[Column], sizes: Sequence[int], ordered: Tensor, codes: Tensor) -> Cells:
+    row_numbers = torch.arange(codes.shape[1], device=codes.device)
+    levels = _mirrored(ordered).view(torch.float64)
+    return Cells(tuple(columns), tuple(sizes), levels, codes, row_numbers, levels.new_ones(len(row_numbers)), NO_TEXTS)
 
 
-def canonical(table: pd.DataFrame | Tensor, key: Key, device: torch.device, ignore: Iterable[Hashable] = ()) -> Cells:
-    """The cells of a table, less the columns named in `ignore`."""
-    names = column_names(table)
-    unwanted = _named(names, ignore)
-    name_key, text_key = key.subkey("column names"), key.subkey("text")
-    columns = []
-    contents = table.detach().T if isinstance(table, Tensor) else (column for _, column in table.items())
-    for place, (name, label, content) in enumerate(zip(names, _labels(names), contents, strict=True)):
-        if name in unwanted:
-            continue
-        if isinstance(content, Tensor):
-            numbers, entries = content.to(device, torch.float64), None
-        else:
-            numbers, entries = _numbers(content, text_key, device)
-        columns.append(Column.of(name, place, word(name_key, label), numbers, entries))
-    if not columns:
-        raise InputError("Every column is ignored, so nothing is left to carry the mark.")
-    return Cells((), torch.ones(len(table), dtype=torch.float64, device=device)).with_columns(columns)
-
-
-def _numbers(column: pd.Series, text_key: bytes, device: torch.device) -> tuple[Tensor, Tensor]:
-    codes, numbers, is_text, texts = distinct_values(column)
-    hashes = b"".join([blake3(text, key=text_key).digest(4) for text in texts.cast("large_binary").to_pylist()])
-    numbers = numbers.astype(np.float64)
-    numbers[is_text] = (np.frombuffer(hashes, "<u4") & _TEXT_MASK | _TEXT_BITS).view(np.float32)
-    return torch.from_numpy(numbers).to(device), torch.from_numpy(np.require(codes, np.int64, ["C", "W"])).to(device)
-
-
-def _labels(names: Sequence[Hashable]) -> list[str]:
-    """Normalised names. Where two normalise alike, such as `x` and `X`, their spelling tells them apart."""
-    normal = [normal_name(name) for name in names]
-    uses = Counter(normal)
-    return [label if uses[label] == 1 else f"={name}" for name, label in zip(names, normal, strict=True)]
-
-
-def _named(names: Sequence[Hashable], wanted: Iterable[Hashable]) -> set[Hashable]:
-    found = set()
-    for target in wanted:
-        matches = [target] if target in names else [n for n in names if normal_name(n) == normal_name(target)]
-        if not matches:
-            raise InputError(f"Cannot ignore {target!r}: the table has no such column.")
-        found.update(matches)
-    return found
-
-
-def _with_missing(levels: Tensor) -> Tensor:
-    return torch.cat([levels, levels.new_tensor([torch.nan])])
+def ordinals(numbers: Tensor) -> Tensor:
+    """Integers in the same order as these float64 numbers, with NaN last."""
+    return _mirrored((numbers + 0.0).view(torch.int64)).masked_fill_(numbers.isnan(), _LAST)
 
 
 def _mirrored(bits: Tensor) -> Tensor:
     """Swaps between a float64's bits and an integer of the same order."""
-    return (bits >> 63).bitwise_and_(torch.iinfo(torch.int64).max).bitwise_xor_(bits)
+    return (bits >> 63).bitwise_and_(_LAST).bitwise_xor_(bits)
+
+
+def hash_levels(levels: Tensor, salts: Tensor) -> Tensor:
+    """A hash of each number at float32 precision, with its column's salt: int64."""
+    bits = (levels.float() + 0.0).view(torch.int32).masked_fill(levels.isnan(), _MISSING_BITS)
+    return mix(bits.long().bitwise_and_(0xFFFFFFFF).bitwise_xor_(salts))
+
+
+def is_text(numbers: Tensor) -> Tensor:
+    """Which numbers stand for text."""
+    return (numbers >= TEXT_RANGE[0]) & (numbers < TEXT_RANGE[1])

@@ -14,9 +14,14 @@ _FLAGS = 1 | 2 | 8 | 16  # chunk start, chunk end, root, keyed
 _ROUNDS = 7
 
 
-def word(subkey: bytes, text: str) -> int:
-    """A signed 64-bit keyed hash of a text."""
-    return int.from_bytes(blake3(text.encode(errors="replace"), key=subkey).digest(8), "little", signed=True)
+def hash_text(text: str, subkey: bytes = bytes(32)) -> int:
+    """A signed 64-bit hash of a text, which is public unless a subkey is given."""
+    return int.from_bytes(blake3(encoded(text), key=subkey).digest(8), "little", signed=True)
+
+
+def encoded(text: str) -> bytes:
+    """UTF-8, in which distinct texts stay distinct even if they hold half a surrogate pair."""
+    return text.encode(errors="surrogatepass")
 
 
 def mix(words: Tensor) -> Tensor:

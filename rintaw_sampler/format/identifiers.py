@@ -1,42 +1,54 @@
-"""Finds the columns that name rows rather than describe them."""
+"""The columns that name rows rather than describe them. A mark leaves them out, since people drop and renumber them."""
 
 import re
+from typing import NamedTuple
+
+import torch
 
 from .cells import Cells, Column, is_text
 
-UNIQUE_TEXT = 0.7  # text with this many distinct values for each row names its rows
-FEW_LABELS = 12
+HARDLY_REPEATS = 0.7  # distinct values for each cell
 _NAMED_AS_ID = re.compile(r"(?i:(^|[^a-z])(id|index|key))$|[a-z](Id|ID)$")
 
 
-def without_identifiers(rows: Cells) -> Cells:
-    """The distinct rows less the columns that look like ids or names, which people drop and renumber."""
-    kept = [column for column in rows.columns if not _is_identifier(column)]
-    return rows.with_columns(kept) if 0 < len(kept) < len(rows.columns) else rows
+class Summary(NamedTuple):
+    """What a column holds, over the table's distinct rows."""
+
+    column: Column
+    present: float  # cells that are not missing
+    values: float  # distinct ones
+    texts: float  # distinct values that are text
+    fractions: float  # distinct values that are not whole numbers
+    span: float  # the greatest value less the least
+
+    @property
+    def hardly_repeats(self) -> bool:
+        return self.values >= max(2, HARDLY_REPEATS * self.present)
+
+    @property
+    def is_serial(self) -> bool:
+        """Whether it holds whole numbers that never repeat."""
+        return 2 <= self.values == self.present and not self.fractions and not self.texts
+
+    @property
+    def named_as_id(self) -> bool:
+        return _NAMED_AS_ID.search(str(self.column.name)) is not None
+
+    @property
+    def is_identifier(self) -> bool:
+        """Text that hardly repeats, or whole numbers that never do and are dense or named as an id."""
+        if self.texts > self.values / 2:
+            return self.hardly_repeats
+        return self.is_serial and (self.span < 2 * self.present or self.named_as_id)
 
 
-def personal_data(rows: Cells, unrelated: frozenset[int]) -> frozenset[int]:
-    """The tags of columns that a generator may have added after the mark was made, as SDV adds names and addresses.
-
-    They are unrelated text of many values, or anything that hardly repeats.
-    """
-
-    def looks_added(column: Column) -> bool:
-        tally = column.tally()
-        levels = column.levels[tally > 0]
-        many_labels = column.tag in unrelated and int(is_text(levels).sum()) > FEW_LABELS
-        return many_labels or len(levels) > UNIQUE_TEXT * float(tally.sum())
-
-    return frozenset(column.tag for column in rows.columns if looks_added(column))
-
-
-def _is_identifier(column: Column) -> bool:
-    tally = column.tally()
-    levels, present = column.levels[tally > 0], float(tally.sum())
-    if len(levels) < max(2, UNIQUE_TEXT * present):
-        return False
-    if is_text(levels).float().mean() > 0.5:
-        return True
-    dense = float(levels[-1] - levels[0]) < 2 * present
-    whole = len(levels) == present and bool((levels == levels.round()).all())
-    return whole and (dense or _NAMED_AS_ID.search(str(column.name)) is not None)
+def summaries(cells: Cells) -> list[Summary]:
+    levels, used = cells.levels, cells.tally > 0
+    present = (cells.codes != cells.missing[:, None]).sum(1).double()
+    counts = [cells.per_column((used & flags).double()) for flags in (used, is_text(levels), levels != levels.round())]
+    greatest, least = (
+        present.scatter_reduce(0, cells.owners, levels.where(used, fill), end, include_self=False)
+        for end, fill in (("amax", -torch.inf), ("amin", torch.inf))
+    )
+    rows = torch.stack([present, *counts, greatest - least], 1).tolist()
+    return [Summary(column, *row) for column, row in zip(cells.columns, rows, strict=True)]

@@ -1,4 +1,4 @@
-"""The secret signs. Every p-value rests on these being fair coins that nothing else depends on."""
+"""The secret signs. Every p-value rests on their being fair, and on nothing else depending on them."""
 
 import unicodedata
 from collections.abc import Sequence
@@ -8,23 +8,32 @@ import torch
 from blake3 import blake3
 from torch import Tensor
 
-from ..errors import InputError
+from ..errors import InputError, RintawError
 from ..key import Key
 from ..support.devices import blocks
-from .hashing import keyed_blocks
+from .hashing import encoded, keyed_blocks
 
-# Each coin belongs to one channel. A recipient's name flips the coins of the personal channels, which come first.
+# Each sign belongs to one channel. A recipient's name flips the signs of the personal channels, which come first.
 CHANNELS = 4096
-PERSONAL = 2560  # more make tracing surer, and leave `detect` less of a copy that has a recipient
+PERSONAL = 2560
 _BLOCK_BITS = 512
 
 
-def coins(subkey: bytes, groups: Tensor, positions: Tensor) -> Tensor:
-    """The signs, as ±1, at these bit positions of each group's stream: [groups] and [k] int64 to [groups, k]."""
-    counters = torch.arange(int(positions.max()) // _BLOCK_BITS + 1, device=groups.device)
-    words = keyed_blocks(subkey, torch.cartesian_prod(groups, counters)).view(len(groups), 16 * len(counters))
-    chosen = words.gather(1, (positions >> 5).expand(len(groups), -1))
-    return chosen.bitwise_right_shift_((positions & 31).int()).bitwise_and_(1).float().mul_(2).sub_(1)
+def sign_streams(subkey: bytes, numbers: Tensor, length: int) -> Tensor:
+    """A stream of secret bits for each number: [numbers] int64 to [numbers, length / 32] int32.
+
+    A test adds up the evidence of different numbers as independent, so no number may come twice.
+    """
+    if len(torch.unique(numbers)) < len(numbers):
+        raise RintawError("Two sets of columns share their secret signs, so no test would be valid. Rename a column.")
+    counters = torch.arange(length // _BLOCK_BITS, device=numbers.device)
+    return keyed_blocks(subkey, torch.cartesian_prod(numbers, counters)).view(len(numbers), length // 32)
+
+
+def sign_bits(streams: Tensor, positions: Tensor) -> Tensor:
+    """The signs, as ±1, at these positions of each stream: [streams, positions] float32."""
+    words = streams.gather(1, (positions >> 5).expand(len(streams), -1))
+    return words.bitwise_right_shift_((positions & 31).int()).bitwise_and_(1).float().mul_(2).sub_(1)
 
 
 def recipient_name(name: object) -> str:
@@ -48,7 +57,7 @@ def recipient_sums(key: Key, names: Sequence[str], weights: Tensor) -> Tensor:
 
 
 def channel_signs(key: Key, recipient: str | None, device: torch.device) -> Tensor:
-    """What each channel's coins are multiplied by when rows are marked: [CHANNELS]."""
+    """What each channel's signs are multiplied by when rows are marked: [CHANNELS]."""
     signs = torch.ones(CHANNELS, dtype=torch.float32, device=device)
     if recipient is not None:
         signs[:PERSONAL] = _byte_signs(device)[_codes(key, [recipient], device)].flatten()
@@ -58,9 +67,7 @@ def channel_signs(key: Key, recipient: str | None, device: torch.device) -> Tens
 def _codes(key: Key, names: Sequence[str], device: torch.device) -> Tensor:
     """Each name's signs on the personal channels, eight to a byte: [names, PERSONAL / 8] int32."""
     subkey = key.subkey("recipients")
-    stream = bytearray().join(
-        [blake3(name.encode(errors="replace"), key=subkey).digest(PERSONAL // 8) for name in names]
-    )
+    stream = bytearray().join([blake3(encoded(name), key=subkey).digest(PERSONAL // 8) for name in names])
     return torch.frombuffer(stream, dtype=torch.uint8).to(device).view(len(names), -1).int()
 
 

@@ -1,47 +1,49 @@
-"""Chooses the marked rows of a pool, and checks that they are found."""
+"""Chooses the marked rows of each pool, for a sampler or for `select`."""
 
 import math
 import secrets
-import warnings
-from dataclasses import replace
+from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
-from ..detection.detect import DEFAULT_ALPHA, Detection, detect_with
-from ..errors import InputError, TooLittleVariety
-from ..format.cells import Cells, canonical, column_names
-from ..format.identifiers import without_identifiers
+from ..detection.detector import DEFAULT_ALPHA, Detector
+from ..detection.recipients import Recipients, hashed_names
+from ..detection.result import Detection
+from ..errors import InputError
+from ..format.cells import Column
+from ..format.identifiers import Summary
+from ..format.keyed import KeyedCells, keyed
 from ..format.signs import channel_signs, recipient_name
 from ..key import Key, require_key
-from ..methods.layered import Layered
-from ..methods.method import Contest, Method, require_method
+from ..methods.distortion import equivalent_rows
+from ..methods.known import DEFAULT_METHOD
+from ..methods.method import Method, Strength, require_method
+from ..methods.tournament import Pool
 from ..support.arguments import ColumnNames, column_list
 from ..support.devices import Device, resolve
+from ..tables.cells import read_cells
+from ..tables.columns import columns_of, matching
+from ..tables.sample import read_sample
+from .check import FEWEST_ROWS, Check, SmallCalls, is_found
+from .history import History
+from .strata import Apportioner
 
-MIN_POOL = 1024  # fewer candidates give rough ranks
 POOL_ROWS = {"cpu": 1 << 17, "cuda": 1 << 21}
 POOL_CELLS = {"cpu": 1 << 22, "cuda": 1 << 27}
+SMALLEST_POOL_LIMIT = 4096
+PROSE_WORDS = 3  # text of so many words describes its row, even if it never repeats
 
-FEW_ROWS = 100  # fewer marked rows than this may not be found on their own
-CHECK_ROWS = 3000  # of those kept, this many are put to the detector
-# Merit is about -ln(p), and grows in step with the rows. From FOUND_ROWS on, the default alpha must be met.
-FOUND_MERIT, FOUND_ROWS = 9.0, 1000
-COMFORTABLE_MERIT = 20.0  # below this, a harder mark is tried
-JUDGED_ROWS = 256  # the evidence of fewer rows is mostly luck
-FEWEST_DISTINCT = 64  # among a few thousand candidates
-
-
-def warn_if_few(rows: int) -> None:
-    if rows < FEW_ROWS:
-        warnings.warn(f"Fewer than {FEW_ROWS} marked rows may be too few to detect on their own.", stacklevel=3)
+Table: TypeAlias = pd.DataFrame | Tensor
 
 
 class Marker:
-    """Holds the key, the method and the random state from one pool to the next."""
+    """Holds the key, the method, the random state and the statistics of a release. The arguments are a sampler's."""
 
     def __init__(
         self,
@@ -57,110 +59,135 @@ class Marker:
         if seed is not None and (isinstance(seed, bool) or not isinstance(seed, Integral) or not 0 <= seed < 2**63):
             raise InputError("seed must be a whole number from 0 to 2**63 - 1, or None.")
         self.key = require_key(key)
-        self.method = Layered() if method is None else require_method(method)
-        self._device = None if device is None else resolve(device)
-        self._ignore = column_list(ignore)
-        self._stratify = column_list(stratify)
-        self._recipient = None if recipient is None else recipient_name(recipient)
+        self.method = DEFAULT_METHOD if method is None else require_method(method)
+        self.device = None if device is None else resolve(device)
+        self.ignore, self._stratify = column_list(ignore), column_list(stratify)
+        self.recipient = None if recipient is None else recipient_name(recipient)
         self._seed = seed
         self.reset()
 
     def reset(self) -> None:
-        """Forgets the ranks that it has seen, and rewinds to the seed."""
+        """Begins a new release, from the start of the random seed."""
         self._random = np.random.default_rng(secrets.randbits(128) if self._seed is None else self._seed)
-        self._seen: Cells | None = None
-        self.given = 0
+        self.given = 0  # rows so far
+        self.forget_model()
 
     def forget_model(self) -> None:
         """Drops the statistics of the candidates, as after a refit. The count of rows given stays."""
-        self._seen = None
+        self._histories: dict[tuple[str, ...], History] = {}
+        self._latest: History | None = None
+        self._apportioner, self._small_calls = Apportioner(), SmallCalls()
+        self._scores_ignored: bool | None = None
 
-    def call(self, rows: int, job: range | None = None) -> "Call":
-        """Begins a call that will return so many rows. `job` numbers all the rows of a job that it is part of."""
-        return Call(self)
+    @property
+    def strength(self) -> Strength | None:
+        """How strongly the last pool was marked, if the method has such a notion."""
+        return None if self._latest is None else self._latest.scorer.strength
+
+    @property
+    def reference(self) -> KeyedCells | None:
+        """Recent candidates. They were made without the key."""
+        return None if self._latest is None or self._latest.survey is None else self._latest.survey.cells.distinct()
 
     def pool_rows(self, columns: int) -> int:
-        """The most candidates that one call of `choose` should be given."""
-        kind = resolve(self._device).type
-        return max(4 * MIN_POOL, min(POOL_ROWS[kind], POOL_CELLS[kind] // max(1, columns)))
+        """The most candidates that one pool should hold."""
+        kind = resolve(self.device).type
+        return max(SMALLEST_POOL_LIMIT, min(POOL_ROWS[kind], POOL_CELLS[kind] // max(1, columns)))
 
     def shuffled(self, count: int, device: torch.device) -> Tensor:
         """A random order of `count` rows."""
         return torch.randperm(count, generator=self._generator(device), device=device)
 
+    def call(self, rows: int, job: range | None = None) -> "Call":
+        """Begins a call that will return so many rows. `job` numbers all the rows of a job that it is part of."""
+        given, asked = (self.given, rows) if job is None else (job.start, len(job))
+        return Call(self, equivalent_rows(given, max(1, asked)), Check(self, rows), is_small=rows < FEWEST_ROWS)
+
+    def detect(
+        self,
+        table: object,
+        *,
+        alpha: float = DEFAULT_ALPHA,
+        recipients: Recipients | None = None,
+        without: ColumnNames = (),
+    ) -> Detection:
+        """As `detect`, with recent candidates as the reference, and without the ignored columns or those named."""
+        if recipients is None and self.recipient is not None:
+            recipients = [self.recipient]
+        names = {} if recipients is None else hashed_names(recipients)
+        detector = Detector(self.key, names, self.reference, alpha, self.method)
+        return detector.judge(read_sample(table, self.device, (*self.ignore, *column_list(without))))
+
     def _generator(self, device: torch.device) -> torch.Generator:
         return torch.Generator(device).manual_seed(int(self._random.integers(2**63)))
 
-    def choose(self, table: pd.DataFrame | Tensor, keep: int | np.ndarray, groups: np.ndarray | None = None) -> Tensor:
-        """The positions of the rows to keep, in random order.
+    def _choose(self, table: Table, places: np.ndarray, strata: np.ndarray | None, call: "Call") -> Tensor:
+        device, columns = resolve(self.device, table), columns_of(table)
+        if not (keep := int(places.sum())):
+            return torch.zeros(0, dtype=torch.int64, device=device)
+        ignored = matching([column.name for column in columns], self.ignore)
+        if not (scored := [column for column in columns if column.name not in ignored]):
+            raise InputError("Every column is ignored, so nothing is left to carry the mark.")
+        strata = np.zeros(len(table), np.int64) if strata is None else strata
+        if self._stratify:
+            chosen = matching([column.name for column in columns], self._stratify, "stratify by")
+            values = read_cells(table, device, [column for column in columns if column.name in chosen]).row_hashes
+            strata, places = self._apportioner.split(values.cpu().numpy(), strata, places, self._random)
 
-        With `groups`, a code from 0 for each row, `keep` has a count for each group, and rows compete within theirs.
-        """
-        device = resolve(self._device, table)
-        cells = canonical(table, self.key, device, self._ignore)
-        places = torch.tensor(np.atleast_1d(keep), dtype=torch.int64, device=device)
-        if not places.sum():
-            return places[:0]
-        codes = places.new_zeros(len(cells)) if groups is None else places.new_tensor(groups)
-        random = self._generator(device)
-        signs = channel_signs(self.key, self._recipient, device)
-        if self._seen is None or len(cells) >= len(self._seen):
-            self._seen = cells
+        def pool_of(some: list[Column]) -> Pool:
+            cells = keyed(read_cells(table, device, some), self.key)
+            codes, counts = cells.codes.new_tensor(strata), cells.codes.new_tensor(places)
+            return Pool(cells, codes, counts, keep / len(table), self._generator(device))
 
-        # Identifiers join the score only if the other columns cannot carry the mark.
-        plain = without_identifiers(cells)
-        for pool in [plain] if plain is cells else [plain, cells]:
-            contest = Contest(pool, codes, places, signs, random)
-            for priorities in self.method.priorities(contest, self.key):
-                kept = contest.winners(priorities)
-                merit = self._merit(contest, priorities, kept)
-                if merit >= COMFORTABLE_MERIT:
-                    return kept
-            if merit >= FOUND_MERIT:
-                return kept
-        raise TooLittleVariety(
-            f"The generator has too little variety to carry a mark: {len(cells.distinct()[0]):,} of {len(cells):,} "
-            "rows are distinct, and those kept would not be detected. Add columns or finer values, ignore fewer "
-            "columns, or draw more candidates, as with Layered(candidates=4)."
-        )
+        pool = pool_of(scored)
+        priorities = self._priorities(pool, table, call)
+        kept, self._latest = pool.winners(priorities), self._histories[pool.cells.labels]
+        if ignored and self._scores_ignored is None and keep >= FEWEST_ROWS:
+            self._scores_ignored = self._ignored_columns_hide_mark(table, kept)
+        if self._scores_ignored:  # the rows then carry two marks: one for each way that they may be released
+            kept = pool.winners((priorities + self._priorities(pool_of(columns), table, call)) / math.sqrt(2))
+        if call.is_small:
+            self._small_calls.add(pool.cells.take(kept), self)
+        self.given += keep
+        return kept
 
-    def _merit(self, contest: Contest, priorities: Tensor, kept: Tensor) -> float:
-        """How surely the detector finds the kept rows or, if they are few, FOUND_ROWS like them."""
-        pool = contest.pool
-        spread = pool.words[:: 1 + len(pool) // (4 * MIN_POOL)]
-        if len(torch.unique(spread)) < min(FEWEST_DISTINCT, len(pool) // 4):
-            return -math.inf
-        if len(kept) < JUDGED_ROWS:  # judge by the rows that could have been kept
-            sizes = contest.groups.bincount(minlength=len(contest.places))
-            kept = replace(contest, places=(sizes / self.method.candidates).long()).winners(priorities)
-        if len(kept) < JUDGED_ROWS:  # variety alone must do
-            return COMFORTABLE_MERIT
-        reference = pool if self.method.needs_reference else None
-        for rows in dict.fromkeys([min(len(kept), CHECK_ROWS), len(kept)]):
-            reading = self.method.read(pool.take(kept[:rows]).distinct()[0], self.key, reference)
-            merit = max(outcome.merit for test in reading.tests for outcome in test.outcomes())
-            if (merit := merit * max(1, FOUND_ROWS / rows)) >= COMFORTABLE_MERIT:
-                break
-        return merit
+    def _priorities(self, pool: Pool, table: Table, call: "Call") -> Tensor:
+        if pool.cells.labels not in self._histories:
+            signs = channel_signs(self.key, self.recipient, pool.cells.device)
+            self._histories = dict(list(self._histories.items())[-1:])  # bounds memory if the columns keep changing
+            self._histories[pool.cells.labels] = History(self.method, signs)
+        return self._histories[pool.cells.labels].priorities(pool, call.release_rows, partial(_describes, table))
 
-    def detect(self, table: object, *, alpha: float = DEFAULT_ALPHA) -> Detection:
-        """As `detect`, with the largest pool so far as the reference."""
-        device = self._device if self._seen is None else self._seen.device
-        return detect_with(table, self.key, self._seen, alpha, self.method, device, self._ignore)
+    def _ignored_columns_hide_mark(self, table: Table, kept: Tensor) -> bool:
+        """Whether the kept rows are found without the ignored columns, and missed if those stay in the file."""
+        rows = table[kept[:2000]] if isinstance(table, Tensor) else table.take(kept[:2000].cpu().numpy())
+        return is_found(rows, self, without=self.ignore, clearly=True) and not is_found(rows, self, clearly=True)
 
 
+@dataclass(frozen=True, eq=False)
 class Call:
     """One request for marked rows, which may take several pools."""
 
-    def __init__(self, marker: Marker) -> None:
-        self._marker = marker
+    marker: Marker
+    release_rows: float  # the size of the release that its mark must suit
+    check: Check
+    is_small: bool
 
-    def choose(self, table: pd.DataFrame | Tensor, keep: int | np.ndarray, strata: np.ndarray | None = None) -> Tensor:
-        """The positions of the rows to keep from one pool, in random order."""
-        kept = self._marker.choose(table, keep, strata)
-        self._marker.given += len(kept)
-        return kept
+    def choose(self, table: Table, keep: int | np.ndarray, strata: np.ndarray | None = None) -> Tensor:
+        """The positions of the rows to keep from one pool, in random order.
 
-    def deliver(self, table: pd.DataFrame | Tensor, *, last: bool) -> None:
-        """Takes note of rows as the user will get them, before they are handed out."""
-        column_names(table)
+        With `strata`, a code from 0 for each row, `keep` has a count for each stratum, and rows compete within theirs.
+        """
+        return self.marker._choose(table, np.atleast_1d(keep), strata, self)
+
+    def deliver(self, table: Table, *, last: bool) -> None:
+        """Takes note of rows as the user will get them. Raises TooLittleVariety if the call's would not be found."""
+        self.check.add(table, last=last)
+
+
+def _describes(table: Table, column: Summary) -> bool:
+    """Whether text that hardly repeats is a label of many values or prose, rather than an id."""
+    if isinstance(table, Tensor) or not column.texts or column.named_as_id:
+        return False
+    words = table[column.column.name].head(64).dropna().map(lambda cell: len(str(cell).split()))
+    return column.values < column.present or bool(words.median() >= PROSE_WORDS)

@@ -5,10 +5,12 @@ import math
 import torch
 from torch import Tensor
 
-from ..format.cells import Cells
+from ..format.ranks import Ranks
 from ..support.devices import blocks
-from .rank_layer import RankLayer
+from .tournament import Pool
 
+FEWEST_ROWS = 64  # a smaller pool is left as it is
+LOGISTIC_SCALE = 0.59  # of the logistic curve that is closest to the standard normal one
 BINS = 16  # rank bins in each column whose shares are held
 BINNED_COLUMNS = 256  # bounds the work on a very wide table
 SMOOTHING = 0.3  # of the cut between kept and dropped rows; less is more exact, and slower to fit
@@ -17,24 +19,24 @@ FEWEST_STEPS, MOST_STEPS = 5, 20
 SETTLED = 60.0  # two steps that gain less than this, times the rows, were mostly fitting chance
 
 
-def balanced(scores: Tensor, softness: Tensor, rows: Cells, layer: RankLayer, share: float) -> Tensor:
-    """The scores less the one- and two-column terms that make the best `share` of the rows match them all.
+def balanced(scores: Tensor, noise: Tensor, pool: Pool, ranks: Ranks, waves: Tensor, gram: Tensor) -> Tensor:
+    """The scores less the one- and two-column terms that make the kept rows match the pool.
 
-    A row is kept with chance sigmoid((score - terms) / softness). The terms minimise a convex loss whose gradient is
-    the gap between the kept rows and the pool, by conjugate gradients. Scores and softness are [rows].
+    A row is kept with a chance of about Φ((score - terms) / noise). The terms minimise a convex loss whose gradient is
+    the gap between the kept rows and the pool, by conjugate gradients. Scores and noise are [rows].
     """
-    weights = (rows.counts / rows.counts.sum()).float()
-    terms = _Terms(rows, layer, weights)
-    softness = softness.clamp(min=SMOOTHING)
+    share, weight = min(max(pool.kept_share, 0.01), 0.99), 1 / len(scores)
+    terms = _Terms(pool, ranks, waves, gram)
+    softness = (LOGISTIC_SCALE * noise).clamp(min=SMOOTHING)
     ridge = terms.ridge / len(scores)
-    scores = scores - scores[: 1 << 14].quantile(1 - share)
+    scores = scores - scores[:: 1 + (len(scores) >> 14)].quantile(1 - share)
     fit = direction = previous = scores.new_zeros(len(ridge))
     gains = []
     for step in range(MOST_STEPS):
         chance = (scores / softness).sigmoid_()
         # The floor keeps a Newton step from running away where few rows are near the cut.
-        bend = (chance * (1 - chance)).clamp_(min=0.02).mul_(weights).div_(softness)
-        gap = weights * (chance - share)
+        bend = (chance * (1 - chance)).clamp_(min=0.02).mul_(weight).div_(softness)
+        gap = weight * (chance - share)
         # The cut itself is solved for, which takes the steepest direction out of the search.
         shift = gap.sum() / bend.sum()
         descent = terms.gathered(gap - shift * bend) - ridge * fit
@@ -54,18 +56,19 @@ def balanced(scores: Tensor, softness: Tensor, rows: Cells, layer: RankLayer, sh
 class _Terms:
     """The linear map from coefficients to a value for each row, and its transpose."""
 
-    def __init__(self, rows: Cells, layer: RankLayer, weights: Tensor) -> None:
-        pairs = zip(rows.columns[:BINNED_COLUMNS], layer.ranks, strict=False)
-        self._bins = torch.stack([_bins(ranks.middle).index_select(0, column.codes) for column, ranks in pairs])
+    def __init__(self, pool: Pool, ranks: Ranks, waves: Tensor, gram: Tensor) -> None:
+        bins = (ranks.middle * BINS).long().clamp_(max=BINS - 1).index_fill_(0, pool.cells.missing, BINS)
+        codes = pool.cells.codes[:BINNED_COLUMNS]
+        self._bins = bins.expand(len(codes), -1).gather(1, codes)  # missing cells have their own
         columns = len(self._bins)
         # Whitened waves and scaled bins make the loss round, so that a few steps suffice.
-        spread, axes = torch.linalg.eigh(layer.gram.flatten(0, 1).flatten(1))
+        spread, axes = torch.linalg.eigh(gram.flatten(0, 1).flatten(1))
         used = spread > 0.02
         basis = axes[:, used] / (spread[used] + 0.15).sqrt()
-        self._waves = layer.waves.flatten(0, 1).T @ basis
+        self._waves = waves.flatten(0, 1).T @ basis
         self._width = basis.shape[1]
         self._singles = columns * (BINS + 1)
-        self._scale = 0.6 / (self._by_bin(weights) + 0.25 / BINS).sqrt()
+        self._scale = 0.6 / (self._by_bin(waves.new_full((1,), 1 / len(pool))) + 0.25 / BINS).sqrt()
         # The ridge grows with the number of terms that a row has.
         self.ridge = self._waves.square().sum(1).square().mean().mul(PAIR_RIDGE).repeat(self._singles + self._width**2)
         self.ridge[: self._singles] = SINGLE_RIDGE * self._singles
@@ -89,10 +92,3 @@ class _Terms:
         for rows in self._blocks():
             pair.addmm_(self._waves[rows].T, self._waves[rows] * values[rows, None])
         return torch.cat([(self._by_bin(values) * self._scale).flatten(), pair.flatten() / math.sqrt(2)])
-
-
-def _bins(middle: Tensor) -> Tensor:
-    """Each level's rank bin. Missing cells have their own."""
-    bins = (middle * BINS).long().clamp_(max=BINS - 1)
-    bins[-1] = BINS
-    return bins

@@ -1,15 +1,14 @@
 """Guesses at what edits do to each column.
 
-None looks at a coin, so a wrong guess costs power and never validity.
+None looks at a sign, so a wrong guess costs power and never validity.
 """
 
 import math
-from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from ..format.cells import Column, is_text
+from ..format.cells import Cells, is_text
 
 SHAPE_ROWS, PROBES = 1024, 48  # a column's shape is this many quantiles of this many rows
 FEW_VALUES = 12  # distinct quantiles; a column with no more holds codes, which people leave alone
@@ -22,10 +21,10 @@ SLIGHT = 0.04  # a correlation too slight to count, however many rows there are
 
 
 class Shapes:
-    """The spread of each column's numbers, from its first rows."""
+    """The spread of the numbers in the columns at some places, from the table's first rows."""
 
-    def __init__(self, columns: Sequence[Column]) -> None:
-        values = torch.stack([column.numbers(slice(SHAPE_ROWS)) for column in columns])
+    def __init__(self, cells: Cells, places: Tensor) -> None:
+        values = cells.levels[cells.codes[places, :SHAPE_ROWS]]
         values = values.where(values.isfinite(), torch.nan)
         probes = (torch.arange(PROBES, dtype=values.dtype, device=values.device) + 0.5) / PROBES
         self._quantiles = values.nanquantile(probes, 1, interpolation="lower").T
@@ -61,7 +60,7 @@ class Shapes:
         ]
 
 
-def related(gram: Tensor, rows: int) -> Tensor:
+def depends_on_others(gram: Tensor, rows: int) -> Tensor:
     """Which columns depend on some other, as added, refilled and regenerated ones do not: [c, f, c, f] to [c]."""
     slow = gram[:, :2, :, :2]
     scale = slow.diagonal(0, 0, 2).diagonal(0, 0, 1).clamp(min=1e-9).sqrt()

@@ -3,61 +3,71 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import ClassVar
 
-import torch
 from torch import Tensor
 
 from ..errors import InputError
-from ..format.cells import Cells
-from ..key import Key
+from ..format.keyed import KeyedCells
+from ..format.ranks import Distributions, Ranks
 from .evidence import Reading
+from .tournament import Pool
+
+
+@dataclass(frozen=True)
+class Strength:
+    """How strongly a pool was marked.
+
+    Attributes:
+        variety: the generator's effective number of distinct rows: 1 / the chance that two candidates are the same.
+        seed_layer: the seed layer's mean weight in a row's priority, from 0 to 1.
+        rank_layer: the same for the rank layer. Noise makes up the rest.
+    """
+
+    variety: float
+    seed_layer: float
+    rank_layer: float
 
 
 @dataclass(frozen=True, eq=False)
-class Contest:
-    """One pool's tournament: rows compete within their group for its places."""
+class Survey:
+    """A fair sample of a generator's recent candidates, from which a method learns what they are like."""
 
-    pool: Cells
-    groups: Tensor  # [rows] int64
-    places: Tensor  # [groups] int64
-    channel_signs: Tensor  # [CHANNELS]
-    random: torch.Generator
+    cells: KeyedCells
+    distributions: Distributions
+    channel_signs: Tensor  # [CHANNELS]: the recipient's
+    release_rows: float  # the size of the release that the mark must suit
 
-    def uniform(self, count: int) -> Tensor:
-        return torch.rand(count, generator=self.random, dtype=torch.float32, device=self.pool.device)
 
-    def shuffled(self, count: int) -> Tensor:
-        return torch.randperm(count, generator=self.random, device=self.pool.device)
+class Scorer(ABC):
+    """A method, fitted to one generator, key and size of release."""
 
-    def by_group(self, order: Tensor) -> tuple[Tensor, Tensor]:
-        """The rows of `order`, gathered by group but otherwise in that order, and each one's position in its group."""
-        groups, regrouped = self.groups[order].sort(stable=True)
-        sizes = groups.bincount(minlength=len(self.places))
-        return order[regrouped], torch.arange(len(order), device=order.device) - (sizes.cumsum(0) - sizes)[groups]
+    strength: Strength | None = None  # of the last pool
 
-    def winners(self, priorities: Tensor) -> Tensor:
-        """The rows of highest priority in each group, in random order."""
-        if len(self.places) == 1:
-            kept = priorities.topk(int(self.places), sorted=False).indices.sort().values
-        else:
-            order, position = self.by_group(priorities.argsort(descending=True))
-            kept = order[position < self.places[self.groups[order]]]
-        return kept[self.shuffled(len(kept))]
+    @abstractmethod
+    def priorities(self, pool: Pool, ranks: Ranks) -> Tensor:
+        """Each candidate's claim to a place: [rows]."""
 
 
 class Method(ABC):
     """A way to mark rows, and to read the mark back."""
 
+    name: ClassVar[str]
     candidates: float  # rows drawn for each row kept
-    needs_reference = False  # whether the mark is whole only with the generator's own ranks
+    needs_reference: bool = False  # whether the mark is whole only with the generator's own ranks
 
     @abstractmethod
-    def priorities(self, contest: Contest, key: Key) -> Iterator[Tensor]:
-        """Each row's claim to a place: [rows]. Later ones mark harder, for pools where the first is too weak."""
+    def fit(self, survey: Survey) -> Scorer:
+        """Prepares to mark candidates like those of the survey."""
 
     @abstractmethod
-    def read(self, rows: Cells, key: Key, reference: Cells | None) -> Reading:
-        """The tests on a table's distinct rows, with the reference's ranks if there is one."""
+    def read(self, rows: KeyedCells, reference: KeyedCells | None) -> Iterator[Reading]:
+        """The tests on a table's distinct rows, for each format version. Their fractions add up to at most 1."""
+
+    @property
+    def required_columns(self) -> tuple[object, ...]:
+        """The columns that must be scored, even if they look like identifiers."""
+        return ()
 
 
 def require_method(method: object) -> Method:

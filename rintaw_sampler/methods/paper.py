@@ -1,7 +1,7 @@
 """RINTAW as Fang, Liu, Zou, Zhang and Yu give it, with a test that counts each seed once."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,96 +9,101 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError
-from ..format.cells import Cells
-from ..format.hashing import keyed_blocks
-from ..format.ranks import ranked
-from ..format.signs import CHANNELS
-from ..key import Key
-from ..support.arguments import require_number
-from ..support.devices import blocks
+from ..format.keyed import KeyedCells
+from ..format.paper_seeds import adaptive_seeds, fixed_seeds, seed_signs
+from ..format.ranks import Distributions, Ranks, ranks_of
+from ..format.values import normal_name
+from ..support.arguments import require_number, whole_number
 from .evidence import Evidence, Reading, Test
-from .method import Contest, Method
+from .method import Method, Scorer, Survey
+from .tournament import Pool, by_group
 
+VERSION = 1
 MOST_MASKING = 0.5  # the top of the paper's range
 EVIDENCE_ROWS = 1 << 16  # z is far past any threshold long before this
 
 
 @dataclass(frozen=True)
 class Paper(Method):
-    """The paper's method: pairs of rows compete on one secret bit, hashed from a few of their cells.
+    """The paper's method: pairs of rows compete on one secret sign, hashed from a few of their cells.
 
     Args:
-        columns: how many cells seed the bit. Detection needs the same number.
-        masking: the chance that a pair whose seeds were both used before is left to a coin. "auto" takes half the
+        columns: how many cells of each row seed its sign, chosen by their ranks (Algorithm 2); or a list of the
+            columns that seed every row (Algorithm 1). Detection needs the same.
+        masking: the chance that a pair whose seeds were both used before is left to a toss. "auto" takes half the
             share of the pool's seeds that are repeats.
     """
 
-    columns: int = 3
+    columns: int | Sequence[Hashable] = 3
     masking: float | Literal["auto"] = "auto"
+    name = "paper"
     candidates = 2.0
     needs_reference = True
 
     def __post_init__(self) -> None:
-        if isinstance(self.columns, bool) or not isinstance(self.columns, int) or self.columns < 1:
-            raise InputError("columns must be a whole number, 1 or more.")
+        if isinstance(self.columns, list | tuple) and self.columns:
+            object.__setattr__(self, "columns", tuple(self.columns))
+        else:
+            whole_number(self.columns, "columns, unless it is a list of names,", least=1)
         if self.masking != "auto":
             require_number('masking, unless it is "auto",', self.masking, 0, 1)
 
-    def priorities(self, contest: Contest, key: Key) -> Iterator[Tensor]:
-        rows = len(contest.pool)
-        distinct, seeds = torch.unique(row_seeds(contest.pool, self.columns), return_inverse=True)
-        signs, channels = seed_signs(distinct, key)
-        masking = MOST_MASKING * (1 - len(distinct) / rows) if self.masking == "auto" else self.masking
+    @property
+    def required_columns(self) -> tuple[Hashable, ...]:
+        return self.columns if isinstance(self.columns, tuple) else ()
 
-        order, position = contest.by_group(contest.shuffled(rows))
+    def fit(self, survey: Survey) -> Scorer:
+        if len(self._fixed_labels(survey.cells)) < len(self.required_columns):
+            raise InputError(f"Paper(columns={list(self.required_columns)}) names a column that is absent or ignored.")
+        return _PaperScorer(self, survey.channel_signs)
+
+    def read(self, rows: KeyedCells, reference: KeyedCells | None) -> Iterator[Reading]:
+        if len(self._fixed_labels(rows)) < len(self.required_columns):
+            yield Reading(self.name, VERSION, [], attainable_z=0.0)
+            return
+        ranks = ranks_of(rows, None if reference is None else Distributions(reference))
+        seeds = torch.unique(self.seeds(rows, ranks)[:EVIDENCE_ROWS])
+        evidence = Evidence.by_channel(*seed_signs(seeds, rows.key), binomial=True)
+        shift = 0.5 if reference is not None or self.required_columns else 0.3
+        yield Reading(self.name, VERSION, [Test(1.0, evidence)], attainable_z=shift * math.sqrt(len(seeds)))
+
+    def seeds(self, cells: KeyedCells, ranks: Ranks) -> Tensor:
+        """Each row's seed: [rows] int64."""
+        if isinstance(self.columns, Sequence):
+            return fixed_seeds(cells.only(self._fixed_labels(cells)))
+        return adaptive_seeds(cells, ranks, self.columns)
+
+    def _fixed_labels(self, cells: KeyedCells) -> set[str]:
+        return {label for name in self.required_columns for label in (normal_name(name), f"={name}")} & {*cells.labels}
+
+
+@dataclass
+class _PaperScorer(Scorer):
+    method: Paper
+    channel_signs: Tensor
+
+    def priorities(self, pool: Pool, ranks: Ranks) -> Tensor:
+        distinct, seeds = torch.unique(self.method.seeds(pool.cells, ranks), return_inverse=True)
+        signs, channels = seed_signs(distinct, pool.cells.key)
+        masking = self.method.masking
+        masking = MOST_MASKING * (1 - len(distinct) / len(pool)) if masking == "auto" else masking
+
+        order, position = by_group(pool.shuffled(len(pool)), pool.strata, len(pool.places))
         second = (position % 2).nonzero()[:, 0]
         pairs = torch.stack([order[second - 1], order[second]], 1)
-        scores = (signs * contest.channel_signs[channels])[seeds]
-        won = tournament(pairs, seeds, scores, contest.uniform(len(pairs)) < masking)
-        yield contest.uniform(rows).index_add_(0, won, scores.new_ones(len(won)))
-
-    def read(self, rows: Cells, key: Key, reference: Cells | None) -> Reading:
-        seeds = torch.unique(row_seeds(rows, self.columns, reference, EVIDENCE_ROWS))
-        evidence = Evidence.folded(*seed_signs(seeds, key), binomial=True)
-        return Reading([Test(1.0, evidence)], attainable_z=(0.5 if reference else 0.3) * math.sqrt(len(seeds)))
-
-
-def select_columns(ranks: Tensor, count: int) -> Tensor:
-    """Algorithm 2: in each row, the columns at `count` evenly spaced positions from lowest rank to highest.
-
-    [rows, columns] to [rows, count]. Ties go by the order of the columns.
-    """
-    last = ranks.shape[1] - 1
-    steps = min(count - 1, last)
-    positions = [(2 * i * last + steps) // (2 * steps) for i in range(steps + 1)] if steps else [(last + 1) // 2]
-    return ranks.argsort(dim=1, stable=True)[:, positions]
+        scores = (signs * self.channel_signs[channels])[seeds]
+        won = tournament(pairs, seeds, scores, pool.uniform(len(pairs)) < masking)
+        return pool.uniform(len(pool)).index_add_(0, won, scores.new_ones(len(won)))
 
 
 def tournament(pairs: Tensor, seeds: Tensor, scores: Tensor, skip: Tensor) -> Tensor:
     """Algorithm 3: the winning row of each pair.
 
-    `pairs` is [pairs, 2], each in random order, so its first row serves as the coin toss. `seeds` numbers each row's
-    seed from 0. A pair is left to the coin if `skip` says so and earlier pairs used both its seeds.
+    `pairs` is [pairs, 2], each in random order, so its first row serves as the toss. `seeds` numbers each row's
+    seed from 0. A pair is left to the toss if `skip` says so and earlier pairs used both its seeds.
     """
     turn = torch.arange(len(pairs), device=pairs.device)[:, None].expand(-1, 2)
     first_use = torch.full_like(seeds, len(pairs)).scatter_reduce_(0, seeds[pairs].flatten(), turn.flatten(), "amin")
     masked = skip & (first_use[seeds[pairs]] < turn).all(1)
     one, other = pairs.T
     return torch.where((scores[other] > scores[one]) & ~masked, other, one)
-
-
-def row_seeds(cells: Cells, count: int, reference: Cells | None = None, most: int | None = None) -> Tensor:
-    """The sum of the hashes of each row's selected cells: [rows] int64."""
-    middles = [ranked(column, cells, reference).middle for column in cells.columns]
-    seeds = cells.columns[0].codes.new_empty(min(len(cells), most or len(cells)))
-    for rows in blocks(len(seeds), len(middles), cells.device):
-        ranks = [m.index_select(0, c.codes[:most][rows]) for m, c in zip(middles, cells.columns, strict=True)]
-        words = torch.stack([column.words[:most][rows] for column in cells.columns])
-        seeds[rows] = words.gather(0, select_columns(torch.stack(ranks).T.contiguous(), count).T).sum(0)
-    return seeds
-
-
-def seed_signs(seeds: Tensor, key: Key) -> tuple[Tensor, Tensor]:
-    """Each seed's coin, as ±1, and its channel."""
-    words = keyed_blocks(key.subkey("paper coins"), seeds[:, None])[:, 0]
-    return (words & 1).float() * 2 - 1, (words >> 1).long() & CHANNELS - 1

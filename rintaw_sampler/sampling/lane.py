@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from tqdm import tqdm
 
 from ..errors import InputError, TooLittleVariety
-from ..marking.marker import MIN_POOL
 from ..tables.containers import take
 from .stock import Stock
 from .supply import RanDry, Supply, share
@@ -16,6 +15,7 @@ from .supply import RanDry, Supply, share
 if TYPE_CHECKING:
     from .stream import Stream
 
+MIN_POOL = 1024
 EXACT_FROM = 1000  # a call for this many rows draws its own candidates and leaves the reserve alone
 _FIRST_CALL_ROWS = 32_768  # asked for before the table's width, and so the memory per row, is known
 _PROGRESS_DELAY = 2.0  # seconds

@@ -22,7 +22,7 @@ from .settings import Settings
 from .stream import Stream
 
 if TYPE_CHECKING:
-    from ..detection.detect import Detection
+    from ..detection.result import Detection
     from ..methods.layered import Layered
     from ..methods.paper import Paper
 

@@ -87,7 +87,7 @@ class Stream:
         table = self.scored(candidates)
         if table.shape[1] == 0:
             raise TooLittleVariety("The model has no columns but keys and personal data, so nothing can carry a mark.")
-        return self.marker.choose(table, keep, groups)
+        return self.marker.call(int(np.sum(keep))).choose(table, keep, groups)
 
     def scored(self, rows: Any) -> pd.DataFrame | torch.Tensor:
         """The rows as a table, less the adapter's added columns."""

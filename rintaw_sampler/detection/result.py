@@ -1,0 +1,66 @@
+"""What detection returns."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+Verdict = Literal["found", "not found", "too few rows"]
+_LEADS = {"found": "Mark found", "not found": "Mark not found", "too few rows": "Too few distinct rows to tell"}
+
+
+@dataclass(frozen=True)
+class Match:
+    """A recipient whose mark the table carries. The p-value is corrected for the number of names tried."""
+
+    recipient: str | int
+    p_value: float
+    z: float
+
+
+@dataclass(frozen=True)
+class Detection:
+    """The result of `detect`. It is true if the mark was found.
+
+    Attributes:
+        detected: whether `p_value` is at most `alpha`.
+        verdict: "found", "not found", or "too few rows" if even a fully marked table like this could be missed.
+        p_value: at most this share of keys would give such evidence in a table made without them.
+        z: the strength of the evidence, in standard deviations.
+        rows: how many rows were read.
+        columns: how many columns were read.
+        alpha: the threshold.
+        marked_share: about what share of the rows carry the mark with their values unchanged, if that can be told.
+        marked_share_interval: a 95% interval for it.
+        key_fingerprint: the public name of the key.
+        advice: what could have hidden a mark in this table, and what to try.
+        method: "layered" or "paper", if a mark was found.
+        version: its format version.
+        recipients: those of the names given whose marks the table carries, best first.
+    """
+
+    detected: bool
+    verdict: Verdict
+    p_value: float
+    z: float
+    rows: int
+    columns: int
+    alpha: float
+    marked_share: float | None
+    marked_share_interval: tuple[float, float] | None
+    key_fingerprint: str
+    advice: str | None
+    method: str | None = None
+    version: int | None = None
+    recipients: list[Match] = field(default_factory=list, hash=False)
+
+    def __bool__(self) -> bool:
+        return self.detected
+
+    def __str__(self) -> str:
+        text = f"{_LEADS[self.verdict]}: p = {self.p_value:.2g}, z = {self.z:.1f}. "
+        text += f"Read {self.rows:,} rows and {self.columns:,} columns."
+        if self.recipients:
+            text += f" It carries the mark of {', '.join(repr(match.recipient) for match in self.recipients)}."
+        if self.marked_share is not None and self.marked_share_interval is not None:
+            low, high = self.marked_share_interval
+            text += f" Between {low:.0%} and {high:.0%} of the rows carry it unchanged."
+        return f"{text} {self.advice}" if self.advice else text

@@ -1,0 +1,85 @@
+"""What the seeds of every format version have in common.
+
+A row's seed in a column group is the sum of its cells' words. The seed falls in a bucket, which has a secret sign.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import torch
+from torch import Tensor
+
+from ..support.devices import blocks
+from .hashing import mix
+from .keyed import KeyedCells
+from .signs import sign_bits, sign_streams
+
+WORD_MASK = 2**36 - 1  # so many bits of each of 20,000 words add up exactly in float64
+MOST_SINGLES, MOST_PAIRS = 48, 120
+VARIED = 64.0  # from so many values on, a column is as likely as any other to be drawn for a small group
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnGroups(ABC):
+    """The column groups that seed a table's rows. A version may have several forms of each cell's word."""
+
+    BUCKETS: ClassVar[int]
+    SUBKEY: ClassVar[str]
+    MAY_LACK_SEEDS: ClassVar[bool] = False
+
+    members: Tensor  # [groups, forms, columns] bool
+    numbers: Tensor  # [groups] int64, which name their signs
+    weights: Tensor  # [groups] float32: how much each counts where all are equally varied
+
+    @classmethod
+    @abstractmethod
+    def of(cls, cells: KeyedCells) -> Self:
+        """The groups of a table."""
+
+    @abstractmethod
+    def words(self, cells: KeyedCells, form: int) -> Tensor:
+        """Each level's word in one form, cut to WORD_MASK, or very negative if it gives no seed: [levels] int64."""
+
+    def take(self, groups: Tensor) -> Self:
+        return replace(self, members=self.members[groups], numbers=self.numbers[groups], weights=self.weights[groups])
+
+    def signs(self, cells: KeyedCells) -> Tensor:
+        """[groups, BUCKETS] of ±1."""
+        streams = sign_streams(cells.key.subkey(self.SUBKEY), self.numbers, self.BUCKETS)
+        return sign_bits(streams, torch.arange(self.BUCKETS, device=cells.device))
+
+    def seeds(self, cells: KeyedCells) -> Iterator[tuple[slice, Tensor]]:
+        """Each row's seed in each group, negative if it has none, for a few rows at a time: [groups, rows] int64."""
+        forms = self.members.any(2).any(0).nonzero()[:, 0].tolist()
+        words = torch.stack([self.words(cells, form) for form in forms]).double()
+        words = words[:, None].expand(-1, len(cells.columns), -1)
+        members = self.members[:, forms].flatten(1).double()
+        for rows in blocks(len(cells), max(members.shape), cells.device):
+            of_cells = words.gather(2, cells.codes[:, rows].expand(len(forms), -1, -1))
+            yield rows, (members @ of_cells.flatten(0, 1)).long()
+
+
+def column_variety(cells: KeyedCells) -> Tensor:
+    """1 / the chance that two of a column's cells match, times the share of them that are present: [columns]."""
+    tally = replace(cells, counts=torch.ones_like(cells.counts)).tally
+    present, squares = cells.per_column(tally), cells.per_column(tally.square())
+    return present.square() / (squares - present + 1) * present / len(cells)
+
+
+def drawn_by_lot(cells: KeyedCells, variety: Tensor, among: Tensor, size: int, most: int) -> Tensor:
+    """At most so many sets of `size` columns, by keyed lots that favour varied ones: [groups, size].
+
+    The lots depend on names alone, so a part of the table, or one with other columns, draws mostly the same.
+    """
+    members = torch.cartesian_prod(*[among] * size).view(-1, size)
+    members = members[(members.diff() > 0).all(1)]
+    odds = (variety[members] / VARIED).clamp(max=1).prod(1).square()
+    lots = (mix(cells.tags[members].sum(1)) & 0xFFFFFFFF) + 1
+    return members[(odds / lots).topk(min(most, len(members))).indices.sort().values]
+
+
+def as_flags(members: Tensor, columns: int) -> Tensor:
+    """Which columns each group holds: [groups, size] to [groups, columns]."""
+    return members.new_zeros((len(members), columns), dtype=torch.bool).scatter_(1, members, True)

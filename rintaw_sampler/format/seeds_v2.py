@@ -1,0 +1,68 @@
+"""The seeds of format version 2: rounded values, which outlive printing, in column groups of every size."""
+
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from .cells import is_text
+from .hashing import mix
+from .keyed import KeyedCells
+from .seeds import MOST_PAIRS, MOST_SINGLES, WORD_MASK, ColumnGroups, as_flags, column_variety, drawn_by_lot
+
+COARSE, FINE, EXACT = 0, 1, 2  # the forms of a word
+DIGITS = {COARSE: 3, FINE: 6}
+MOST_DECIMALS = 4  # of a number from 0.001 on. Printing four decimals leaves nothing of a smaller one anyway.
+WHOLE_ROW = 1 << 15  # more columns than a table may have
+
+# Beside single columns and pairs: (form, columns in each group, how many groups, weight).
+TIERS = (
+    (COARSE, WHOLE_ROW, 1, 0.8),
+    *((COARSE, size, 10, 0.4) for size in (3, 4, 5, 7, 10, 14, 22, 36)),
+    (FINE, WHOLE_ROW, 1, 0.1),
+    *((FINE, size, 6, 0.05) for size in (2, 4, 7)),
+    (EXACT, WHOLE_ROW, 1, 0.03),
+)
+_POWERS_OF_TEN = [float(10**power) for power in range(60)]
+
+
+class GroupsV2(ColumnGroups):
+    """Single columns and pairs drawn by lot, and the larger groups of TIERS."""
+
+    BUCKETS = 4096
+    SUBKEY = "seed signs 2"
+
+    @classmethod
+    def of(cls, cells: KeyedCells) -> Self:
+        count, variety = len(cells.columns), column_variety(cells)
+        singles = drawn_by_lot(cells, variety, torch.arange(count, device=cells.device), 1, MOST_SINGLES)
+        pairs = drawn_by_lot(cells, variety, singles[:, 0], 2, MOST_PAIRS)
+
+        # Large group j holds the columns of least mix(tag + j). So it changes only if one of those comes or goes.
+        large = [(form, size, weight) for form, size, groups, weight in TIERS for _ in range(groups)]
+        lots = mix(cells.tags + torch.arange(len(large), device=cells.device)[:, None])
+        sizes = cells.codes.new_tensor([min(size, count) for _, size, _ in large])
+        in_large = lots <= lots.sort().values.gather(1, sizes[:, None] - 1)
+
+        flags = torch.cat([as_flags(singles, count), as_flags(pairs, count), in_large])
+        listed = [(COARSE, 0, 1.0)] * (len(singles) + len(pairs)) + large
+        forms = cells.codes.new_tensor([form for form, _, _ in listed])
+        members = flags[:, None] & (forms[:, None] == torch.arange(EXACT + 1, device=cells.device))[:, :, None]
+        weights = torch.tensor([weight for _, _, weight in listed], dtype=torch.float32, device=cells.device)
+        numbers = (flags * cells.tags).sum(1) + forms
+        repeated = (numbers[:, None] == numbers).tril(-1).any(1)
+        return cls(members, numbers, weights).take(~repeated)
+
+    def words(self, cells: KeyedCells, form: int) -> Tensor:
+        return cells.words(rounded(cells.levels, DIGITS[form]) if form in DIGITS else None) & WORD_MASK
+
+
+def rounded(levels: Tensor, digits: int) -> Tensor:
+    """Numbers rounded to float32, and then to so many significant digits, with halves to even. Text is left alone."""
+    numbers = levels.float().double()
+    exponents = numbers.abs().log10_().floor_().nan_to_num_(0, 0, 0).long()
+    decimals = digits - 1 - exponents
+    decimals = decimals.where(exponents <= -MOST_DECIMALS, decimals.clamp(max=MOST_DECIMALS))
+    powers = levels.new_tensor(_POWERS_OF_TEN)
+    up, down = powers[decimals.clamp(min=0)], powers[decimals.neg_().clamp_(min=0)]
+    return (numbers * up).div_(down).round_().mul_(down).div_(up).where(~is_text(numbers), numbers)

@@ -1,0 +1,131 @@
+"""Puts marked rows to the detector before they are handed out, so that none is returned and then not found."""
+
+import math
+import sys
+import warnings
+from collections.abc import Hashable, Iterable
+from typing import Protocol
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from ..detection.detector import DEFAULT_ALPHA
+from ..detection.search import CONCLUSIVE, search
+from ..errors import InputError, TooLittleVariety
+from ..format.cells import Cells
+from ..format.keyed import KeyedCells, keyed
+from ..key import Key
+from ..methods.method import Method, Strength
+from ..tables.cells import joined
+from ..tables.sample import SampleBuilder, read_sample
+
+FEWEST_ROWS = 200  # fewer marked rows may not be found on their own
+QUICK_ROWS = 1000  # if so many are found conclusively, the rest need not be read
+SMALL_CALL_ROWS = 1000  # the rows of small calls are checked together, so many at a time
+SAFE_P = DEFAULT_ALPHA / 10  # leaves a margin for saving the rows in a file
+HOPELESS_Z = 4.0  # if the strength allows no more than this, a call is refused at its first part
+
+
+class Settings(Protocol):
+    """What the check needs of a marker."""
+
+    key: Key
+    method: Method
+    device: torch.device | None
+    ignore: tuple[Hashable, ...]
+    recipient: str | None
+
+    @property
+    def strength(self) -> Strength | None: ...
+
+    @property
+    def reference(self) -> KeyedCells | None: ...
+
+
+class Check:
+    """Checks the rows of one call, with the ignored columns and without."""
+
+    def __init__(self, marker: Settings, rows: int) -> None:
+        self._marker, self._rows = marker, rows
+        self._doubted: dict[tuple[Hashable, ...], SampleBuilder] | None = None
+
+    def add(self, table: pd.DataFrame | Tensor, *, last: bool) -> None:
+        marker = self._marker
+        if self._rows < FEWEST_ROWS or not len(table):
+            if last and 0 < self._rows < FEWEST_ROWS:
+                warn(f"Fewer than {FEWEST_ROWS} marked rows may be too few to detect on their own.")
+            return
+        if self._doubted is None:
+            _refuse_if_hopeless(marker, self._rows)
+            some = (table if isinstance(table, Tensor) else table.iloc)[:: max(1, len(table) // QUICK_ROWS)]
+            forms = [form for form in {marker.ignore, ()} if not is_found(some, marker, without=form, clearly=True)]
+            self._doubted = {form: SampleBuilder(marker.device, form) for form in forms}
+        for builder in self._doubted.values():
+            builder.read(table)
+            if last:
+                _require_found(builder.sample().cells, builder.rows, marker)
+
+
+class SmallCalls:
+    """Checks that the rows of calls that are each too small to be found add up to a marked table."""
+
+    def __init__(self) -> None:
+        self._parts: list[KeyedCells] = []
+        self._rows = 0
+
+    def add(self, kept: KeyedCells, marker: Settings) -> None:
+        if self._parts and self._parts[0].labels != kept.labels:
+            self._parts, self._rows = [], 0
+        self._parts.append(kept)
+        self._rows += len(kept)
+        if self._rows >= SMALL_CALL_ROWS:
+            rows, self._parts, self._rows = joined(self._parts), [], 0
+            _require_found(rows.distinct(), len(rows), marker)
+
+
+def is_found(table: object, marker: Settings, *, without: Iterable[Hashable] = (), clearly: bool = False) -> bool:
+    try:
+        cells = read_sample(table, marker.device, without).cells
+    except InputError:  # an ignored column that no detector will read: it must be dropped anyway
+        return True
+    return _p_value(cells, marker, None) <= (CONCLUSIVE if clearly else SAFE_P)
+
+
+def warn(message: str) -> None:
+    """Warns at the line of the user's own code."""
+    package, frame, level = __name__.split(".")[0], sys._getframe(), 1
+    while frame.f_back is not None and frame.f_globals.get("__name__", "").split(".")[0] == package:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
+
+
+def _p_value(cells: Cells, marker: Settings, reference: KeyedCells | None) -> float:
+    """As `detect` would give with the recipient's name, and with no method unless it needs one."""
+    names = [] if marker.recipient is None else [marker.recipient]
+    method = marker.method if marker.method.needs_reference else None
+    return search(keyed(cells, marker.key), method, reference, names, DEFAULT_ALPHA).p_value
+
+
+def _require_found(cells: Cells, rows: int, marker: Settings) -> None:
+    if _p_value(cells, marker, None) <= SAFE_P:
+        return
+    if not marker.method.needs_reference or _p_value(cells, marker, marker.reference) > SAFE_P:
+        raise _too_little_variety(marker, rows)
+    warn("These rows are found only with a reference. Keep some plain rows of the model, or use the default method.")
+
+
+def _refuse_if_hopeless(marker: Settings, rows: int) -> None:
+    if (strength := marker.strength) is not None:
+        squared_weight = strength.seed_layer**2 + strength.rank_layer**2
+        if math.sqrt(min(marker.method.candidates * rows * squared_weight, strength.variety)) < HOPELESS_Z:
+            raise _too_little_variety(marker, rows)
+
+
+def _too_little_variety(marker: Settings, rows: int) -> TooLittleVariety:
+    variety = "" if marker.strength is None else f" It has about {marker.strength.variety:,.0f} distinct rows."
+    return TooLittleVariety(
+        f"The generator has too little variety: the mark on these {rows:,} rows would not be found.{variety} Add"
+        " columns or finer values, ignore fewer columns, or accept more error in the data's statistics, as with"
+        " Layered(distortion=2). Identifiers do not count."
+    )

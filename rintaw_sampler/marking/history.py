@@ -1,0 +1,86 @@
+"""What a marker remembers from one pool to the next: a sample of recent candidates, and the method fitted to it.
+
+None of these rows is ever handed out. They only show what the generator's rows are like.
+"""
+
+import math
+from collections.abc import Callable
+from itertools import accumulate
+
+from torch import Tensor
+
+from ..errors import TooLittleVariety
+from ..format.identifiers import Summary, summaries
+from ..format.keyed import KeyedCells
+from ..format.ranks import Distributions, ranks_of
+from ..methods.method import Method, Scorer, Survey
+from ..methods.tournament import Pool
+from ..methods.variety import row_variety
+from ..tables.cells import joined
+
+OWN_RANKS = 1024  # a smaller pool has rough ranks, so it is ranked among recent candidates
+# A survey of 8·√rows candidates can tell seeds that are shared within a release from those that are not.
+SURVEY_FACTOR, FEWEST_SURVEYED, MOST_SURVEYED = 8, 4096, 1 << 17
+GROWTH = 1.25  # a fit for later calls suits a release this much larger, so that it is not redone at each
+ENOUGH_VARIETY = 4.0  # distinct rows for each one released, from which columns that may be identifiers are not needed
+TELLING_ROWS = 100  # in fewer, any column may happen never to repeat
+ONLY_IDENTIFIERS = "Every column that is not ignored is an identifier, so nothing can carry a mark. Add columns."
+
+Describes = Callable[[Summary], bool]
+
+
+class History:
+    """Scores pools that have the same columns, and refits the method as the release grows and its rows change."""
+
+    def __init__(self, method: Method, channel_signs: Tensor) -> None:
+        self._method, self._channel_signs = method, channel_signs
+        self._recent: list[KeyedCells] = []
+        self._unsurveyed = 0  # rows that have come since the last fit
+        self.survey: Survey | None = None
+        self.scorer: Scorer
+
+    def priorities(self, pool: Pool, release_rows: float, describes: Describes) -> Tensor:
+        """`describes` tells which columns that look like identifiers may be scored if the others fall short."""
+        wanted = min(MOST_SURVEYED, max(FEWEST_SURVEYED, round(SURVEY_FACTOR * math.sqrt(release_rows))))
+        self._recent.insert(0, pool.cells.take(pool.shuffled(len(pool))[:wanted]))
+        self._unsurveyed += len(pool)
+        if self.survey is None or self._is_stale(self.survey, release_rows, wanted):
+            self.survey = self._refit(
+                pool.cells, release_rows * (1 if self.survey is None else GROWTH), wanted, describes
+            )
+        elif len(self._recent) > 64 or sum(map(len, self._recent)) > 2 * wanted:
+            self._recent = [self._latest(wanted)]
+        pool = pool.only(self.survey.cells.labels)
+        is_small = len(pool) < min(OWN_RANKS, len(self.survey.cells))
+        return self.scorer.priorities(pool, ranks_of(pool.cells, self.survey.distributions if is_small else None))
+
+    def _is_stale(self, survey: Survey, release_rows: float, wanted: int) -> bool:
+        """Whether the release has outgrown the fit, or, within one call, the survey can now be twice as large."""
+        return release_rows > survey.release_rows or len(survey.cells) <= min(self._unsurveyed, wanted / 2)
+
+    def _latest(self, wanted: int) -> KeyedCells:
+        enough = next((i for i, total in enumerate(accumulate(map(len, self._recent)), 1) if total >= wanted), None)
+        return joined(self._recent[:enough]).take(slice(wanted))
+
+    def _refit(self, pool: KeyedCells, release_rows: float, wanted: int, describes: Describes) -> Survey:
+        cells = self._latest(wanted)
+        self._recent, self._unsurveyed = [cells], 0
+        cells = cells.only(self._scored_labels(max(pool, cells, key=len), cells, release_rows, describes))
+        survey = Survey(cells, Distributions(cells), self._channel_signs, release_rows)
+        self.scorer = self._method.fit(survey)
+        return survey
+
+    def _scored_labels(
+        self, largest: KeyedCells, survey: KeyedCells, release_rows: float, describes: Describes
+    ) -> set[str]:
+        """All the columns but identifiers. Those that may be something else count if the others have little variety."""
+        columns = summaries(largest)
+        labels = {each.column.label for each in columns if not each.is_identifier}
+        if self._method.required_columns:
+            return set(survey.labels)
+        doubtful = {each.column.label for each in columns if each.is_identifier and describes(each)}
+        if doubtful and not (labels and row_variety(survey.only(labels)) >= ENOUGH_VARIETY * release_rows):
+            labels |= doubtful
+        if not labels and len(largest) >= TELLING_ROWS:
+            raise TooLittleVariety(ONLY_IDENTIFIERS)
+        return labels or set(survey.labels)

@@ -1,0 +1,72 @@
+"""The limit on distortion: how strong a mark a release of some size can bear.
+
+Distortion is the error of a statistic on marked rows ÷ its error on as many plain rows. A fixed key shifts a statistic
+by the same amount however many rows there are, while sampling error falls, so the shift must fall as 1/√rows.
+"""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from scipy.special import ndtri
+from torch import Tensor
+
+# The limit allows the variance of a statistic to grow by distortion² - 1. These are the parts of that which each layer
+# may use. They are small where a chi-squared test of many cells would notice first, and over 1 where balancing wins
+# some of it back.
+SEED_PART = 0.3
+INDEPENDENT_TRIPLE_PART = 0.6
+DEPENDENT_PART, UNBALANCED_DEPENDENT_PART = 2.0, 0.5
+EARNED_PART = 0.8  # of the variance that evenly spaced noise saves on identical rows
+
+
+def equivalent_rows(given: int, asked: int) -> float:
+    """The size of a single call whose strength suits `asked` more rows after `given`.
+
+    The shift of all the rows together may grow as √rows, so these rows may add √(given + asked) - √given.
+    """
+    return (math.sqrt(given) + math.sqrt(given + asked)) ** 2
+
+
+def tournament_shift(kept_share: float) -> float:
+    """The mean of the best share of standard normal scores."""
+    return math.exp(-(float(ndtri(kept_share)) ** 2) / 2) / math.sqrt(2 * math.pi) / kept_share
+
+
+@dataclass(frozen=True)
+class Limit:
+    """A limit on distortion, for a release of so many rows."""
+
+    distortion: float
+    rows: float
+    kept_share: float
+
+    @property
+    def _allowance(self) -> float:
+        return self.distortion**2 - 1
+
+    @property
+    def _squared_shift(self) -> float:
+        return tournament_shift(self.kept_share) ** 2
+
+    def rank_weight(self, directions: tuple[float, float], balanced: bool) -> float:
+        """The most weight for a rank score that spreads over so many directions."""
+        overall, independent = directions
+        dependent_part = DEPENDENT_PART if balanced else UNBALANCED_DEPENDENT_PART
+        room = min(dependent_part * overall, INDEPENDENT_TRIPLE_PART * independent)
+        return math.sqrt(self._allowance * room / (self.rows * self._squared_shift)) if room else 0.0
+
+    def match_chance(self, seed_weight: float) -> float:
+        """The highest mean match chance at which a row's seeds can have this weight."""
+        return SEED_PART * self._allowance / (self.rows * self._squared_shift * seed_weight**2)
+
+    def row_strengths(self, match_chances: Tensor, copies: Tensor) -> Tensor:
+        """The most weight for each row's score, from the match chance of its seeds and its copies in the pool: [rows].
+
+        If m rows of the release share a row's seeds, a shift of δ adds at most m·δ² to any relative variance.
+        """
+        copies = copies.float()
+        sharing = torch.maximum(self.rows * match_chances, self.kept_share * copies * (copies > 1))
+        earned = EARNED_PART * (1 - self.kept_share) * (1 - 1 / copies)
+        room = earned.clamp_(min=SEED_PART * self._allowance)
+        return (room / (self._squared_shift * sharing.clamp_(min=1e-12))).sqrt_()

@@ -1,0 +1,71 @@
+"""The tests that look for the default method's mark, and the fraction of alpha that each gets."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+
+from ..format.keyed import KeyedCells
+from ..format.ranks import Distributions, ranks_of
+from ..format.seeds import ColumnGroups
+from ..format.seeds_v1 import GroupsV1
+from ..format.seeds_v2 import GroupsV2
+from .damage import depends_on_others
+from .distortion import tournament_shift
+from .evidence import Evidence, Reading, Test, blend
+from .frequencies import repeats_rows, surprises
+from .marked_share import marked_share
+from .rank_layer import SURVEY_ROWS, RankLayer
+from .seed_evidence import SeedEvidence
+
+VERSIONS: dict[int, tuple[type[ColumnGroups], float]] = {2: (GroupsV2, 0.7), 1: (GroupsV1, 0.3)}
+
+# Within a version, alpha is divided in proportion to these weights.
+BLENDS = {0.0: 12, 22.5: 4, 45.0: 12, 67.5: 4, 90.0: 8}  # from all rank layer (0) to all seed layer (90 degrees)
+TRUSTS = (22, 13, 12, 8)  # the rank layer under three kinds of noise, and without unrelated columns
+LARGE_RELEASES = {(1e-4, 1): 2, (1e-5, 1): 2, (1e-5, 3): 2, (1e-5, 5): 2, (1e-5, 10): 2, (1e-5, 22): 2}
+BEST_GROUPS = {1: 2, 4: 1}
+FREQUENCIES = 20
+FEW_ROWS, FEW_ROWS_WEIGHT = 200, 250  # so few are found only if both layers are whole, so the even blend gets most
+
+EVIDENCE_ROWS = 65_536  # for the rank layer. Past this, the data's own structure outweighs chance.
+GUIDE_ROWS = 2048  # in a smaller table, a reference shows better which column groups are varied
+EFFICIENCY = 0.85  # the measured part of the ideal shift that is left after noise and balancing
+
+
+def layered_readings(name: str, rows: KeyedCells, reference: KeyedCells | None, candidates: float) -> Iterator[Reading]:
+    """A reading for each format version, the newest first. A reference has the same columns as the rows."""
+    ranks = ranks_of(rows, None if reference is None else Distributions(reference))
+    layer = RankLayer(rows, ranks, centred=reference is not None)
+    sums = layer.sums(layer.waves(rows, ranks, EVIDENCE_ROWS))
+    related = depends_on_others(layer.gram, min(len(rows), SURVEY_ROWS))
+    trusts = [*layer.shapes.trust_under_noise(len(layer.fade)), related[:, None]]
+    guide = reference if reference is not None and len(rows) < min(GUIDE_ROWS, len(reference)) else rows
+    attainable_z = EFFICIENCY * tournament_shift(1 / candidates) * math.sqrt(len(rows))
+
+    for version, (kind, fraction) in VERSIONS.items():
+        groups = kind.of(guide)
+        seeds = SeedEvidence(rows, guide, groups)
+        weighted = list(_tests(rows, seeds, *layer.evidence(sums, version, trusts)))
+        total = sum(weight for weight, _, _ in weighted)
+        tests = [Test(fraction * weight / total / choices, evidence) for weight, evidence, choices in weighted]
+        share = partial(marked_share, rows, groups, seeds.of_groups(1e-5), candidates)
+        yield Reading(name, version, tests, attainable_z, share)
+
+
+def _tests(
+    rows: KeyedCells, seeds: SeedEvidence, ranks: Evidence, *trusted: Evidence
+) -> Iterator[tuple[float, Evidence, int]]:
+    """Each test's weight and evidence, and from how many choices it was picked by its score."""
+    all_groups = seeds.of_groups()
+    for degrees, weight in BLENDS.items():
+        is_favoured = degrees == 45 and len(rows) < FEW_ROWS
+        yield FEW_ROWS_WEIGHT if is_favoured else weight, blend(ranks, all_groups, degrees), 1
+    for weight, evidence in zip(TRUSTS, trusted, strict=True):
+        yield weight, evidence, 1
+    for (cutoff, fewest_columns), weight in LARGE_RELEASES.items():
+        yield weight, seeds.of_groups(cutoff, fewest_columns), 1
+    for count, weight in BEST_GROUPS.items():
+        yield weight, *seeds.of_best_groups(count)
+    if repeats_rows(rows):
+        frequencies = seeds.of_frequencies(surprises(rows))
+        yield FREQUENCIES, frequencies, 1

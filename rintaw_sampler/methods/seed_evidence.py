@@ -1,0 +1,76 @@
+"""The seed layer's evidence: how many more rows than usual fall in each bucket. Only `_terms` looks at a sign."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from ..format.keyed import KeyedCells
+from ..format.seeds import ColumnGroups
+from ..format.signs import CHANNELS
+from .evidence import Evidence
+from .seed_layer import HIGHEST_CUTOFF, preference
+from .variety import MatchChances
+
+SURVEY_ROWS = 4096
+
+
+class SeedEvidence:
+    """The seeds of a table's distinct rows, counted by column group and bucket."""
+
+    def __init__(self, rows: KeyedCells, survey: KeyedCells, groups: ColumnGroups) -> None:
+        """The survey, which has the same columns, shows which groups are varied."""
+        self._rows, self._groups, self._signs = rows, groups, groups.signs(rows)
+        self._chances = MatchChances(survey.take(slice(SURVEY_ROWS)), groups).of_rare_seeds
+
+        # A repeated row counts for more, but not in proportion: repeats are mostly the data's own.
+        mass = rows.counts.sqrt().float()
+        mass /= mass.mean()
+        tally = self._tally(mass)
+        ordinary = tally <= overfull_threshold(tally.mean(1, keepdim=True), len(rows))
+        counted = tally.mul_(ordinary).sum(1, keepdim=True)
+        mean = (counted / ordinary.sum(1, keepdim=True)).clamp_(min=1e-9)
+        excess = tally.sub_(mean).mul_(ordinary)
+        self._terms, self._squares = self._by_channel(excess)
+        # How many times the variance of the counts exceeds that of rows that never share a seed.
+        self._dispersion = (self._squares.sum(1) / (groups.BUCKETS * mean[:, 0] * mass.square().mean())).clamp_(min=1)
+
+    def _tally(self, mass: Tensor) -> Tensor:
+        tally = torch.zeros_like(self._signs)
+        for rows, seeds in self._groups.seeds(self._rows):
+            counted = mass[rows] * (seeds >= 0) if self._groups.MAY_LACK_SEEDS else mass[rows].expand_as(seeds)
+            tally.scatter_add_(1, seeds.bitwise_and_(self._groups.BUCKETS - 1), counted)
+        return tally
+
+    def _by_channel(self, excess: Tensor) -> tuple[Tensor, Tensor]:
+        terms, squares = (t.view(len(t), -1, CHANNELS).sum(1) for t in (excess * self._signs, excess.square()))
+        return terms, squares
+
+    def _weights(self, cutoff: float) -> Tensor:
+        weights = self._groups.weights * preference(self._chances, cutoff)
+        return weights / weights.max()
+
+    def of_groups(self, cutoff: float = HIGHEST_CUTOFF, fewest_columns: int = 1) -> Evidence:
+        """The evidence of the groups of at least so many columns, weighted as a marker with this cutoff would."""
+        sizes = self._groups.members.sum((1, 2))
+        weights = self._weights(cutoff) / self._dispersion * (sizes >= sizes.max().clamp(max=fewest_columns))
+        return _weighted(weights, self._terms, self._squares)
+
+    def of_best_groups(self, count: int) -> tuple[Evidence, int]:
+        """The evidence of the groups that score best, and how many such choices there were, to be paid for."""
+        weights = self._squares.sum(1).clamp(min=1e-18).rsqrt()
+        best = (self._terms.sum(1) * weights).topk(min(count, len(weights))).indices
+        return _weighted(weights[best], self._terms[best], self._squares[best]), math.comb(len(weights), len(best))
+
+    def of_frequencies(self, surprises: Tensor) -> Evidence:
+        """The evidence of how much more often than expected each distinct row occurs: [rows]."""
+        return _weighted(self._weights(1 / len(surprises) ** 2), *self._by_channel(self._tally(surprises)))
+
+
+def overfull_threshold(mean: Tensor, rows: int) -> Tensor:
+    """The count past which a bucket holds a common value of the data's own, where a marker would put no weight."""
+    return mean + 4 * mean.sqrt() + 1.2 + HIGHEST_CUTOFF * rows
+
+
+def _weighted(weights: Tensor, terms: Tensor, squares: Tensor) -> Evidence:
+    return Evidence((weights @ terms).double().cpu(), (weights.square() @ squares).double().cpu())

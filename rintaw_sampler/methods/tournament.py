@@ -1,0 +1,74 @@
+"""The tournament: a pool's candidates compete within their stratum for its places."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from ..format.keyed import KeyedCells
+
+
+@dataclass(frozen=True, eq=False)
+class Pool:
+    """Candidates that compete together."""
+
+    cells: KeyedCells
+    strata: Tensor  # [rows] int64
+    places: Tensor  # [strata] int64
+    kept_share: float  # of all the candidates
+    random: torch.Generator
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def only(self, labels: Iterable[str]) -> "Pool":
+        """The same candidates, known by these columns alone."""
+        return replace(self, cells=self.cells.only(labels))
+
+    def uniform(self, count: int) -> Tensor:
+        return torch.rand(count, generator=self.random, dtype=torch.float32, device=self.cells.device)
+
+    def shuffled(self, count: int) -> Tensor:
+        return torch.randperm(count, generator=self.random, device=self.cells.device)
+
+    @cached_property
+    def _identical(self) -> tuple[Tensor, Tensor]:
+        _, copy_of, copies = torch.unique(self.cells.row_hashes, return_inverse=True, return_counts=True)
+        return copy_of, copies
+
+    @property
+    def copies(self) -> Tensor:
+        """How many of the candidates are the same as each one, itself included: [rows] int64."""
+        copy_of, copies = self._identical
+        return copies[copy_of]
+
+    def noise(self) -> Tensor:
+        """Standard normal noise for each row. Identical rows get evenly spaced quantiles of it.
+
+        So the number of them that are kept hardly varies by chance, which leaves room for the mark to move it.
+        """
+        copy_of, copies = self._identical
+        quantiles = self.uniform(len(copies))[copy_of]
+        if len(copies) < len(self):
+            order, position = by_group(self.shuffled(len(self)), copy_of, len(copies))
+            quantiles[order] += position / self.copies[order]
+        noise: Tensor = torch.special.ndtri(quantiles.frac_().clamp_(1e-7, 1 - 1e-7))
+        return noise
+
+    def winners(self, priorities: Tensor) -> Tensor:
+        """The rows of highest priority in each stratum, in random order."""
+        if len(self.places) == 1:
+            kept = priorities.topk(round(self.kept_share * len(self)), sorted=False).indices.sort().values
+        else:
+            order, position = by_group(priorities.argsort(descending=True), self.strata, len(self.places))
+            kept = order[position < self.places[self.strata[order]]]
+        return kept[self.shuffled(len(kept))]
+
+
+def by_group(order: Tensor, codes: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The rows of `order`, gathered by code but otherwise in that order, and each one's position among its like."""
+    codes, regrouped = codes[order].sort(stable=True)
+    sizes = codes.new_zeros(count).scatter_add_(0, codes, torch.ones_like(codes))
+    return order[regrouped], torch.arange(len(order), device=order.device) - (sizes.cumsum(0) - sizes)[codes]

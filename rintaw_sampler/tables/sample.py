@@ -1,0 +1,87 @@
+"""Reads a table of any size, in memory or in files, into a fair sample of its distinct rows."""
+
+import os
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import pandas as pd
+import torch
+
+from ..errors import InputError
+from ..format.cells import Cells
+from ..format.values import normal_name
+from ..support.devices import Device, resolve
+from .cells import joined, read_cells
+from .columns import columns_of
+from .containers import as_table
+
+MOST_ROWS, MOST_CELLS, LEAST_ROWS = 1 << 20, 1 << 24, 1 << 11  # of a sample; they bound memory
+PART_CELLS = 1 << 23  # a large table in memory is read in parts of this size
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """A table's distinct rows, or those of least hash, and the size of the whole."""
+
+    cells: Cells
+    rows: int
+    columns: int
+
+
+class SampleBuilder:
+    """Takes a table part by part. Neither the order of its rows nor how it is cut affects which rows are kept."""
+
+    def __init__(self, device: Device = None, without: Iterable[Hashable] = ()) -> None:
+        """Columns named in `without` are left out, and need not be there."""
+        self._device, self._unwanted = device, {normal_name(name) for name in without}
+        self._held: list[Cells] = []
+        self._greatest_hash: torch.Tensor | None = None
+        self.rows = self._columns = 0
+
+    def read(self, table: object) -> None:
+        """Adds the rows of a table or a path."""
+        for part in _parts(table):
+            if len(part):
+                columns = columns_of(part)
+                wanted = [c for c in columns if not self._unwanted or normal_name(c.name) not in self._unwanted]
+                cells = read_cells(part, resolve(self._device, part), wanted or columns)
+                self.add(Sample(cells, len(part), len(columns)))
+
+    def add(self, part: Sample) -> None:
+        """Adds rows that follow those so far."""
+        cells = replace(part.cells, row_numbers=part.cells.row_numbers + self.rows)
+        self.rows, self._columns = self.rows + part.rows, part.columns
+        if self._greatest_hash is not None:
+            cells = cells.take((cells.row_hashes <= self._greatest_hash).nonzero()[:, 0])
+        self._held.append(cells)
+        if len(self._held) > 1 and sum(map(len, self._held)) > 1.25 * self._most_rows():
+            self._held = [self.sample().cells]
+            if len(self._held[0]) == self._most_rows():
+                self._greatest_hash = self._held[0].row_hashes[-1]
+
+    def sample(self) -> Sample:
+        if not self.rows:
+            raise InputError("The table is empty: it has no rows.")
+        return Sample(joined(self._held).distinct(self._most_rows()), self.rows, self._columns)
+
+    def _most_rows(self) -> int:
+        return max(LEAST_ROWS, min(MOST_ROWS, MOST_CELLS // len(self._held[0].columns)))
+
+
+def read_sample(table: object, device: Device = None, without: Iterable[Hashable] = ()) -> Sample:
+    """Reads a table or a path once, in bounded memory. The sample then serves any number of keys."""
+    builder = SampleBuilder(device, without)
+    builder.read(table)
+    return builder.sample()
+
+
+def _parts(table: object) -> Iterator[pd.DataFrame | torch.Tensor]:
+    if isinstance(table, str | os.PathLike):
+        from ..files import read_batches
+
+        yield from read_batches(table)
+    else:
+        whole = as_table(table)
+        step = max(1, PART_CELLS // max(1, whole.shape[1]))
+        rows = whole.iloc if isinstance(whole, pd.DataFrame) else whole
+        yield from (rows[start : start + step] for start in range(0, len(whole), step))
