@@ -1,32 +1,50 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/python -m pip install --quiet
+INSTALL := -m pip install --quiet
+# One process for each core, and one thread for each process.
+PYTEST := -m pytest -n auto --dist loadfile
+test test-sdv1 test-pandas3 test-lowest: export OMP_NUM_THREADS := 1
 
-.PHONY: demo test lint
+.PHONY: demo lint test test-sdv1 test-pandas3 test-lowest
 
 demo: .venv/demo.stamp
 	$(BIN)/rintaw demo
-
-# Everything on SDV 2 and pandas 2; then SDV's tests on the last 1.x, and the rest on pandas 3.
-test: .venv/dev.stamp
-	$(BIN)/python -m pytest
-	PYTHONPATH=$(CURDIR)/.venv/sdv1 $(BIN)/python -m pytest -m "sdv and not slow"
-	PYTHONPATH=$(CURDIR)/.venv/pandas3 $(BIN)/python -m pytest -m "not sdv and not slow"
 
 lint: .venv/dev.stamp
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# Every test, on SDV 2 and pandas 2. `.ci/run` adds the three targets below.
+test: .venv/dev.stamp
+	$(BIN)/python $(PYTEST)
+
+test-sdv1: .venv/dev.stamp
+	$(BIN)/python $(INSTALL) --no-deps --upgrade --target .venv/sdv1 sdv==1.38.5 rdt==1.22.0
+	PYTHONPATH=$(CURDIR)/.venv/sdv1 $(BIN)/python $(PYTEST) -m "sdv and not slow"
+
+test-pandas3: .venv/dev.stamp
+	$(BIN)/python $(INSTALL) --no-deps --upgrade --target .venv/pandas3 'pandas>=3,<4'
+	PYTHONPATH=$(CURDIR)/.venv/pandas3 $(BIN)/python $(PYTEST) -m "not sdv and not slow"
+
+test-lowest: .venv/lowest.stamp
+	.venv/lowest/bin/python $(PYTEST) -m "not sdv and not slow"
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/demo.stamp: pyproject.toml | $(BIN)/python
-	$(PIP) torch==2.13.0 -e '.[sdv]'
+	$(BIN)/python $(INSTALL) torch==2.13.0 -e '.[sdv]'
 	touch $@
 
 .venv/dev.stamp: pyproject.toml | $(BIN)/python
-	$(PIP) torch==2.13.0 -e '.[dev]'
-	$(PIP) --no-deps --upgrade --target .venv/sdv1 sdv==1.38.5 rdt==1.22.0
-	$(PIP) --no-deps --upgrade --target .venv/pandas3 'pandas>=3,<4'
+	$(BIN)/python $(INSTALL) torch==2.13.0 -e '.[dev]'
+	touch $@
+
+# Needs micromamba: conda-forge has CPU builds of old torch releases, where pip would fetch gigabytes of CUDA libraries.
+.venv/lowest.stamp: pyproject.toml | $(BIN)/python
+	$(BIN)/python .ci/lowest.py > .venv/lowest.txt
+	micromamba create --yes --quiet --prefix $(CURDIR)/.venv/lowest --channel conda-forge \
+		python=3.11 pip $$(sed -n 's/^torch==/pytorch-cpu==/p' .venv/lowest.txt)
+	.venv/lowest/bin/python $(INSTALL) --requirement .venv/lowest.txt -e '.[test]'
 	touch $@

@@ -69,7 +69,7 @@ def _encode(table: pd.DataFrame, width: int) -> Floats:
     for position, (_, column) in enumerate(table.items()):
         if column.dtype.kind in "iuf":
             quantiles = QuantileTransformer(n_quantiles=min(1000, len(table)), output_distribution="normal")
-            scores = quantiles.set_params(subsample=None).fit_transform(column.to_numpy(float)[:, None])[:, 0]
+            scores = quantiles.set_params(subsample=len(table)).fit_transform(column.to_numpy(float)[:, None])[:, 0]
             tokens[:, position], numbers[:, position] = np.where(np.isnan(scores), TOKENS - 1, NUMBER), scores
         else:
             ordinals = OrdinalEncoder().fit_transform(column.astype(str).fillna("nan").to_frame())[:, 0]
