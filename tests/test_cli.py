@@ -1,4 +1,5 @@
 import json
+import math
 import subprocess
 import sys
 from dataclasses import asdict
@@ -7,7 +8,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from rintaw_sampler import Key, detect
+from rintaw_sampler import Key, Layered, Paper, detect, select
+from rintaw_sampler.audit.edits import EDITS
 from rintaw_sampler.cli.main import main
 from rintaw_sampler.demo import customers
 
@@ -64,13 +66,47 @@ def test_the_paper_s_method_takes_its_options():
     assert rintaw("detect out.csv --key key --method layered") == 1
 
 
+@pytest.mark.parametrize(
+    ("options", "method"),
+    [
+        ("--distortion inf", Layered(distortion=math.inf)),
+        ("--distortion 1.01", Layered(distortion=1.01)),
+        ("--fixed-column income --fixed-column balance", Paper(columns=["income", "balance"])),
+    ],
+)
+def test_options_give_the_rows_of_the_same_method_in_python(key, options, method):
+    assert rintaw(f"select plain.csv --key key --output out.csv --seed 0 {options}") == 0
+    written = pd.read_csv("out.csv")["balance"].tolist()
+    assert written == select("plain.csv", key, method=method, seed=0)["balance"].astype(float).tolist()
+    assert (
+        written != select("plain.csv", key, method=Layered(distortion=1.03), seed=0)["balance"].astype(float).tolist()
+    )
+    assert rintaw(f"detect out.csv --key key {options}") == 0
+
+
+def test_each_stratum_keeps_half_of_its_rows():
+    assert rintaw("select plain.csv --key key --output out.csv --stratify region --stratify plan --seed 0") == 0
+    given, kept = (pd.read_csv(file).value_counts(["region", "plan"]) for file in ("plain.csv", "out.csv"))
+    assert (given - 2 * kept).abs().max() <= 1
+
+
+@pytest.mark.parametrize("making", ["select few.csv"])
+def test_few_rows_get_one_warning(capsys, making):
+    customers(200).to_csv("few.csv", index=False)
+    assert rintaw(f"{making} --key key --output out.csv") == 0
+    assert capsys.readouterr().err.count("rintaw: warning:") == 1
+
+
 def test_a_recipient_is_traced(capsys):
     Path("names.txt").write_text("Ada\n007\nAcme, Inc.\n")
     assert rintaw("select plain.csv --key key --output out.csv --recipient 007 --seed 0") == 0
     capsys.readouterr()
     assert rintaw("trace out.csv --key key --recipients names.txt --json") == 0
     assert [match["recipient"] for match in json.loads(capsys.readouterr().out)] == ["007"]
+    assert rintaw("detect out.csv --key key --recipients names.txt --json") == 0
+    assert [match["recipient"] for match in json.loads(capsys.readouterr().out)["recipients"]] == ["007"]
     assert rintaw("trace plain.csv --key key --recipients names.txt") == 1
+    assert "2,000 rows and 10 columns" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("as_text", [False, True])
@@ -106,6 +142,10 @@ def test_an_output_is_replaced_only_on_request():
         ("select plain.csv --key key --output key --overwrite", "key file"),
         ("detect plain.csv --key key --alpha 2", "alpha"),
         ("detect plain.csv --key key --candidates 2 --columns 3", "go with"),
+        ("detect plain.csv --key key --distortion 2 --fixed-column age", "go with"),
+        ("detect plain.csv --key key --columns 2 --fixed-column age", "not allowed with"),
+        ("select plain.csv --key key --output out.csv --distortion 0.5", "distortion"),
+        ("select plain.csv --key key --output out.csv --stratify absent", "absent"),
         (f"sample {MODEL} --key key --rows -5 --output out.csv", "--rows"),
         ("sample tests.test_cli:two_bits --key key --rows 3000 --output out.csv", "too little variety"),
         ("sample tests.test_cli:SECRET_HEX --key key --rows 10 --output out.csv", "sample"),
@@ -135,4 +175,4 @@ def test_the_demo_finds_every_edited_table_and_no_other(capsys, monkeypatch, key
     monkeypatch.setattr(Key, "generate", iter([key, Key(bytes(32))]).__next__)
     assert rintaw("demo") == 0
     verdicts = [line for line in capsys.readouterr().out.splitlines() if " z = " in line]
-    assert ["not found" in line for line in verdicts] == [True] * 3 + [False] * 17
+    assert ["not found" in line for line in verdicts] == [True] * 3 + [False] * len(EDITS)

@@ -113,6 +113,15 @@ def run_commands(code):
             subprocess.run(["bash", "-o", "pipefail", "-c", line], check=True)
 
 
+def run_in_synthcity(code):
+    """Its environment takes 6 GB, so a made-up table stands in for its output unless $SYNTHCITY_PYTHON names one."""
+    if python := os.environ.get("SYNTHCITY_PYTHON"):
+        customers(1000).to_csv("real.csv", index=False)
+        subprocess.run([python, "-c", code], check=True)
+    else:
+        customers(2000).to_csv("candidates.csv", index=False)
+
+
 @pytest.mark.parametrize("page", list(pages_with_examples()))
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -124,6 +133,8 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     for language, code in examples(page):
         if language == "sh":
             run_commands(code)
+        elif "from synthcity" in code:
+            run_in_synthcity(code)
         else:
             exec(compile(code, page, "exec"), vars(script))
 

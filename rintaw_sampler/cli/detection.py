@@ -17,11 +17,13 @@ def add_commands(commands: Commands) -> None:
     detect = add_command(commands, "detect", _detect, f"test a table for the mark; {statuses}")
     options.add_report(detect)
     trace = add_command(commands, "trace", _trace, f"name a table's recipients; {statuses}")
-    trace.add_argument("--recipients", type=Path, required=True, metavar="FILE", help="one name a line")
 
     for parser in (detect, trace):
         parser.add_argument("table", metavar="FILE", help=options.TABLE_HELP)
         options.add_key(parser)
+        parser.add_argument(
+            "--recipients", type=Path, required=parser is trace, metavar="FILE", help="who got copies, one name a line"
+        )
         parser.add_argument("--reference", metavar="FILE", help="unmarked rows of the same model, or its training data")
         options.add_verdict(parser)
         options.add_method(parser)
@@ -29,7 +31,7 @@ def add_commands(commands: Commands) -> None:
 
 def _detect(args: Namespace) -> int:
     key = options.read_key(args)
-    keywords = options.keywords(args, "reference", "alpha")
+    keywords = options.keywords(args, "recipients", "reference", "alpha")
     if args.report:
         from ..audit import report_detection
 
@@ -46,11 +48,11 @@ def _trace(args: Namespace) -> int:
     key = options.read_key(args)
     from ..detection.detect import detect
 
-    read = detect(args.table, key, **options.keywords(args, "recipients", "reference", "alpha"))
-    matches = read.recipients
+    result = detect(args.table, key, **options.keywords(args, "recipients", "reference", "alpha"))
+    matches = result.recipients
     if args.json:
         print(json.dumps([asdict(match) for match in matches]))
     else:
         print("\n".join(f"{m.recipient}: p = {m.p_value:.2g}, z = {m.z:.1f}" for m in matches) or "Nobody matches.")
-    print(f"Read {read.rows:,} rows and {read.columns:,} columns.", file=sys.stderr if args.json else sys.stdout)
+    print(result, file=sys.stderr if args.json else sys.stdout)
     return FOUND if matches else NOT_FOUND

@@ -23,6 +23,9 @@ def add_commands(commands: Commands) -> None:
         parser.add_argument("--output", required=True, metavar="FILE", help="its ending gives the format")
         parser.add_argument("--overwrite", action="store_true", help="replace the output if it exists")
         options.add_marking(parser)
+        parser.add_argument(
+            "--stratify", action="append", metavar="COLUMN", help="keep each value's share exactly; repeatable"
+        )
         options.add_method(parser)
 
 
@@ -36,7 +39,7 @@ def _sample(args: Namespace) -> int:
 
     if args.rows < 1:
         raise InputError("--rows must be 1 or more.")
-    keywords = options.keywords(args, "batch_size", "fast", "ignore", "recipient", "seed")
+    keywords = options.keywords(args, "batch_size", "fast", "ignore", "stratify", "recipient", "seed")
     sampler = WatermarkedSampler(load_model(args.model, device=args.device), key, **keywords)
     return _wrote(write_batches(args.output, map(as_frame, sampler.iter_batches(args.rows))), args.output)
 
@@ -47,7 +50,7 @@ def _select(args: Namespace) -> int:
     from ..files import write_batches
     from ..marking.select import select
 
-    keywords = options.keywords(args, "ignore", "recipient", "seed")
+    keywords = options.keywords(args, "ignore", "stratify", "recipient", "seed")
     batches = (select(path, key, **keywords) for path in [args.table])  # lazy, so that a bad output is refused first
     return _wrote(write_batches(args.output, batches), args.output)
 

@@ -26,7 +26,7 @@ def add_key(parser: Parser) -> None:
 def add_marking(parser: Parser) -> None:
     """The options of a command that marks rows."""
     parser.add_argument("--recipient", metavar="NAME", help="who gets this copy, for `rintaw trace`")
-    parser.add_argument("--ignore", action="append", default=[], metavar="COLUMN", help="leave out of the mark")
+    parser.add_argument("--ignore", action="append", default=[], metavar="COLUMN", help="leave out; repeatable")
     parser.add_argument("--seed", type=int, help="a random seed, which makes the output repeatable")
 
 
@@ -46,7 +46,16 @@ def add_method(parser: Parser) -> None:
     group.add_argument("--method", choices=["layered", "paper"], help="by default layered; detection tries both")
     group.add_argument("--candidates", type=float, help="layered: rows drawn for each row kept (default 2)")
     group.add_argument("--robustness", type=float, help="layered: the strength of the rank layer (default 1)")
-    group.add_argument("--columns", type=int, metavar="N", help="paper: how many cells seed each row (default 3)")
+    group.add_argument(
+        "--distortion",
+        type=float,
+        help="layered: the most that the mark may multiply a statistic's error by (default 1.1); inf for no limit",
+    )
+    columns = group.add_mutually_exclusive_group()
+    columns.add_argument("--columns", type=int, metavar="N", help="paper: how many cells seed each row (default 3)")
+    columns.add_argument(
+        "--fixed-column", action="append", metavar="COLUMN", help="paper: a column that seeds every row; repeatable"
+    )
     group.add_argument("--masking", type=float, help="paper: the chance to skip a repeated pair (default inferred)")
 
 
@@ -83,9 +92,13 @@ def _method(args: Namespace) -> "Method | None":
     from ..methods.layered import Layered
     from ..methods.paper import Paper
 
-    layered, paper = _with_values(args, "candidates", "robustness"), _with_values(args, "columns", "masking")
+    layered = _with_values(args, "candidates", "robustness", "distortion")
+    paper = _with_values(args, "columns", "masking") | ({"columns": args.fixed_column} if args.fixed_column else {})
     if (layered or args.method == "layered") and (paper or args.method == "paper"):
-        raise InputError("--candidates and --robustness go with --method layered; --columns and --masking with paper.")
+        raise InputError(
+            "--candidates, --robustness and --distortion go with --method layered; "
+            "--columns, --fixed-column and --masking with paper."
+        )
     if paper or args.method == "paper":
         return Paper(**paper)
     return Layered(**layered) if layered or args.method else None
