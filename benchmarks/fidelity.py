@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from rintaw_sampler import Layered, detect, select
+from rintaw_sampler import Layered, TooLittleVariety, detect, select
 from rintaw_sampler.audit.fidelity import classifier_auc, error_ratios
 
 from .common import fresh_key, fresh_seed, parser, real_tables, show
@@ -18,11 +18,18 @@ def measure(table: pd.DataFrame, trials: int, method: Layered, random: np.random
     results = []
     for _ in range(trials):
         key, deck = fresh_key(random), table.sample(frac=1, random_state=random)
-        marked = select(deck.iloc[: 2 * rows], key, method=method, seed=fresh_seed(random))
+        try:
+            marked, small = (
+                select(deck.iloc[: 2 * n], key, method=method, seed=fresh_seed(random)) for n in (rows, DETECTED_FROM)
+            )
+        except TooLittleVariety:
+            continue
         plain, held_out = deck.iloc[2 * rows : 3 * rows], deck.iloc[3 * rows : 4 * rows]
-        found = detect(select(deck.iloc[: 2 * DETECTED_FROM], key, method=method, seed=fresh_seed(random)), key)
+        found = detect(small, key)
         auc = classifier_auc(marked, plain, fresh_seed(random))
         results.append([*error_ratios(marked, plain, held_out), auc, found.z, found.detected])
+    if not results:
+        return [f"{rows:,}", *["refused"] * 5]
     marginal, pair, auc, z, detected = np.array(results).T
     return [
         f"{rows:,}",
@@ -30,7 +37,8 @@ def measure(table: pd.DataFrame, trials: int, method: Layered, random: np.random
         pair.mean(),
         f"{auc.mean():.3f}",
         f"{z.min():.1f}",
-        f"{detected.sum():.0f}/{trials}",
+        f"{detected.sum():.0f}/{len(results)}"
+        + (f", {trials - len(results)} refused" if len(results) < trials else ""),
     ]
 
 

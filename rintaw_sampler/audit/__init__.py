@@ -2,6 +2,17 @@
 
 from .auditing import audit
 from .detection_report import report_detection
-from .results import Audit, Estimate, Fidelity, Screened, Survival, Tally
+from .results import Audit, Distortion, Estimate, Fidelity, Release, Screened, Survival, Tally
 
-__all__ = ["Audit", "Estimate", "Fidelity", "Screened", "Survival", "Tally", "audit", "report_detection"]
+__all__ = [
+    "Audit",
+    "Distortion",
+    "Estimate",
+    "Fidelity",
+    "Release",
+    "Screened",
+    "Survival",
+    "Tally",
+    "audit",
+    "report_detection",
+]

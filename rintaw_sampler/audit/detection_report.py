@@ -15,6 +15,7 @@ import pandas as pd
 
 from ..detection.detect import detect
 from ..detection.detector import DEFAULT_ALPHA, Detector
+from ..detection.recipients import Recipients
 from ..detection.result import Detection
 from ..errors import InputError
 from ..files import file_digest, read_batches
@@ -51,6 +52,7 @@ def report_detection(
     key: Key,
     report: PathLike,
     *,
+    recipients: Recipients | None = None,
     reference: object = None,
     alpha: float = DEFAULT_ALPHA,
     method: Method | None = None,
@@ -63,7 +65,13 @@ def report_detection(
             suspect = stack.enter_context(_exhibit(table))
             helper = None if reference is None else stack.enter_context(_exhibit(reference))
             result = detect(
-                suspect.table, key, reference=helper and helper.table, alpha=alpha, method=method, device=device
+                suspect.table,
+                key,
+                recipients=recipients,
+                reference=helper and helper.table,
+                alpha=alpha,
+                method=method,
+                device=device,
             )
             sample, ranks = suspect.sample(), None if helper is None else helper.sample()
 
@@ -78,6 +86,7 @@ def report_detection(
         write(
             "detection.html",
             result=result,
+            recipients_given=recipients is not None,
             suspect=suspect,
             reference=helper,
             method=method and repr(method),

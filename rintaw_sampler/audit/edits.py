@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -11,11 +12,12 @@ from ..format.values import cell_text, distinct_values
 
 SOME_COLUMNS = 3  # how many are dropped or refilled; one is always spared
 FEW_VALUES = 12  # a column with no more distinct numbers than this holds categories
+MOST_ENCODED = 50  # nobody one-hot encodes a column with more labels than this
 
 
 @dataclass(frozen=True)
 class Editor:
-    """What an editor has at hand: unmarked rows of the same kind, the column to be predicted, and dice."""
+    """What an editor has at hand: unmarked rows of the same kind, the column to be predicted, and randomness."""
 
     unmarked: pd.DataFrame
     target: Hashable
@@ -108,6 +110,20 @@ def _add_columns(table: pd.DataFrame, editor: Editor) -> pd.DataFrame:
     return table.assign(**{f"unrelated {i}": values for i, values in enumerate([*numbers, *labels])})
 
 
+def _renamed(table: pd.DataFrame, editor: Editor) -> pd.DataFrame:
+    shuffled = table.sample(frac=1, axis=1, random_state=editor.random)
+    return shuffled.set_axis([f"field {i + 1}" for i in range(table.shape[1])], axis=1)
+
+
+def _one_hot(table: pd.DataFrame, _: Editor) -> pd.DataFrame:
+    labels = [name for name, c in table.items() if c.dtype.kind == "O" and 0 < c.nunique() <= MOST_ENCODED]
+    return pd.get_dummies(table, columns=labels, dtype=int)
+
+
+def _in_turn(*names: str) -> Edit:
+    return lambda table, editor: reduce(lambda edited, name: EDITS[name][1](edited, editor), names, table)
+
+
 # Name: (what it does, in plain words; the edit).
 EDITS: dict[str, tuple[str, Edit]] = {
     "none": ("No edit", lambda t, e: t),
@@ -142,8 +158,20 @@ EDITS: dict[str, tuple[str, Edit]] = {
 }
 PRINTING = ("%g", "4 decimals", "3 digits")
 
+# With those that change a table's shape, or that are several at once. The key alone may well be too little after them.
+ALL_EDITS: dict[str, tuple[str, Edit]] = EDITS | {
+    "drop_duplicates": ("Repeated rows dropped", lambda t, e: t.drop_duplicates()),
+    "renamed": ("Columns renamed and shuffled", _renamed),
+    "one-hot": ("Labels one-hot encoded", _one_hot),
+    "filter + jitter + columns": (
+        f"Filtered, noise added and {SOME_COLUMNS} columns dropped",
+        _in_turn("filter", "jitter", "columns"),
+    ),
+    "mix + alter + cells": ("Half unmarked, numbers changed and cells blanked", _in_turn("mix", "alter", "cells")),
+}
+
 
 def describe(name: str, columns: int) -> str:
     """What an edit does to a table of this width, in plain words."""
     some = max(1, min(SOME_COLUMNS, columns - 1))
-    return EDITS[name][0].replace(f"{SOME_COLUMNS} columns", "1 column" if some == 1 else f"{some} columns")
+    return ALL_EDITS[name][0].replace(f"{SOME_COLUMNS} columns", "1 column" if some == 1 else f"{some} columns")

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from statistics import fmean
 
 from ..detection.result import Detection
+from ..methods.method import Strength
 
 RELIABLE = 0.95  # the share of tables in which the mark must be found
 
@@ -80,8 +82,56 @@ class Fidelity:
         if self.classifier_auc.low > 0.5:
             costs.append(f"a classifier tells them apart with an AUC of {self.classifier_auc.value:.2f}")
         if not costs:
-            return "Marked rows are no worse than plain rows, as far as these tests can tell."
+            return "In single columns, in pairs and to a classifier, marked rows are no worse than plain rows."
         return f"Marked rows differ from plain rows: {'; '.join(costs)}."
+
+
+@dataclass(frozen=True)
+class Distortion:
+    """A release's error ÷ plain, against the limit.
+
+    Attributes:
+        passed: False if any family's whole interval lies above its limit.
+        errors: error ÷ plain, for each family of statistics that the table has. 1 is no cost.
+        limits: the most that each family may have.
+    """
+
+    passed: bool
+    errors: dict[str, Estimate]
+    limits: dict[str, float]
+
+    def __str__(self) -> str:
+        def figure(family: str) -> str:
+            return f"{self.errors[family].value:.2f} for {family} (limit {self.limits[family]:g})"
+
+        if not self.passed:
+            over = [figure(family) for family, error in self.errors.items() if error.low > self.limits[family]]
+            return f"error ÷ plain is {', '.join(over)}. Use Layered with a lower `distortion`."
+        nearest = max(self.errors, key=lambda family: self.errors[family].value / self.limits[family])
+        if self.errors[nearest].value > self.limits[nearest]:
+            return f"no family is over its limit by more than noise. Error ÷ plain is {figure(nearest)}."
+        return f"every family is within its limit. The nearest has an error ÷ plain of {figure(nearest)}."
+
+
+@dataclass(frozen=True)
+class Release:
+    """One large release. The larger it is, the weaker the mark that the limit on distortion leaves in each row.
+
+    Attributes:
+        rows: its size.
+        refused: whether a sampler would raise `TooLittleVariety` for it. It was marked for the audit all the same.
+        strength: the generator's variety, and the weight chosen for each layer; None for `Paper`.
+        parts: the tests with the key alone: "whole", "excerpt", "filter", "jitter" and "drop_duplicates".
+        interactions_tested: χ² tests of column triples, in a release marked from columns that were made independent.
+        interactions_found: how many of those reject at 5%.
+    """
+
+    rows: int
+    refused: bool
+    strength: Strength | None
+    parts: dict[str, Survival]
+    interactions_tested: int
+    interactions_found: int
 
 
 @dataclass(frozen=True)
@@ -109,16 +159,20 @@ class Audit:
         method: the marking method and its settings.
         key_fingerprint: the public name of the key.
         alpha: the threshold of every test.
+        recipient: if there is one, a mark counts as found only where it names them.
         rows: how many marked rows fidelity was measured on.
         rows_drawn: how many rows the model gave in all.
         columns: the columns that were marked and edited.
         columns_left_out: those in `ignore`, and the keys and personal data that are generated apart from the model.
         trials: the most tables that were tested at one size, or after one edit.
-        refusals: how often a pool of candidates had too little variety to be marked.
-        fidelity: what the mark costs.
+        refusals: how many tables a sampler would have refused, as having too little variety.
+        distortion: whether the large release is within the limit.
+        release: its size, its strength, and what is found in it.
+        fidelity: what the mark costs in a release of `rows`.
         rows_needed: the fewest rows in which the key alone found the mark 95% of the time; None if `rows` were too few.
         sizes: the tests behind `rows_needed`. A size is given up once it cannot reach 95%.
         survival: the tests after each edit, by the edit's name.
+        printing: the share of z that is left after each way to print numbers, by the edit's name.
         unmarked: the same test on plain tables, where any find is a false alarm.
         screening: what the screener makes of marked and plain tables; None if it cannot tell.
     """
@@ -127,40 +181,93 @@ class Audit:
     method: str
     key_fingerprint: str
     alpha: float
+    recipient: str | int | None
     rows: int
     rows_drawn: int
     columns: tuple[str, ...]
     columns_left_out: tuple[str, ...]
     trials: int
     refusals: int
+    distortion: Distortion
+    release: Release
     fidelity: Fidelity
     rows_needed: int | None
     sizes: tuple[Tally, ...]
     survival: dict[str, Survival]
+    printing: dict[str, float]
     unmarked: Tally
     screening: Screened | None
 
     def findings(self) -> dict[str, str]:
         """The results in plain words, by topic."""
+        verdict = "PASS" if self.distortion.passed else "FAIL"
         findings = {
+            "Distortion": f"{verdict}. In a release of {self.release.rows:,} rows, {self.distortion}",
             "Quality": str(self.fidelity),
-            "Rows needed": (
-                f"The key alone finds the mark in {self.rows_needed:,} rows or more, at alpha = {self.alpha:g}."
-                if self.rows_needed
-                else f"At alpha = {self.alpha:g}, even {self.sizes[-1].rows:,} rows are too few to find it reliably."
-            ),
+            "Variety": self._variety(),
+            "Refusals": self._refusals(),
+            "Recipient": self.recipient is not None and f"A mark counts as found only if it names {self.recipient!r}.",
+            "Rows needed": self._rows_needed(),
             "Edits": self._edits(),
+            "Printing": self._printing(),
+            "Large release": self._parts(),
+            "Repeated rows": self._repeated_rows(),
             "False alarms": f"The mark was found in {self.unmarked} unmarked tables.",
             "Screening": str(self.screening or "The screener cannot judge a table like this one."),
         }
-        if self.refusals:
-            findings["Variety"] = f"{self.refusals} of the pools were too alike to mark, so sampling may be refused."
-        return findings
+        return {topic: finding for topic, finding in findings.items() if finding}
+
+    def _variety(self) -> str | None:
+        if not (strength := self.release.strength):
+            return None
+        return (
+            f"The model gives in effect {strength.variety:,.0f} distinct rows. For {self.release.rows:,} rows, the seed"
+            f" layer has a strength of {strength.seed_layer:.2f} and the rank layer {strength.rank_layer:.2f} (of 1)."
+        )
+
+    def _refusals(self) -> str | None:
+        refused = [f"the release of {self.release.rows:,} rows"] if self.release.refused else []
+        refused += [f"{self.refusals} of the smaller tables"] if self.refusals else []
+        if not refused:
+            return None
+        return (
+            f"A sampler would refuse {' and '.join(refused)} with TooLittleVariety; the figures are for the mark that"
+            " they would have had. Add columns or finer values, or accept a higher `distortion`."
+        )
+
+    def _rows_needed(self) -> str:
+        if not self.rows_needed:
+            return f"At alpha = {self.alpha:g}, even {self.sizes[-1].rows:,} rows are too few to find it reliably."
+        return (
+            f"The key alone finds the mark in {self.rows_needed:,} rows of a release of"
+            f" {max(self.rows_needed, self.unmarked.rows):,}, at alpha = {self.alpha:g}."
+        )
+
+    def _printing(self) -> str | None:
+        left = [f"{share:.0%} after {name}" for name, share in self.printing.items()]
+        return f"Of the evidence (z), there is left {', '.join(left)}." if left else None
+
+    def _parts(self) -> str:
+        parts = [part for name, part in self.release.parts.items() if name != "drop_duplicates"]
+        tests = [
+            f"{part.description.lower()}, {tally} (z = {fmean(tally.z):.1f})"
+            for part in parts
+            if (tally := part.key_only)
+        ]
+        return f"From {self.release.rows:,} rows, the key alone finds: {'; '.join(tests)}."
+
+    def _repeated_rows(self) -> str | None:
+        if not (tally := self.release.parts["drop_duplicates"].key_only):
+            return None
+        return (
+            f"The mark {'survives' if tally.reliable else 'does NOT survive'} drop_duplicates(), which leaves"
+            f" {tally.rows:,} of {self.release.rows:,} rows (z = {tally.z[0]:.1f})."
+        )
 
     def _edits(self) -> str:
         tried = [(name, edit.key_only) for name, edit in self.survival.items() if edit.key_only and name != "none"]
         weak = [f"{self.survival[name].description.lower()} ({tally})" for name, tally in tried if not tally.reliable]
-        text = f"In tables of {self.unmarked.rows:,} rows it survives {len(tried) - len(weak)} of {len(tried)} edits."
+        text = f"In releases of {self.unmarked.rows:,} rows it survives {len(tried) - len(weak)} of {len(tried)} edits."
         return f"{text} It is not reliably found with: {'; '.join(weak)}." if weak else text
 
     def __str__(self) -> str:

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from ..audit.edits import EDITS, Editor
-from ..audit.fidelity import classifier_auc, error_ratios
+from ..audit.error_ratio import against_truth, ratios
+from ..audit.fidelity import classifier_auc
 from ..detection.detect import detect
 from ..errors import RintawError
 from ..key import Key
@@ -32,7 +33,7 @@ def run() -> None:
         model = GaussianCopulaSynthesizer(Metadata.detect_from_dataframes({"customers": real}))
         model.fit(real if sdv.__version__.startswith("1.") else {"customers": real})
     key = Key.generate()
-    plain, held_out = (as_frame(model.sample(ROWS)) for _ in range(2))
+    plain, truth = (as_frame(model.sample(rows)) for rows in (ROWS, 4 * ROWS))
     marked = as_frame(WatermarkedSampler(model, key).sample(ROWS))
 
     def show(label: str, table: pd.DataFrame, key: Key) -> None:
@@ -48,10 +49,10 @@ def run() -> None:
     for description, edit in EDITS.values():
         show(description, edit(marked, editor), key)
 
-    marginal, pair = error_ratios(marked, plain, held_out)
+    errors = ratios(against_truth([marked], truth))
     print("\nFidelity of marked rows, against plain rows of the same model")
-    print(f"  {'Error in single columns, marked / plain':<48} {marginal:.2f}   (about 1 if the mark costs nothing)")
-    print(f"  {'Error in pairs of columns, marked / plain':<48} {pair:.2f}")
+    for family in ("2-way tables", "3-way tables", "group means"):
+        print(f"  {f'Error in {family}, marked / plain':<48} {errors[family]:.2f}   (1 is no cost)")
     print(
         f"  {'AUC of boosted trees that tell the two apart':<48} {classifier_auc(marked, plain):.2f}   (0.5 is a guess)"
     )

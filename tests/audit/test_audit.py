@@ -9,8 +9,8 @@ import torch
 
 from rintaw_sampler import GeneratorError, InputError, Layered, Paper, TooLittleVariety, WatermarkedSampler, detect
 from rintaw_sampler.audit import Estimate, Fidelity, Screened, Survival, Tally, audit, auditing
-from rintaw_sampler.audit.edits import EDITS
-from rintaw_sampler.audit.pool import Pool
+from rintaw_sampler.audit.deck import Deck
+from rintaw_sampler.audit.edits import ALL_EDITS
 from rintaw_sampler.cli.main import main
 from rintaw_sampler.tables.containers import as_frame
 
@@ -35,6 +35,7 @@ def brief(monkeypatch):
     """Two tables of each kind, for tests that do not look at rates."""
     monkeypatch.setattr(auditing, "MOST_TRIALS", 2)
     monkeypatch.setattr(auditing, "SPLITS", 2)
+    monkeypatch.setattr(auditing, "RELEASE_PER_ROW", 2)
 
 
 @pytest.fixture(scope="module")
@@ -43,22 +44,23 @@ def audited(key, tmp_path_factory):
     return audit(model, key, rows=1000, ignore="order_no", seed=0, report=path), model, Page(path)
 
 
-def pool_of(model, key, method=None, seed=0):
-    return Pool(model, key, 500, np.random.default_rng(seed), method=method)
+def deck_of(model, key, method=None, seed=0):
+    return Deck(model, key, 500, 500, np.random.default_rng(seed), method=method)
 
 
-def test_the_model_gives_four_rows_for_each_and_keeps_its_random_state(audited):
+def test_the_model_gives_the_candidates_of_the_release_and_keeps_its_random_state(audited):
     result, model, _ = audited
-    assert model.given == result.rows_drawn == 4000
+    assert model.given == result.rows_drawn == 20_000
+    assert result.release.rows == 10_000
     assert model.random.random() == np.random.default_rng(0).random()
     assert result.columns_left_out == ("Order No",)
 
 
-def test_the_result_is_json_and_a_few_lines(audited):
+def test_the_result_is_json_and_a_line_for_each_topic(audited):
     result = audited[0]
     assert json.loads(json.dumps(asdict(result), allow_nan=False))["survival"]["none"]["key_only"]["rows"] == 1000
-    assert len(str(result).splitlines()) == 5
-    assert list(result.survival) == list(EDITS)
+    assert [line.split(":")[0] for line in str(result).splitlines()] == list(result.findings())
+    assert list(result.survival) == list(ALL_EDITS)
     assert result.survival["shuffle"].key_only.rate == 1
     assert result.unmarked.rate == 0
     assert 0 < result.screening.plain <= 1
@@ -108,7 +110,7 @@ def test_an_edit_that_changes_nothing_is_not_counted_as_survived(key, brief, tmp
     result = audit(records, key, rows=500, seed=0, report=tmp_path / "audit.html")
     assert result.survival["noise"].key_only is None
     assert result.survival["columns"].description == "1 column dropped"
-    assert "of 10 edits" in str(result)
+    assert "of 14 edits" in str(result)
     assert "changes nothing in this table" in Page(tmp_path / "audit.html").text
 
 
@@ -125,13 +127,14 @@ def test_a_threshold_out_of_reach_gives_no_rows_needed(key, brief):
 
 
 def test_a_deal_has_marked_rows_and_twice_as_many_others(key):
-    marked, plain = pool_of(goods, key, Layered(candidates=1.3)).deal(500)
+    marked, plain = deck_of(goods, key, Layered(candidates=1.3)).deal(500)
     assert (len(marked), len(plain)) == (500, 1000)
     assert marked.index.intersection(plain.index).empty
 
 
 def test_a_model_that_runs_dry_is_audited_on_what_it_gave(key, brief):
-    assert audit(Shop(most=2400), key, seed=0).rows == 600
+    result = audit(Shop(most=2400), key, seed=0)
+    assert (result.rows, result.release.rows) == (600, 1200)
     with pytest.raises(GeneratorError, match=r"ran dry after 900 rows, and 2,000 are needed"):
         audit(Shop(most=900), key)
 
@@ -144,7 +147,13 @@ def test_a_failed_audit_leaves_no_file(key, tmp_path):
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"rows": 10}, "at least 500"), ({"alpha": 2}, "alpha"), ({"report": "no/such/folder.html"}, "Cannot write")],
+    [
+        ({"rows": 10}, "at least 500"),
+        ({"release": 0.5}, "release"),
+        ({"recipient": ""}, "recipient"),
+        ({"alpha": 2}, "alpha"),
+        ({"report": "no/such/folder.html"}, "Cannot write"),
+    ],
 )
 def test_bad_arguments_are_refused_before_a_row_is_drawn(key, options, message):
     model = Shop()

@@ -1,0 +1,46 @@
+"""Marks one large release, and measures its distortion and what is found in parts of it."""
+
+from collections.abc import Callable
+
+import pandas as pd
+
+from ..detection.result import Detection
+from .deck import Deck
+from .distortion import interactions, judge, made_independent
+from .edits import ALL_EDITS, Editor
+from .results import Distortion, Release, Survival, Tally
+
+EXCERPT_ROWS, JITTERED_ROWS = 500, 10_000
+EXCERPTS = 5  # of each kind
+
+
+def measure_release(deck: Deck, test: Callable[[pd.DataFrame], Detection]) -> tuple[Distortion, Release]:
+    """A release that a sampler would refuse is measured all the same."""
+    candidates = deck.candidates(deck.release)
+    marked, refusal = deck.mark(candidates)
+    editor = Editor(candidates, marked.columns[-1], deck.random)
+
+    def some(table: pd.DataFrame, rows: int) -> pd.DataFrame:
+        return table.sample(min(rows, len(table)), random_state=deck.random)
+
+    def edited(table: pd.DataFrame, name: str) -> pd.DataFrame:
+        return ALL_EDITS[name][1](table, editor)
+
+    def part(description: str, tables: list[pd.DataFrame]) -> Survival:
+        rows = len(tables[0]) if tables else 0
+        return Survival(description.format(rows=rows), Tally.of(rows, map(test, tables)) if tables else None, None)
+
+    filtered, distinct = edited(marked, "filter"), edited(marked, "drop_duplicates")
+    has_numbers = not edited(marked, "jitter").equals(marked)
+    jittered = [edited(some(marked, JITTERED_ROWS), "jitter") for _ in range(EXCERPTS)] if has_numbers else []
+    parts = {
+        "whole": part("The whole release", [marked]),
+        "excerpt": part("{rows:,} unedited rows", [some(marked, EXCERPT_ROWS) for _ in range(EXCERPTS)]),
+        "filter": part("{rows:,} filtered rows", [some(filtered, EXCERPT_ROWS) for _ in range(EXCERPTS)]),
+        "jitter": part(f"{min(JITTERED_ROWS, len(marked)):,} rows with noise added", jittered),
+        "drop_duplicates": part("The release without repeated rows", [distinct] if len(distinct) < len(marked) else []),
+    }
+    rejected = interactions(deck.mark_unchecked(made_independent(candidates, deck.random))[0], deck.random)
+    strength = deck.mark_unchecked(candidates)[1]
+    release = Release(len(marked), refusal is not None, strength, parts, len(rejected), sum(rejected))
+    return judge(candidates, marked.index.to_numpy(), deck.method, deck.random), release
