@@ -1,4 +1,5 @@
 import json
+import math
 from dataclasses import asdict, replace
 from importlib.metadata import version
 
@@ -7,8 +8,18 @@ import pandas as pd
 import pytest
 import torch
 
-from rintaw_sampler import GeneratorError, InputError, Layered, Paper, TooLittleVariety, WatermarkedSampler, detect
-from rintaw_sampler.audit import Estimate, Fidelity, Screened, Survival, Tally, audit, auditing
+from benchmarks.smooth import generator
+from rintaw_sampler import (
+    GeneratorError,
+    InputError,
+    Layered,
+    Paper,
+    TooLittleVariety,
+    WatermarkedSampler,
+    detect,
+    select,
+)
+from rintaw_sampler.audit import Estimate, Fidelity, Screened, Survival, Tally, audit, auditing, deck
 from rintaw_sampler.audit.deck import Deck
 from rintaw_sampler.audit.edits import ALL_EDITS
 from rintaw_sampler.cli.main import main
@@ -137,6 +148,56 @@ def test_a_model_that_runs_dry_is_audited_on_what_it_gave(key, brief):
     assert (result.rows, result.release.rows) == (600, 1200)
     with pytest.raises(GeneratorError, match=r"ran dry after 900 rows, and 2,000 are needed"):
         audit(Shop(most=900), key)
+
+
+def test_a_release_within_the_limit_passes_and_gives_its_strength(audited):
+    result = audited[0]
+    assert result.distortion.passed
+    assert "PASS. In a release of 10,000 rows" in str(result)
+    assert result.release.strength.variety > 20_000
+    assert min(result.release.parts[name].key_only.rate for name in ("whole", "excerpt", "filter", "jitter")) == 1
+    assert min(result.printing[name] for name in ("%g", "4 decimals", "3 digits")) > 0.5
+
+
+def test_diamonds_fail_without_a_limit_and_pass_with_it(shared, key, brief, tmp_path):
+    draw = generator("diamonds", shared / "data")
+
+    def diamonds(n):
+        return draw(n, np.random.default_rng(np.random.randint(2**31)))
+
+    options = {"rows": 500, "release": 50_000, "seed": 0}
+    assert audit(diamonds, key, **options).distortion.passed
+    result = audit(diamonds, key, method=Layered(distortion=math.inf), report=tmp_path / "audit.html", **options)
+    assert not result.distortion.passed
+    assert result.distortion.errors["3-way tables"].low > result.distortion.limits["3-way tables"] == 1.1
+    assert "FAIL. In a release of 50,000 rows" in Page(tmp_path / "audit.html").text
+
+
+def test_a_coarse_table_is_told_that_it_does_not_survive_drop_duplicates(key, brief):
+    result = audit(lambda n: np.random.randint(10, size=(n, 3)), key, rows=500, release=50_000, seed=0)
+    assert result.release.parts["whole"].key_only.reliable
+    assert result.release.strength.variety == pytest.approx(1000, rel=0.05)
+    assert "does NOT survive drop_duplicates(), which leaves 1,000 of 50,000 rows" in str(result)
+
+
+def test_tables_that_would_be_refused_are_reported(key, brief, monkeypatch):
+    def only_large(candidates, *args, **options):
+        if len(candidates) < 2000:
+            raise TooLittleVariety("too few")
+        return select(candidates, *args, **options)
+
+    monkeypatch.setattr(deck, "select", only_large)
+    result = audit(goods, key, rows=500, seed=0)
+    assert (result.refusals, result.release.refused) == (4, False)
+    assert "would refuse 4 of the smaller tables" in str(result)
+
+
+def test_a_recipient_is_marked_and_looked_for(key, brief, monkeypatch):
+    result = audit(goods, key, rows=500, recipient="acme", seed=0)
+    assert result.survival["none"].key_only.rate == 1
+    assert "only if it names 'acme'" in str(result)
+    monkeypatch.setattr(deck, "select", lambda *args, **options: select(*args, **options | {"recipient": "other"}))
+    assert audit(goods, key, rows=500, recipient="acme", seed=0).survival["none"].key_only.rate == 0
 
 
 def test_a_failed_audit_leaves_no_file(key, tmp_path):

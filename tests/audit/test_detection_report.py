@@ -63,6 +63,19 @@ def test_an_unmarked_table_in_memory_is_not_accused(plain, leak, content, key, t
         assert expected in text
 
 
+def test_the_page_names_the_recipient_the_method_and_the_version(plain, key, tmp_path):
+    copy = select(plain, key, recipient=HOSTILE, seed=0)
+    result = report_detection(copy, key, "report.html", recipients=iter(["acme", HOSTILE]))
+    assert [match.recipient for match in result.recipients] == [HOSTILE]
+    page = Page(tmp_path / "report.html")
+    page.assert_inert(key)
+    assert f"mark of this recipient: {HOSTILE}" in page.text
+    assert "The Layered method, format version 2." in page.text
+    assert "acme" not in page.text
+    report_detection(copy, key, "report.html", recipients=["acme"])
+    assert "None of the recipients" in Page(tmp_path / "report.html").text
+
+
 def test_standard_input_is_hashed_as_it_arrived(content, key, tmp_path, monkeypatch):
     standard_input(monkeypatch, packed := gzip.compress(content))
     key.save("my.key")
