@@ -33,7 +33,7 @@ TABLE_ROWS = 1000  # of each table that is edited
 SIZES = (25, 35, 50, 70, 100, 150, 200, 300, 500, 700)  # of smaller tables; larger ones double
 # Tables of each kind. A wide model gets fewer, so that they have about TRIAL_COLUMNS columns in all.
 MOST_TRIALS, FEWEST_TRIALS, TRIAL_COLUMNS = 20, 5, 600
-# An edit's trials end early if the first few all miss, or all have p-values this far below alpha, ...
+# An edit's trials end early if too many miss, or if the first few all have p-values this far below alpha, ...
 CLEAR = 1e-8
 UNEVEN = ("columns", "columns refilled", "filter + jitter + columns")  # ... unless it hits columns by chance
 SPLITS = 8  # deals behind each comparison with plain rows; fewer would widen their intervals
@@ -157,11 +157,16 @@ def _sizes(deck: Deck, deals: Sequence[Deal], test: Test) -> Iterator[Tally]:
         results: list[Detection] = []
         for marked, _ in deals:
             results.append(test(marked.head(size) if size <= dealt else deck.deal(size)[0]))
-            if (len(deals) - sum(not result for result in results)) / len(deals) < RELIABLE:
+            if _is_lost(results, len(deals)):
                 break
         yield (tally := Tally.of(size, results))
         if tally.reliable:
             return
+
+
+def _is_lost(results: Sequence[Detection], trials: int) -> bool:
+    """Whether so many have missed that the trials still to come cannot make the mark reliable."""
+    return (trials - sum(not result for result in results)) / trials < RELIABLE
 
 
 def _survival(name: str, deck: Deck, deals: Sequence[Deal], test: Test) -> Survival:
@@ -174,8 +179,8 @@ def _survival(name: str, deck: Deck, deals: Sequence[Deal], test: Test) -> Survi
         results: list[Detection] = []
         for marked, rest in deals:
             results.append(test(edited(marked, rest), reference=rest if with_reference else None))
-            clear = not any(results) or all(result.p_value <= CLEAR * result.alpha for result in results)
-            if clear and len(results) == FEWEST_TRIALS and name not in UNEVEN:
+            is_clear = name not in UNEVEN and all(r and r.p_value <= CLEAR * r.alpha for r in results)
+            if len(results) >= FEWEST_TRIALS and (is_clear or _is_lost(results, len(deals))):
                 break
         return Tally.of(len(marked), results)
 

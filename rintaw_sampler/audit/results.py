@@ -220,8 +220,9 @@ class Audit:
     def _variety(self) -> str | None:
         if not (strength := self.release.strength):
             return None
+        variety = f"{strength.variety:,.0f}" if strength.variety < 1e6 else "over a million"  # then hardly any repeat
         return (
-            f"The model gives in effect {strength.variety:,.0f} distinct rows. For {self.release.rows:,} rows, the seed"
+            f"The model gives in effect {variety} distinct rows. For {self.release.rows:,} rows, the seed"
             f" layer has a strength of {strength.seed_layer:.2f} and the rank layer {strength.rank_layer:.2f} (of 1)."
         )
 

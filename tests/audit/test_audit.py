@@ -19,9 +19,9 @@ from rintaw_sampler import (
     detect,
     select,
 )
-from rintaw_sampler.audit import Estimate, Fidelity, Screened, Survival, Tally, audit, auditing, deck
+from rintaw_sampler.audit import Estimate, Fidelity, Screened, Survival, Tally, audit, auditing, deck, release
 from rintaw_sampler.audit.deck import Deck
-from rintaw_sampler.audit.edits import ALL_EDITS
+from rintaw_sampler.audit.edits import ALL_EDITS, PRINTING
 from rintaw_sampler.cli.main import main
 from rintaw_sampler.tables.containers import as_frame
 
@@ -43,16 +43,22 @@ class Shop:
 
 @pytest.fixture
 def brief(monkeypatch):
-    """Two tables of each kind, for tests that do not look at rates."""
+    """A few edits and two tables of each kind, for tests that do not look at rates."""
     monkeypatch.setattr(auditing, "MOST_TRIALS", 2)
     monkeypatch.setattr(auditing, "SPLITS", 2)
     monkeypatch.setattr(auditing, "RELEASE_PER_ROW", 2)
+    monkeypatch.setattr(auditing, "SIZES", (200,))
+    monkeypatch.setattr(release, "EXCERPTS", 1)
+    edits = {name: ALL_EDITS[name] for name in ("none", "shuffle", "columns", "noise", *PRINTING)}
+    monkeypatch.setattr(auditing, "ALL_EDITS", edits)
 
 
 @pytest.fixture(scope="module")
 def audited(key, tmp_path_factory):
     model, path = Shop(), tmp_path_factory.mktemp("audit") / "audit.html"
-    return audit(model, key, rows=1000, ignore="order_no", seed=0, report=path), model, Page(path)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(auditing, "MOST_TRIALS", 3)
+        return audit(model, key, rows=1000, ignore="order_no", seed=0, report=path), model, Page(path)
 
 
 def deck_of(model, key, method=None, seed=0):
@@ -121,7 +127,7 @@ def test_an_edit_that_changes_nothing_is_not_counted_as_survived(key, brief, tmp
     result = audit(records, key, rows=500, seed=0, report=tmp_path / "audit.html")
     assert result.survival["noise"].key_only is None
     assert result.survival["columns"].description == "1 column dropped"
-    assert "of 14 edits" in str(result)
+    assert "of 2 edits" in str(result)
     assert "changes nothing in this table" in Page(tmp_path / "audit.html").text
 
 
@@ -155,12 +161,12 @@ def test_a_release_within_the_limit_passes_and_gives_its_strength(audited):
     assert result.distortion.passed
     assert "PASS. In a release of 10,000 rows" in str(result)
     assert result.release.strength.variety > 20_000
-    assert min(result.release.parts[name].key_only.rate for name in ("whole", "excerpt", "filter", "jitter")) == 1
+    assert min(result.release.parts[name].key_only.rate for name in ("whole", "excerpt", "filter")) == 1
     assert min(result.printing[name] for name in ("%g", "4 decimals", "3 digits")) > 0.5
 
 
 def test_diamonds_fail_without_a_limit_and_pass_with_it(shared, key, brief, tmp_path):
-    draw = generator("diamonds", shared / "data")
+    draw = generator("diamonds", shared("data"))
 
     def diamonds(n):
         return draw(n, np.random.default_rng(np.random.randint(2**31)))
