@@ -77,6 +77,9 @@ class Cells:
         salts = self.codes.new_tensor([hash_text(label) for label in self.labels])
         return self.per_cell(hash_levels(self.levels, salts[self.owners])).sum(0)
 
+    def has_missing(self) -> bool:
+        return bool((self.codes.amax(1) == self.missing).any())
+
     def per_cell(self, of_levels: Tensor) -> Tensor:
         """Gives each cell its level's entry: [levels] to [columns, rows]."""
         return of_levels.expand(len(self.columns), -1).gather(1, self.codes)

@@ -17,6 +17,7 @@ from .keyed import KeyedCells
 from .signs import sign_bits, sign_streams
 
 WORD_MASK = 2**36 - 1  # so many bits of each of 20,000 words add up exactly in float64
+NO_SEED = -4 * WORD_MASK  # in place of a word, it makes the sum of a group of up to three columns negative
 MOST_SINGLES, MOST_PAIRS = 48, 120
 VARIED = 64.0  # from so many values on, a column is as likely as any other to be drawn for a small group
 
@@ -27,7 +28,6 @@ class ColumnGroups(ABC):
 
     BUCKETS: ClassVar[int]
     SUBKEY: ClassVar[str]
-    MAY_LACK_SEEDS: ClassVar[bool] = False
 
     members: Tensor  # [groups, forms, columns] bool
     numbers: Tensor  # [groups] int64, which name their signs
@@ -40,7 +40,7 @@ class ColumnGroups(ABC):
 
     @abstractmethod
     def words(self, cells: KeyedCells, form: int) -> Tensor:
-        """Each level's word in one form, cut to WORD_MASK, or very negative if it gives no seed: [levels] int64."""
+        """Each level's word in one form, cut to WORD_MASK, or NO_SEED: [levels] int64."""
 
     def take(self, groups: Tensor) -> Self:
         return replace(self, members=self.members[groups], numbers=self.numbers[groups], weights=self.weights[groups])

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from .hashing import mix
 from .keyed import KeyedCells
-from .seeds import MOST_PAIRS, MOST_SINGLES, WORD_MASK, ColumnGroups, as_flags, column_variety, drawn_by_lot
+from .seeds import MOST_PAIRS, MOST_SINGLES, NO_SEED, WORD_MASK, ColumnGroups, as_flags, column_variety, drawn_by_lot
 
 TRIPLE_COLUMNS = 7  # a table with no more columns has triples too
 PORTIONS, PORTION_EIGHTHS, PORTION_WEIGHT = 32, 5, 0.5  # each portion holds about five of every eight columns
@@ -21,7 +21,6 @@ class GroupsV1(ColumnGroups):
 
     BUCKETS = 8192
     SUBKEY = "seed coins"
-    MAY_LACK_SEEDS = True
 
     @classmethod
     def of(cls, cells: KeyedCells) -> Self:
@@ -44,4 +43,4 @@ class GroupsV1(ColumnGroups):
 
     def words(self, cells: KeyedCells, form: int) -> Tensor:
         words = cells.words() & WORD_MASK
-        return words.index_fill_(0, cells.missing, -4 * WORD_MASK) if form == SMALL else words
+        return words.index_fill_(0, cells.missing, NO_SEED) if form == SMALL else words

@@ -8,17 +8,21 @@ from torch import Tensor
 from .cells import is_text
 from .hashing import mix
 from .keyed import KeyedCells
-from .seeds import MOST_PAIRS, MOST_SINGLES, WORD_MASK, ColumnGroups, as_flags, column_variety, drawn_by_lot
+from .seeds import MOST_PAIRS, MOST_SINGLES, NO_SEED, WORD_MASK, ColumnGroups, as_flags, column_variety, drawn_by_lot
 
-COARSE, FINE, EXACT = 0, 1, 2  # the forms of a word
-DIGITS = {COARSE: 3, FINE: 6}
+# The forms of a word. PRESENT is COARSE, except that a missing cell leaves its group without a seed.
+PRESENT, COARSE, FINE, EXACT = 0, 1, 2, 3
+DIGITS = {PRESENT: 3, COARSE: 3, FINE: 6}
 MOST_DECIMALS = 4  # of a number from 0.001 on. Printing four decimals leaves nothing of a smaller one anyway.
 WHOLE_ROW = 1 << 15  # more columns than a table may have
 
 # Beside single columns and pairs: (form, columns in each group, how many groups, weight).
 TIERS = (
-    (COARSE, WHOLE_ROW, 1, 0.8),
-    *((COARSE, size, 10, 0.4) for size in (3, 4, 5, 7, 10, 14, 22, 36)),
+    (COARSE, WHOLE_ROW, 1, 0.6),
+    (PRESENT, 3, 20, 0.6),
+    (COARSE, 4, 16, 0.4),
+    (COARSE, 5, 12, 0.3),
+    *((COARSE, size, 8, 0.2) for size in (7, 10, 14, 22, 36)),
     (FINE, WHOLE_ROW, 1, 0.1),
     *((FINE, size, 6, 0.05) for size in (2, 4, 7)),
     (EXACT, WHOLE_ROW, 1, 0.03),
@@ -45,7 +49,7 @@ class GroupsV2(ColumnGroups):
         in_large = lots <= lots.sort().values.gather(1, sizes[:, None] - 1)
 
         flags = torch.cat([as_flags(singles, count), as_flags(pairs, count), in_large])
-        listed = [(COARSE, 0, 1.0)] * (len(singles) + len(pairs)) + large
+        listed = [(PRESENT, 0, 1.0)] * (len(singles) + len(pairs)) + large
         forms = cells.codes.new_tensor([form for form, _, _ in listed])
         members = flags[:, None] & (forms[:, None] == torch.arange(EXACT + 1, device=cells.device))[:, :, None]
         weights = torch.tensor([weight for _, _, weight in listed], dtype=torch.float32, device=cells.device)
@@ -54,7 +58,8 @@ class GroupsV2(ColumnGroups):
         return cls(members, numbers, weights).take(~repeated)
 
     def words(self, cells: KeyedCells, form: int) -> Tensor:
-        return cells.words(rounded(cells.levels, DIGITS[form]) if form in DIGITS else None) & WORD_MASK
+        words = cells.words(rounded(cells.levels, DIGITS[form]) if form in DIGITS else None) & WORD_MASK
+        return words.index_fill_(0, cells.missing, NO_SEED) if form == PRESENT else words
 
 
 def rounded(levels: Tensor, digits: int) -> Tensor:

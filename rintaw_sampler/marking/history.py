@@ -19,8 +19,8 @@ from ..methods.variety import row_variety
 from ..tables.cells import joined
 
 OWN_RANKS = 1024  # a smaller pool has rough ranks, so it is ranked among recent candidates
-# A survey of 8·√rows candidates can tell seeds that are shared within a release from those that are not.
-SURVEY_FACTOR, FEWEST_SURVEYED, MOST_SURVEYED = 8, 4096, 1 << 17
+# A survey of 32·√rows candidates shows the shared seeds and dependent columns that a release of so many rows would.
+SURVEY_FACTOR, FEWEST_SURVEYED, MOST_SURVEYED = 32, 4096, 1 << 17
 GROWTH = 1.25  # a fit for later calls suits a release this much larger, so that it is not redone at each
 ENOUGH_VARIETY = 4.0  # distinct rows for each one released, from which columns that may be identifiers are not needed
 TELLING_ROWS = 100  # in fewer, any column may happen never to repeat

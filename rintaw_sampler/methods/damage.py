@@ -60,10 +60,14 @@ class Shapes:
         ]
 
 
-def depends_on_others(gram: Tensor, rows: int) -> Tensor:
-    """Which columns depend on some other, as added, refilled and regenerated ones do not: [c, f, c, f] to [c]."""
+def correlations(gram: Tensor) -> Tensor:
+    """The strongest correlation between the two slowest waves of each pair of columns: [c, f, c, f] to [c, c]."""
     slow = gram[:, :2, :, :2]
     scale = slow.diagonal(0, 0, 2).diagonal(0, 0, 1).clamp(min=1e-9).sqrt()
-    correlation = (slow / scale[:, :, None, None] / scale).abs().amax((1, 3)).fill_diagonal_(0)
-    constant = scale[:, 0] < 1e-3  # nothing shows that it was added
-    return constant | (correlation.amax(1) >= max(SLIGHT, CHANCE / math.sqrt(rows)))
+    return (slow / scale[:, :, None, None] / scale).abs().amax((1, 3)).fill_diagonal_(0)
+
+
+def depends_on_others(gram: Tensor, rows: int) -> Tensor:
+    """Which columns depend on some other, as added, refilled and regenerated ones do not: [c, f, c, f] to [c]."""
+    constant = gram[:, 0, :, 0].diagonal() < 1e-6  # nothing shows that it was added
+    return constant | (correlations(gram).amax(1) >= max(SLIGHT, CHANCE / math.sqrt(rows)))

@@ -15,8 +15,8 @@ from torch import Tensor
 # may use. They are small where a chi-squared test of many cells would notice first, and over 1 where balancing wins
 # some of it back.
 SEED_PART = 0.3
-INDEPENDENT_TRIPLE_PART = 0.6
-DEPENDENT_PART, UNBALANCED_DEPENDENT_PART = 2.0, 0.5
+RANK_PART, UNBALANCED_RANK_PART = 4.5, 1.0  # on average over the directions of the rank score
+TRIPLE_PART, INDEPENDENT_TRIPLE_PART = 8.0, 0.3  # in any one triple of columns
 EARNED_PART = 0.8  # of the variance that evenly spaced noise saves on identical rows
 
 
@@ -49,12 +49,18 @@ class Limit:
     def _squared_shift(self) -> float:
         return tournament_shift(self.kept_share) ** 2
 
-    def rank_weight(self, directions: tuple[float, float], balanced: bool) -> float:
+    def rank_weight(self, directions: float, balanced: bool) -> float:
         """The most weight for a rank score that spreads over so many directions."""
-        overall, independent = directions
-        dependent_part = DEPENDENT_PART if balanced else UNBALANCED_DEPENDENT_PART
-        room = min(dependent_part * overall, INDEPENDENT_TRIPLE_PART * independent)
-        return math.sqrt(self._allowance * room / (self.rows * self._squared_shift)) if room else 0.0
+        return self._weight((RANK_PART if balanced else UNBALANCED_RANK_PART) * directions) if directions else 0.0
+
+    def feature_weights(self, lacks_interaction: Tensor) -> Tensor:
+        """The most weight for one feature of each triple of columns: [triples]."""
+        caps = torch.full_like(lacks_interaction, self._weight(TRIPLE_PART), dtype=torch.float32)
+        return caps.masked_fill_(lacks_interaction, self._weight(INDEPENDENT_TRIPLE_PART))
+
+    def _weight(self, part: float) -> float:
+        """The weight of one direction of the score that uses this part of the allowance."""
+        return math.sqrt(part * self._allowance / (self.rows * self._squared_shift))
 
     def match_chance(self, seed_weight: float) -> float:
         """The highest mean match chance at which a row's seeds can have this weight."""

@@ -62,19 +62,24 @@ class _LayeredScorer(Scorer):
         self._variety = row_variety(cells)
         self._limit = Limit(method.distortion, survey.release_rows, 1 / method.candidates)
         self._ranks = RankLayer(cells, ranks)
-        self._raw_rank_scores = self._ranks.scorer(survey.channel_signs, VERSION)
+        triple_weights, self._rank_weights = self._solve_rank_layer(method.robustness)
+        self._raw_rank_scores = self._ranks.scorer(triple_weights, survey.channel_signs, VERSION)
         raw = self._raw_rank_scores(self._ranks.waves(cells, ranks, 4096))
         self._typical = raw.abs().quantile(0.68).clamp(min=1e-12)
         self._deviation = self._squeezed(raw).square().mean().sqrt().clamp(min=1e-6)
 
-        directions = self._ranks.directions()
-        wanted = method.robustness * RANK_WEIGHT * min(1.0, directions[0] / FULL_DIRECTIONS) ** DIRECTIONS_POWER
-        self._rank_weights = {
-            is_balanced: min(wanted, MOST_RANK_WEIGHT, self._limit.rank_weight(directions, is_balanced))
-            for is_balanced in (False, True)
-        }
         most_chance = self._limit.match_chance(math.sqrt(1 - self._rank_weights[True] ** 2))
         self._seeds = SeedScores(cells, GroupsV2.of(cells), survey.channel_signs, most_chance)
+
+    def _solve_rank_layer(self, robustness: float) -> tuple[Tensor, dict[bool, float]]:
+        """The weights of the triples, and that of the whole layer for pools that can be balanced and that cannot."""
+        ranks, limit = self._ranks, self._limit
+        directions = ranks.directions(ranks.weights)
+        wanted = robustness * RANK_WEIGHT * min(1.0, directions / FULL_DIRECTIONS) ** DIRECTIONS_POWER
+        wanted = min(wanted, MOST_RANK_WEIGHT, limit.rank_weight(directions, balanced=True))
+        triple_weights, reached = ranks.capped(wanted, limit.feature_weights(ranks.lacks_interaction))
+        directions = ranks.directions(triple_weights)
+        return triple_weights, {each: min(reached, limit.rank_weight(directions, each)) for each in (False, True)}
 
     def priorities(self, pool: Pool, ranks: Ranks) -> Tensor:
         """The method: blend the two layers' scores, weaken them to the limit, balance them, and add noise."""
@@ -85,9 +90,8 @@ class _LayeredScorer(Scorer):
         seed_scores, match_chances = self._seeds.of(pool.cells)
         scores = seed_weight * seed_scores + rank_weight * self._rank_scores(waves)
 
-        strengths = self._limit.row_strengths(
-            seed_weight**2 * match_chances + rank_weight**2 / self._variety, pool.copies
-        )
+        match_chances = (seed_weight**2 * match_chances).clamp_(min=1 / self._variety)
+        strengths = self._limit.row_strengths(match_chances, pool.copies)
         scores *= strengths.clamp_(max=MOST_STRENGTH)
         noise = (1 - strengths.square()).sqrt()
         if can_balance:

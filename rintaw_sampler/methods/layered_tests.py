@@ -21,7 +21,9 @@ VERSIONS: dict[int, tuple[type[ColumnGroups], float]] = {2: (GroupsV2, 0.7), 1: 
 
 # Within a version, alpha is divided in proportion to these weights.
 BLENDS = {0.0: 12, 22.5: 4, 45.0: 12, 67.5: 4, 90.0: 8}  # from all rank layer (0) to all seed layer (90 degrees)
-TRUSTS = (22, 13, 12, 8)  # the rank layer under three kinds of noise, and without unrelated columns
+TRUSTS = (16, 10, 8, 8)  # the rank layer under three kinds of noise, and without unrelated columns
+CAPPED_TRUSTS = (6, 6, 8, 6)  # the rank layer as a large release has it: as it is, and under the same noise
+CAPPED_WEIGHT = 0.3  # what the limit on distortion typically leaves of a triple that lacks an interaction
 LARGE_RELEASES = {(1e-4, 1): 2, (1e-5, 1): 2, (1e-5, 3): 2, (1e-5, 5): 2, (1e-5, 10): 2, (1e-5, 22): 2}
 BEST_GROUPS = {1: 2, 4: 1}
 FREQUENCIES = 20
@@ -38,14 +40,16 @@ def layered_readings(name: str, rows: KeyedCells, reference: KeyedCells | None, 
     layer = RankLayer(rows, ranks, centred=reference is not None)
     sums = layer.sums(layer.waves(rows, ranks, EVIDENCE_ROWS))
     related = depends_on_others(layer.gram, min(len(rows), SURVEY_ROWS))
-    trusts = [*layer.shapes.trust_under_noise(len(layer.fade)), related[:, None]]
+    noises = layer.shapes.trust_under_noise(len(layer.fade))
+    capped = sums.where(~layer.lacks_interaction[:, None], CAPPED_WEIGHT * sums)
     guide = reference if reference is not None and len(rows) < min(GUIDE_ROWS, len(reference)) else rows
     attainable_z = EFFICIENCY * tournament_shift(1 / candidates) * math.sqrt(len(rows))
 
     for version, (kind, fraction) in VERSIONS.items():
         groups = kind.of(guide)
         seeds = SeedEvidence(rows, guide, groups)
-        weighted = list(_tests(rows, seeds, *layer.evidence(sums, version, trusts)))
+        of_ranks = layer.evidence(sums, version, [*noises, related[:, None]]) + layer.evidence(capped, version, noises)
+        weighted = list(_tests(rows, seeds, *of_ranks))
         total = sum(weight for weight, _, _ in weighted)
         tests = [Test(fraction * weight / total / choices, evidence) for weight, evidence, choices in weighted]
         share = partial(marked_share, rows, groups, seeds.of_groups(1e-5), candidates)
@@ -60,7 +64,7 @@ def _tests(
     for degrees, weight in BLENDS.items():
         is_favoured = degrees == 45 and len(rows) < FEW_ROWS
         yield FEW_ROWS_WEIGHT if is_favoured else weight, blend(ranks, all_groups, degrees), 1
-    for weight, evidence in zip(TRUSTS, trusted, strict=True):
+    for weight, evidence in zip(TRUSTS + CAPPED_TRUSTS, trusted, strict=True):
         yield weight, evidence, 1
     for (cutoff, fewest_columns), weight in LARGE_RELEASES.items():
         yield weight, seeds.of_groups(cutoff, fewest_columns), 1

@@ -16,7 +16,7 @@ from ..format.features import MOST_FREQUENCIES, FeatureSigns, level_waves
 from ..format.keyed import KeyedCells
 from ..format.ranks import Ranks
 from ..support.devices import blocks
-from .damage import Shapes
+from .damage import Shapes, correlations
 from .evidence import Evidence
 
 MOST_COLUMNS = 48
@@ -27,6 +27,10 @@ FLAT = 0.2  # a column whose first two waves have less energy than this comes la
 INDEPENDENCE_POWER = 2  # how sharply triples of independent columns are preferred
 CAUTION = 0.5  # how far a column is turned down if a little noise would ruin it
 CLIP = 3.0  # standard errors past which a feature's sum is the data's own structure, and no mark
+MOST_GROWTH = 2.0  # of the other triples' weights, where some are capped
+DEPENDENCE = 3.5  # standard errors from which two columns are taken to depend on each other
+OUTLIER = 30.0  # a squared z past this says no more about a feature's neighbours
+WHITENING_RIDGE, WHITENING_CAUTION = 1.0, 40.0  # more whiten less; the second is for each wave per row
 SURVEY_ROWS = 16_384  # enough to measure how columns depend on each other
 
 
@@ -66,7 +70,7 @@ class RankLayer:
         return table.expand(len(self.places), -1, -1).gather(2, codes)
 
     @cached_property
-    def _weights(self) -> Tensor:
+    def weights(self) -> Tensor:
         """Each triple's weight. Dependent columns would leak the mark into pairs, and drown it: [triples]."""
         overlap = self.gram.square().sum((1, 3))
         scale = overlap.diagonal().clamp(min=1e-9).sqrt()
@@ -105,10 +109,32 @@ class RankLayer:
                 plan.append((slice(b + 1, None), b, slice(b), places.permute(3, 0, 2, 1, 4).reshape(-1, after * f)))
         return plan
 
-    def scorer(self, channel_signs: Tensor, version: int) -> Callable[[Tensor], Tensor]:
+    @cached_property
+    def lacks_interaction(self) -> Tensor:
+        """Which triples have a column that seems independent of the other two: [triples].
+
+        An analyst who tests those for an interaction should find none, so they can bear far less of a mark.
+        """
+        dependent = (correlations(self.gram) >= DEPENDENCE / math.sqrt(self._surveyed)).long()
+        a, b, c = self._triples
+        return dependent[a, b] + dependent[a, c] + dependent[b, c] < 2
+
+    def capped(self, weight: float, caps: Tensor) -> tuple[Tensor, float]:
+        """The triples' weights for a score of this weight, where none may give a feature more than its cap: [triples].
+
+        The others make up for those that are capped, as far as they can. Also gives the weight that is reached.
+        """
+        energy = (self._energy * self.fade.square()).sum(1)[self._triples].prod(0)
+        weights = self.weights
+        for most_growth in (math.inf, MOST_GROWTH):
+            growth = weight / (weights.square() @ energy).sqrt().clamp(min=1e-9)
+            weights = (weights * growth.clamp(max=most_growth)).minimum(caps)
+        return weights, math.sqrt(weights.square() @ energy)
+
+    def scorer(self, triple_weights: Tensor, channel_signs: Tensor, version: int) -> Callable[[Tensor], Tensor]:
         """A function from waves to each row's weighted, signed sum of all features: [rows]."""
         signs = self._signs.signs(version) * channel_signs[self._signs.channels(version)]
-        weights = (self._products(self.fade) * self._weights[:, None] * signs).flatten()
+        weights = (self._products(self.fade) * triple_weights[:, None] * signs).flatten()
         plan = [(wide, b, narrow, weights[places]) for wide, b, narrow, places in self._plan]
 
         def scores(all_waves: Tensor) -> Tensor:
@@ -124,17 +150,29 @@ class RankLayer:
         return scores
 
     def sums(self, all_waves: Tensor) -> Tensor:
-        """Each feature's weighted sum over the rows, shrunk where it is too large to be a mark: [triples, f³]."""
+        """Each feature's sum over the rows, weighted by how little of it is the data's own structure: [triples, f³]."""
+        # Taking out of each wave what the others predict of it removes much of that structure.
+        gram = self.gram.flatten(0, 1).flatten(1)
+        ridge = WHITENING_RIDGE + WHITENING_CAUTION * len(gram) / self._surveyed
+        whitening = torch.linalg.inv(gram / ridge + torch.eye(len(gram), dtype=gram.dtype, device=gram.device))
+        all_waves = (whitening @ all_waves.flatten(0, 1)).view_as(all_waves)
+        energy = (whitening @ gram * whitening).sum(1).view(self.gram.shape[:2])
+
         parts = [all_waves.new_zeros(places.shape) for *_, places in self._plan]
         for _, waves in _in_blocks(all_waves):
             for (wide, b, narrow, _), part in zip(self._plan, parts, strict=True):
                 pairs = waves[b, :, None] * waves[narrow].flatten(0, 1)
                 part.addmm_(pairs.flatten(0, 1), waves[wide].flatten(0, 1).T)
-        variance = self._products(self._energy).clamp_(min=1e-12) * all_waves.shape[2]
+        variance = self._products(energy).clamp_(min=1e-12) * all_waves.shape[2]
         sums = torch.empty_like(variance)
         for (*_, places), part in zip(self._plan, parts, strict=True):
             sums.view(-1)[places] = part
-        return sums / (1 + sums.square() / (CLIP**2 * variance)) * self._weights[:, None]
+
+        # What is left shows as large sums in some triples and at some frequencies.
+        squared_z = sums.square() / variance
+        usual = squared_z.clamp(max=OUTLIER)
+        usual = (usual.mean(1, keepdim=True) * usual.mean(0) / usual.mean().clamp(min=1e-9)).clamp_(min=1)
+        return sums / (usual + squared_z / CLIP**2) * self.weights[:, None]
 
     def evidence(self, sums: Tensor, version: int, trusts: list[Tensor]) -> list[Evidence]:
         """The evidence of all features, and then with each wave weighted by each trust: [columns, frequencies]."""
@@ -142,19 +180,13 @@ class RankLayer:
         factors = [self.fade, *(self.fade * trust for trust in trusts)]
         return [Evidence.by_channel(terms * self._products(each), channels) for each in factors]
 
-    def directions(self) -> tuple[float, float]:
-        """About how many independent directions the score spreads over. With few, it would bend the data.
-
-        The first number allows for how the columns depend on each other. The second is as seen from the triple of
-        independent columns that bears most.
-        """
-        if not len(self._weights):
-            return 0.0, 0.0
+    def directions(self, triple_weights: Tensor) -> float:
+        """About how many independent directions a score spreads over. With few, it would bend the data."""
         gram = self.gram * self.fade[:, None, None] * self.fade
         energy = (self._energy * self.fade.square()).sum(1)
         overlap = gram.square().sum((1, 3))
         overlap = (overlap - energy * energy[:, None] / self._surveyed).clamp(min=0)
-        power = self._weights.square()
+        power = (triple_weights.double() / triple_weights.norm().clamp(min=1e-12)).square().float()
         total = (power * energy[self._triples].prod(0)).sum()
         cube = overlap.new_zeros(overlap.shape[:1] * 3)
         a, b, c = self._triples
@@ -163,8 +195,7 @@ class RankLayer:
         spread = cube
         for _ in range(3):
             spread = torch.tensordot(spread, overlap, ([0], [0]))
-        overall = total.square() / ((spread * cube).sum() / 6).clamp(min=1e-12)
-        return float(overall), float(total / power.max().clamp(min=1e-12))
+        return float(total.square() / ((spread * cube).sum() / 6).clamp(min=1e-30))
 
 
 def _in_blocks(waves: Tensor) -> Iterator[tuple[slice, Tensor]]:

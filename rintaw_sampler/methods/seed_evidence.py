@@ -37,8 +37,9 @@ class SeedEvidence:
 
     def _tally(self, mass: Tensor) -> Tensor:
         tally = torch.zeros_like(self._signs)
+        has_missing = self._rows.has_missing()
         for rows, seeds in self._groups.seeds(self._rows):
-            counted = mass[rows] * (seeds >= 0) if self._groups.MAY_LACK_SEEDS else mass[rows].expand_as(seeds)
+            counted = mass[rows] * (seeds >= 0) if has_missing else mass[rows].expand_as(seeds)
             tally.scatter_add_(1, seeds.bitwise_and_(self._groups.BUCKETS - 1), counted)
         return tally
 
@@ -50,7 +51,7 @@ class SeedEvidence:
         weights = self._groups.weights * preference(self._chances, cutoff)
         return weights / weights.max()
 
-    def of_groups(self, cutoff: float = HIGHEST_CUTOFF, fewest_columns: int = 1) -> Evidence:
+    def of_groups(self, cutoff: float = HIGHEST_CUTOFF / 2, fewest_columns: int = 1) -> Evidence:
         """The evidence of the groups of at least so many columns, weighted as a marker with this cutoff would."""
         sizes = self._groups.members.sum((1, 2))
         weights = self._weights(cutoff) / self._dispersion * (sizes >= sizes.max().clamp(max=fewest_columns))

@@ -35,24 +35,28 @@ class SeedScores:
         coverage = (shares * (by_bucket <= 4 * rare[:, None])).sum(1)
         cutoffs = HIGHEST_CUTOFF / 2.0 ** torch.arange(CUTOFF_STEPS, dtype=torch.float32, device=survey.device)
         variances = (groups.weights * preference(rare, cutoffs[:, None])).double().square() * (coverage + 1e-3)
-        mean_chances = variances @ rare.double() / variances.sum(1)
+        # A statistic of a few columns feels only the groups that hold them, so the column that bears most decides.
+        costs = variances * rare / variances.sum(1, keepdim=True)
+        mean_chances = (costs @ groups.members.any(1).double()).amax(1)
         # Where no cutoff meets the limit, lower ones that gain little are not worth their loss of spread.
-        cutoff = cutoffs[(mean_chances <= (1.1 * mean_chances.min()).clamp(min=most_chance)).long().argmax()]
+        step = (mean_chances <= (1.1 * mean_chances.min()).clamp(min=most_chance)).long().argmax()
+        cutoff, felt = cutoffs[step], (mean_chances[step] / costs[step].sum()).float()
 
         weights = groups.weights[:, None] * preference(by_bucket, cutoff)
         weights /= weights.max()
         variance, order = (weights.square() * shares).sum(1).sort()
         used = order[variance.cumsum(0) >= NEGLIGIBLE * variance.sum()].sort().values
-        self._groups, self._chances = groups.take(used), by_bucket[used]
+        self._groups, self._chances = groups.take(used), felt * by_bucket[used]
         signs = self._groups.signs(survey) * channel_signs.repeat(groups.BUCKETS // CHANNELS)
         self._terms = weights[used] * signs
 
     def terms(self, cells: KeyedCells) -> Iterator[tuple[slice, Tensor, Tensor]]:
         """For a few rows at a time, each seed's weight × sign and its bucket: [groups, rows]."""
+        has_missing = cells.has_missing()
         for rows, seeds in self._groups.seeds(cells):
             buckets = seeds & self._groups.BUCKETS - 1
             terms = self._terms.gather(1, buckets)
-            yield rows, terms.masked_fill_(seeds < 0, 0) if self._groups.MAY_LACK_SEEDS else terms, buckets
+            yield rows, terms.masked_fill_(seeds < 0, 0) if has_missing else terms, buckets
 
     def of(self, cells: KeyedCells) -> tuple[Tensor, Tensor]:
         """Each row's score, of variance 1, and the mean match chance of the seeds that make it up: [rows]."""
