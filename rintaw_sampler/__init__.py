@@ -7,18 +7,18 @@ from .errors import GeneratorError, InputError, RintawError, TooLittleVariety
 from .key import Key
 
 if TYPE_CHECKING:
+    from .adapter import Adapter
     from .detection.detect import detect, trace
     from .detection.result import Detection, Match
     from .marking.select import select
     from .methods.layered import Layered
     from .methods.paper import Paper
-    from .sampling.adapter import Adapter
     from .sampling.sampler import WatermarkedSampler
     from .screening import Screening, screen
 
 # These names load on first use, so that importing the package does not import torch or pandas.
 _HOMES = {
-    "Adapter": "sampling.adapter",
+    "Adapter": "adapter",
     "Detection": "detection.result",
     "Layered": "methods.layered",
     "Match": "detection.result",

@@ -1,23 +1,21 @@
 """The adapter for the ctgan package's CTGAN and TVAE."""
 
 import zipfile
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from rintaw_sampler.errors import GeneratorError
-from rintaw_sampler.sampling.adapter import Adapter, comes_from
-from rintaw_sampler.sampling.loading import missing_extra
-from rintaw_sampler.sampling.randomness import GLOBAL_STATE, swapped
+from rintaw_sampler.adapter import GLOBAL_STATE, Adapter, GeneratorError, comes_from, missing_extra, swapped
 
 from .fast import accelerated
 
 
 class CTGANAdapter(Adapter):
-    """Conditions go to the model unchanged, and each has its own reserve."""
+    """Conditions go to the model unchanged."""
 
     forwarded = ("fit", "set_device", "set_random_state", "loss_values")
 
@@ -39,11 +37,13 @@ class CTGANAdapter(Adapter):
     def draw(self, n: int, /, *args: Any, **options: Any) -> Any:
         if getattr(self.model, "_transformer", getattr(self.model, "transformer", None)) is None:
             raise GeneratorError(f"This {type(self.model).__name__} has not been fitted. Call fit first.")
-        with GLOBAL_STATE, accelerated(self.model) if self.fast else nullcontext():
+        with GLOBAL_STATE, self.on_copy(), accelerated(self.model) if self.fast else nullcontext():
             return self.model.sample(n, *args, **options)
 
-    def seeded(self) -> AbstractContextManager[object]:
-        return swapped(self.model, random_states=None)
+    @contextmanager
+    def seeded(self) -> Iterator[None]:
+        with self.on_copy(), swapped(self.model, random_states=None):
+            yield
 
 
 def _holds_ctgan(path: Path) -> bool:

@@ -17,7 +17,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import batch_norm
 
-from rintaw_sampler.errors import GeneratorError
+from rintaw_sampler.adapter import GeneratorError
 
 # The releases whose sampling this module and the SDV one were compared with. Any other release samples natively.
 VERIFIED = {
@@ -42,7 +42,7 @@ Network = Callable[[int, torch.Generator | None], Tensor]
 def accelerated(model: Any) -> Iterator[None]:
     """Speeds up `model.sample` for the length of the block, or does nothing if the model is not a verified one.
 
-    Look `sample` up on the model inside the block. The model must not be pickled or used by another thread meanwhile.
+    Look `sample` up on the model inside the block. It is patched, so give a copy that no other thread uses.
     """
     draw = _fast_sample(model)
     if draw is None:

@@ -4,21 +4,30 @@ import inspect
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
-from rintaw_sampler.errors import GeneratorError, InputError
-from rintaw_sampler.sampling.adapter import Adapter, comes_from
-from rintaw_sampler.sampling.randomness import GLOBAL_STATE, swapped
-from rintaw_sampler.support.arguments import whole_number
+from rintaw_sampler.adapter import (
+    GLOBAL_STATE,
+    Adapter,
+    GeneratorError,
+    InputError,
+    Stream,
+    comes_from,
+    swapped,
+    whole_number,
+)
 
 from . import columns, files, shards
-from .conditions import complete, condition_frames
+from .conditions import Conditions, condition_frames
 from .fast import accelerated
 
-if TYPE_CHECKING:
-    from rintaw_sampler.sampling.stream import Stream
+# The attributes that lead from a synthesizer to each object that is patched during a draw.
+_PARTS = (
+    *("_model", "univariates", "_data_processor", "_hyper_transformer", "_gaussian_normalizer_hyper_transformer"),
+    *("field_transformers", "_transformers_sequence", "_univariate"),
+)
 
 
 class SDVAdapter(Adapter):
@@ -66,7 +75,7 @@ class SDVAdapter(Adapter):
 
     @contextmanager
     def seeded(self) -> Iterator[None]:
-        with ExitStack() as stack:
+        with self.on_copy(*_PARTS), ExitStack() as stack:
             try:
                 inner = self.model._model
                 stack.enter_context(swapped(self.model, _random_state_set=True))
@@ -85,7 +94,7 @@ class SDVAdapter(Adapter):
         if first_row is not None:
             shards.reseed_generators(self.model, first_row)
 
-    def sample(self, stream: "Stream", /, *args: Any, **options: Any) -> Any:
+    def sample(self, stream: Stream, /, *args: Any, **options: Any) -> Any:
         options = self._bind("sample", args, options)
         n = whole_number(options.pop("num_rows"), "num_rows")
         destination = files.pop_destination(self.model, options)
@@ -94,33 +103,35 @@ class SDVAdapter(Adapter):
         with files.written_to(destination) as write:
             return self._reply(write(stream.rows(n, **options)))
 
-    def sample_from_conditions(self, stream: "Stream", /, *args: Any, **options: Any) -> Any:
+    def sample_from_conditions(self, stream: Stream, /, *args: Any, **options: Any) -> Any:
         options = self._bind("sample_from_conditions", args, options)
         frames = condition_frames(options.pop("conditions"))
         if not frames:
             return self.model.sample_from_conditions([])
         with files.written_to(files.pop_destination(self.model, options)) as write:
-            return self._reply(write(pd.concat(self._complete(stream, frames, options), ignore_index=True)))
+            return self._reply(write(self._complete(stream, frames, options).reset_index(drop=True)))
 
-    def sample_remaining_columns(self, stream: "Stream", /, *args: Any, **options: Any) -> Any:
+    def sample_remaining_columns(self, stream: Stream, /, *args: Any, **options: Any) -> Any:
         options = self._bind("sample_remaining_columns", args, options)
         known = options.pop("known_columns")
         if not isinstance(known, pd.DataFrame) or known.empty:
             raise InputError("known_columns must be a DataFrame with at least one row and one column.")
         with files.written_to(files.pop_destination(self.model, options)) as write:
-            [rows] = self._complete(stream, [known], options)
+            rows = self._complete(stream, [known], options)
             rows.index = known.index[rows.index].set_names([None] * known.index.nlevels)
             return self._reply(write(rows.sort_index(kind="stable")))
 
-    def _complete(self, stream: "Stream", frames: list[pd.DataFrame], options: dict[str, Any]) -> list[pd.DataFrame]:
+    def _complete(self, stream: Stream, frames: list[pd.DataFrame], options: dict[str, Any]) -> pd.DataFrame:
+        """Marked rows that hold the known values, each labelled by its position among all the frames' rows."""
+
         def draw(known: pd.DataFrame) -> pd.DataFrame:
             return self._candidates(lambda: self.model.sample_remaining_columns(known, **options), list(known))
 
-        with stream.lock:
-            return [self._add_generated(rows) for rows in complete(stream, frames, draw)]
+        conditions = Conditions(frames, draw, self._add_generated)
+        return stream.rows_for(conditions.strata, conditions.draw_for, conditions.finish)
 
     def _candidates(self, sample: Callable[[], Any], given: Sequence[Hashable] = ()) -> pd.DataFrame:
-        with GLOBAL_STATE, accelerated(self.model) if self.fast else nullcontext():
+        with GLOBAL_STATE, self.on_copy(*_PARTS), accelerated(self.model) if self.fast else nullcontext():
             if set(given) not in self._eager and columns.can_defer(self.model):
                 try:
                     with columns.deferred(self.model, given):
@@ -135,7 +146,7 @@ class SDVAdapter(Adapter):
             return rows.rename(columns=str)
 
     def _add_generated(self, rows: pd.DataFrame) -> pd.DataFrame:
-        with GLOBAL_STATE:
+        with GLOBAL_STATE, self.on_copy(*_PARTS):
             rows = columns.add_generated(self.model, rows)
         if self._next_row is not None:
             shards.number_keys(self.model, rows, self._next_row)

@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from rintaw_sampler.sampling.randomness import swapped
+from rintaw_sampler.adapter import swapped
 
 
 def generators(model: Any) -> dict[Any, Any]:

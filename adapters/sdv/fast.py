@@ -37,7 +37,7 @@ Quantiles = Callable[[np.ndarray], np.ndarray]
 def accelerated(model: Any) -> Iterator[None]:
     """Speeds up a synthesizer's sampling for the length of the block. Whatever is not verified is left as it is.
 
-    The model must not be pickled or used by another thread meanwhile.
+    The model and its parts are patched, so give a copy that no other thread uses.
     """
     with ExitStack() as stack:
         if is_stock(model, "sdv", *NEURAL):

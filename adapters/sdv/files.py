@@ -11,9 +11,7 @@ from typing import Any
 import pandas as pd
 import torch
 
-from rintaw_sampler.errors import InputError
-from rintaw_sampler.sampling.adapter import comes_from
-from rintaw_sampler.sampling.loading import missing_extra
+from rintaw_sampler.adapter import InputError, comes_from, missing_extra
 
 _PICKLE = b"\x80"
 

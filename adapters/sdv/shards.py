@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rintaw_sampler.errors import GeneratorError
+from rintaw_sampler.adapter import GeneratorError
 
 from .columns import generators
 

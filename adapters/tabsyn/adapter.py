@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from rintaw_sampler.sampling.adapter import Adapter
+from rintaw_sampler.adapter import Adapter
 
 from .checkpoint import is_export
 from .folder import locate

@@ -14,7 +14,7 @@ import torch
 from scipy.special import ndtr
 from torch import Tensor
 
-from rintaw_sampler.errors import InputError
+from rintaw_sampler.adapter import InputError
 
 from .networks import DENOISER_PREFIX, Weights, count_parts
 from .reading import Unusable, blaming, read_tensors

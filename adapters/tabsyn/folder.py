@@ -11,7 +11,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from rintaw_sampler.errors import InputError
+from rintaw_sampler.adapter import InputError
 
 from .checkpoint import Checkpoint, check_decoder, check_denoiser
 from .networks import LATENT_SCALE, Denoiser, Weights, decode

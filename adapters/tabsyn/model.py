@@ -11,9 +11,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from rintaw_sampler.errors import GeneratorError, InputError
-from rintaw_sampler.support.arguments import whole_number
-from rintaw_sampler.support.devices import Device, resolve
+from rintaw_sampler.adapter import Device, GeneratorError, InputError, resolve, whole_number
 
 from .checkpoint import Checkpoint, is_export, read_export
 from .folder import locate, read_folder

@@ -9,7 +9,7 @@ from typing import IO, Any
 import numpy as np
 import torch
 
-from rintaw_sampler.errors import InputError
+from rintaw_sampler.adapter import InputError
 
 
 class Unusable(Exception):

@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 from torch import Tensor
 
-from rintaw_sampler.errors import InputError
+from rintaw_sampler.adapter import InputError
 
 from .networks import DATA_SIGMA
 

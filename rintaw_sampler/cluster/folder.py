@@ -3,7 +3,7 @@
 import json
 import os
 import shutil
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 
 from ..errors import GeneratorError, InputError
@@ -30,17 +30,27 @@ class Manifest:
     ignore: list[str]
     recipient: str | None  # a keyed hash
     seed: int  # it gives the rows only together with the key
+    stratify: list[str] = field(default_factory=list)
+
+    @property
+    def numbers(self) -> range:
+        """The numbers of the job's rows."""
+        return range(self.first_row, self.first_row + self.rows)
 
     def shards(self) -> dict[str, range]:
         """Each shard's file name, and its rows' numbers."""
-        numbers = range(self.first_row, self.first_row + self.rows)
-        parts = [numbers[start : start + self.shard_rows] for start in range(0, self.rows, self.shard_rows)]
+        parts = [self.numbers[start : start + self.shard_rows] for start in range(0, self.rows, self.shard_rows)]
         digits = max(5, len(str(len(parts))))
         return {f"part-{index:0{digits}}.parquet": part for index, part in enumerate(parts)}
 
     def differences(self, other: "Manifest") -> list[str]:
-        names = [field.name for field in fields(self) if getattr(self, field.name) != getattr(other, field.name)]
-        return [name for name in names if name != "model" or not set(self.model) & set(other.model)]
+        """What tells this stored job from another. A setting of the method that it does not name may be anything."""
+        alike = {
+            "model": bool(set(self.model) & set(other.model)),
+            "method": other.method == self.method or other.method.startswith(self.method.removesuffix(")") + ", "),
+        }
+        names = [each.name for each in fields(self)]
+        return [name for name in names if not alike.get(name, getattr(self, name) == getattr(other, name))]
 
 
 class Folder:

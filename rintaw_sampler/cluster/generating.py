@@ -1,7 +1,7 @@
 """Generating a large job as shards of Parquet, which can be interrupted and resumed."""
 
 import secrets
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cache, partial
@@ -19,7 +19,7 @@ from ..key import Key
 from ..methods.layered import Layered
 from ..methods.paper import Paper
 from ..sampling.sampler import WatermarkedSampler
-from ..support.arguments import require_number, whole_number
+from ..support.arguments import ColumnNames, column_list, require_number, whole_number
 from ..tables.containers import as_frame
 from . import schemas
 from .folder import Folder, Manifest
@@ -63,7 +63,8 @@ def sample(
     gpus_per_worker: float | None = None,
     method: Layered | Paper | None = None,
     batch_size: int | None = None,
-    ignore: Iterable[Hashable] | Hashable = (),
+    ignore: ColumnNames = (),
+    stratify: ColumnNames = (),
     recipient: str | None = None,
     seed: int | None = None,
     progress: bool | None = None,
@@ -91,10 +92,10 @@ def sample(
     workers = None if workers is None else whole_number(workers, "workers", least=1)
     if gpus_per_worker is not None:
         require_number("gpus_per_worker", gpus_per_worker, 0, 1)
-    if isinstance(ignore, str) or not isinstance(ignore, Iterable):
-        ignore = () if ignore is None else (ignore,)
-    ignore = tuple(ignore)
-    recipe = Recipe.of(model, method=method, batch_size=batch_size, ignore=ignore, recipient=recipient, fast=fast)
+    ignore, stratify = column_list(ignore), column_list(stratify)
+    recipe = Recipe.of(
+        model, method=method, batch_size=batch_size, ignore=ignore, stratify=stratify, recipient=recipient, fast=fast
+    )
     job = Folder(folder)
     import_ray()
 
@@ -117,6 +118,7 @@ def sample(
             ignore=sorted(map(str, ignore)),
             recipient=None if recipient is None else _keyed(key, "recipient", recipient_name(recipient)).hex(),
             seed=int(seed),
+            stratify=sorted(map(str, stratify)),
         )
     )
     del adapter
@@ -169,7 +171,7 @@ class _Writer:
             self.job.claim(self.recipe.opening(adapter, seed, rows.start), rows.start)
             options = self.recipe.options
             self.sampler = WatermarkedSampler(adapter, key, device=device, seed=seed, progress=False, **options)
-        self.sampler.start_shard(rows.start)
+        self.sampler.start_shard(rows.start, job=self.manifest.numbers)
         write_batches(self.job.path / name, map(as_frame, self.sampler.iter_batches(len(rows))))
 
 

@@ -1,6 +1,5 @@
 """A model on its way to the workers: how it travels, what tells it from another, and whether its copies differ."""
 
-import copy
 import io
 import os
 import pickle
@@ -13,17 +12,16 @@ import numpy as np
 import pandas as pd
 from blake3 import blake3
 
+from ..adapter import Adapter
 from ..errors import InputError
 from ..files import file_digest
 from ..format.values import normal_name
 from ..key import Key
-from ..sampling.adapter import Adapter, adapter_for
+from ..sampling.candidates import draw_rows
 from ..sampling.loading import load_model
 from ..sampling.randomness import PrivateRandom
-from ..sampling.replies import Replies
+from ..sampling.registry import adapter_for
 from ..sampling.sampler import WatermarkedSampler
-from ..sampling.stock import Stock
-from ..sampling.supply import CALL_ROWS, Supply
 from ..tables.containers import as_frame, numbered, take
 
 PROBE_ROWS = 128
@@ -54,9 +52,7 @@ class Recipe:
         """A new copy of the model. The device is for one that comes from a file."""
         source = self.source
         model = load_model(source, device=device) if isinstance(source, str) else pickle.loads(source)
-        adapter = copy.copy(adapter_for(model))
-        adapter.fast = self.options["fast"]
-        return adapter
+        return adapter_for(model, fast=self.options["fast"])
 
     def opening(self, adapter: Adapter, seed: int, first_row: int) -> list[str]:
         """Hashes of the varied columns of a new copy's first rows. Copies that can be seeded have none in common."""
@@ -77,18 +73,10 @@ class Recipe:
         return found or [_digest(self.source if isinstance(self.source, str) else _described(self.source))]
 
     def _probe(self, adapter: Adapter, seed: int, first_row: int) -> Any:
-        random = PrivateRandom(seed, first_row)
-
-        def draw(count: int) -> Any:
-            with random.installed(), adapter.seeded():
-                return adapter.draw(count)
-
+        random = PrivateRandom.from_seed(seed, first_row)
         with random.installed():
             adapter.start_at(first_row)
-        stock = Stock(np.random.default_rng(0))
-        call_rows = self.options["batch_size"] or CALL_ROWS
-        Supply(draw, Replies(self.options["ignore"]), stock, call_rows).fill(PROBE_ROWS, lambda _: None)
-        return stock.remove(PROBE_ROWS)
+        return draw_rows(adapter, PROBE_ROWS, random, **{name: self.options[name] for name in ("ignore", "batch_size")})
 
     def _modelled(self, adapter: Adapter, rows: Any) -> pd.DataFrame:
         """The scored columns, as text."""

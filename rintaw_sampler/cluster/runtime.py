@@ -10,8 +10,8 @@ from typing import Any
 import torch
 
 from ..errors import RintawError
-from ..sampling.randomness import swapped
 from ..support.arguments import whole_number
+from ..support.attributes import swapped
 
 _QUIET = {
     # Despite its name, this one keeps Ray on loopback on every system. Otherwise Ray finds its address by opening a

@@ -1,17 +1,14 @@
 """Adapters for the distributions of scikit-learn, SciPy and torch, whose calls differ from `sample(n)`."""
 
-from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
 
 import numpy as np
 import torch
 
-from ..errors import InputError
-from .adapter import Adapter, comes_from
-from .randomness import swapped
-
-if TYPE_CHECKING:
-    from .stream import Stream
+from ..adapter import Adapter, InputError, Stream, comes_from, swapped
+from .randomness import lineage
 
 
 class MixtureAdapter(Adapter):
@@ -23,6 +20,7 @@ class MixtureAdapter(Adapter):
     )
     sampling_methods = ("sample",)
     _generator: np.random.RandomState | None = None
+    _lineage: tuple[int, ...] = ()
 
     @classmethod
     def accepts(cls, model: object) -> bool:
@@ -32,12 +30,16 @@ class MixtureAdapter(Adapter):
         if not isinstance(self.model.random_state, int | np.integer):
             return self.model.sample(n, *args, **options)
         # With an integer seed the model would start every batch from the same state.
-        self._generator = self._generator or np.random.RandomState(self.model.random_state)
-        with swapped(self.model, random_state=self._generator):
+        if self._generator is None or self._lineage != lineage():
+            self._lineage, seed = lineage(), int(self.model.random_state)
+            self._generator = np.random.RandomState([seed, *self._lineage] if self._lineage else seed)
+        with self.on_copy(), swapped(self.model, random_state=self._generator):
             return self.model.sample(n, *args, **options)
 
-    def seeded(self) -> AbstractContextManager[object]:
-        return swapped(self.model, random_state=None)
+    @contextmanager
+    def seeded(self) -> Iterator[None]:
+        with self.on_copy(), swapped(self.model, random_state=None):
+            yield
 
     def start_at(self, first_row: int | None) -> None:
         self._generator = None
@@ -53,8 +55,9 @@ class KernelDensityAdapter(Adapter):
     def accepts(cls, model: object) -> bool:
         return comes_from(model, "sklearn.neighbors") and hasattr(model, "sample")
 
-    def sample(self, stream: "Stream", /, n_samples: int = 1, random_state: Any = None) -> Any:
-        return _with_seed(stream, random_state).rows(n_samples)
+    def sample(self, stream: Stream, /, n_samples: int = 1, random_state: Any = None) -> Any:
+        with _with_seed(stream, random_state) as seeded:
+            return seeded.rows(n_samples)
 
 
 class SciPyAdapter(Adapter):
@@ -71,11 +74,16 @@ class SciPyAdapter(Adapter):
         n = max(n, 2)  # asked for one row, a multivariate distribution drops the row axis
         return self.model.rvs(size=(n, *shape) if shape else n)
 
-    def seeded(self) -> AbstractContextManager[object]:
-        return swapped(self.model, random_state=None) if hasattr(self.model, "random_state") else nullcontext()
+    @contextmanager
+    def seeded(self) -> Iterator[None]:
+        # A frozen distribution keeps its random state in the one that it was made from.
+        unseeded = {"random_state": None} if hasattr(self.model, "random_state") else {}
+        with self.on_copy("dist", "_dist"), swapped(self.model, **unseeded):
+            yield
 
-    def sample(self, stream: "Stream", /, size: Any = None, random_state: Any = None) -> Any:
-        return _shaped(_with_seed(stream, random_state), size)
+    def sample(self, stream: Stream, /, size: Any = None, random_state: Any = None) -> Any:
+        with _with_seed(stream, random_state) as seeded:
+            return _shaped(seeded, size)
 
     rvs = sample
 
@@ -93,25 +101,25 @@ class TorchAdapter(Adapter):
     def draw(self, n: int, /, *shape: int) -> Any:
         return self.model.sample((n, *shape))
 
-    def sample(self, stream: "Stream", /, sample_shape: Any = ()) -> Any:
+    def sample(self, stream: Stream, /, sample_shape: Any = ()) -> Any:
         return _shaped(stream, sample_shape)
 
 
 BUILT_IN = (MixtureAdapter, KernelDensityAdapter, SciPyAdapter, TorchAdapter)
 
 
-def _shaped(stream: "Stream", shape: Any) -> Any:
+def _shaped(stream: Stream, shape: Any) -> Any:
     """Rows for a count or a shape. With no shape, one row without its row axis."""
     axes = () if shape is None else tuple(shape) if isinstance(shape, tuple | list) else (shape,)
     return stream.rows(*axes) if axes else stream.rows(1)[0]
 
 
-def _with_seed(stream: "Stream", random_state: Any) -> "Stream":
+def _with_seed(stream: Stream, random_state: Any) -> AbstractContextManager[Stream]:
     """The stream for a call's own `random_state`, which, passed on, would repeat every batch."""
     if random_state is None:
-        return stream
+        return nullcontext(stream)
     if isinstance(random_state, np.random.RandomState | np.random.Generator):
-        return stream.fork(int.from_bytes(random_state.bytes(16)))
+        return stream.with_seed(int.from_bytes(random_state.bytes(16)))
     if isinstance(random_state, int | np.integer):
-        return stream.fork(int(random_state))
+        return stream.with_seed(int(random_state))
     raise InputError(f"random_state must be an integer or a NumPy generator, not {type(random_state).__name__}.")

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from ..errors import InputError, RintawError
-from .adapter import registered
+from .registry import registered
 
 _IMPORT = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
 
@@ -31,13 +31,8 @@ def load_model(spec: str, *, device: str | None = None) -> object:
     raise InputError(f"There is no file or folder {spec}. A model in Python code is given as module:object.")
 
 
-def missing_extra(path: Path, extra: str) -> InputError:
-    """The error for a file whose library is not installed."""
-    return InputError(f"Loading {path} needs the {extra} package. Install the extra rintaw-sampler[{extra}].")
-
-
 def _from_path(path: Path, device: str | None) -> object:
-    for adapter in registered():
+    for adapter in registered().adapters:
         if (model := adapter.load(path, device)) is not None:
             return model
     raise InputError(f"{path} is not an SDV file, a ctgan file, or a TabSyn folder or export.")

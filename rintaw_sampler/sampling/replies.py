@@ -9,6 +9,7 @@ import pandas as pd
 
 from ..errors import GeneratorError
 from ..tables.containers import as_frame, take
+from .randomness import global_position
 
 _HEAD = 32  # rows by which a reply is recognised
 _TELLING = 16  # so many distinct rows do not come twice, in the same order, by chance
@@ -22,11 +23,26 @@ class Replies:
     def __init__(self, ignore: Sequence[Hashable]) -> None:
         self._ignore = ignore
         self._first: tuple[str, set[Hashable], set[Hashable]] | None = None
-        self._seen: dict[int, None] = {}
+        self._seen: dict[int, int] = {}  # each batch's signature, and the rows that had been given before its call
+        self._excused: set[int] = set()  # those seen before the caller could last have reseeded the model
+        self._given = 0
+        self.repeats: int | None = None
+        """If the call repeats an earlier one, the rows that had been given before that one."""
         self._last, self._run = 0, 0
         self._counters: set[Hashable] = set()
         self.columns: int | None = None
-        """The table's width, once there has been a reply."""
+        """The table's width, once the call has had a reply."""
+        self._position = 0
+
+    def begin_call(self, given: int, *, may_replay: bool) -> None:
+        """A new call may have other columns. It may repeat an earlier one if the caller has reseeded the model."""
+        self._first = self.columns = self.repeats = None
+        self._given = given
+        if may_replay or self._position != global_position():
+            self._excused, self._run = set(self._seen), 0
+
+    def end_draws(self) -> None:
+        self._position = global_position()
 
     def check(self, rows: Any, count: int) -> None:
         head = as_frame(take(rows, np.arange(min(count, _HEAD))))
@@ -35,10 +51,6 @@ class Replies:
         head = head.loc[:, ~head.columns.isin(self._ignore)]
         self._check_replay([repr(row) for row in head.to_numpy(object).tolist()], count)
         self._warn_of_restarts(head)
-
-    def allow_replay(self) -> None:
-        """Forget the batches seen so far."""
-        self._seen.clear()
 
     def _check_layout(self, rows: Any, head: pd.DataFrame) -> None:
         container, present = type(rows).__name__, set(head.columns)
@@ -59,13 +71,16 @@ class Replies:
         signature = hash(tuple(head))
         self._run = self._run + 1 if signature == self._last and count <= _HEAD else 0
         self._last = signature
-        if signature in self._seen or self._run >= _SAME_IN_A_ROW:
+        if (signature in self._seen and signature not in self._excused) or self._run >= _SAME_IN_A_ROW:
             raise GeneratorError(
                 "The model replayed a batch that it had already returned. Do not reseed or reload it for each call;"
                 " for repeatable output, pass seed= to WatermarkedSampler."
             )
         if len(set(head)) >= _TELLING:
-            self._seen[signature] = None
+            if signature in self._excused and self.repeats is None:
+                self.repeats = self._seen[signature]
+            self._excused.discard(signature)
+            self._seen.setdefault(signature, self._given)
             if len(self._seen) > _REMEMBERED:
                 del self._seen[next(iter(self._seen))]
 

@@ -4,27 +4,28 @@ import copy
 import inspect
 import os
 import pickle
-import tempfile
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import cloudpickle
 import torch
 
+from ..detection.detector import DEFAULT_ALPHA
+from ..detection.recipients import Recipients
+from ..detection.result import Detection
 from ..errors import InputError, RintawError
-from ..key import Key
-from ..support.arguments import whole_number
-from .adapter import adapter_for
+from ..key import Key, require_key
+from ..methods.layered import Layered
+from ..methods.paper import Paper
+from ..support.arguments import ColumnNames, column_list, whole_number
+from ..support.atomic import atomic_write
+from .randomness import PrivateRandom
+from .registry import adapter_for
+from .saving import State, unpack
 from .settings import Settings
 from .stream import Stream
-
-if TYPE_CHECKING:
-    from ..detection.result import Detection
-    from ..methods.layered import Layered
-    from ..methods.paper import Paper
 
 
 class WatermarkedSampler:
@@ -38,21 +39,25 @@ class WatermarkedSampler:
         device: where rows are scored. The model stays where it is.
         batch_size: the most rows to ask of the model in one call. It also bounds memory.
         ignore: columns to leave out of the score, because they will be dropped or replaced.
+        stratify: columns whose values keep their counts: of 88 candidates with one value, exactly 44 are kept.
         recipient: a name that `trace` can later find in the rows.
         seed: makes the output repeatable, the model's draws included.
         progress: whether to show a bar. By default, a long job in a terminal or notebook has one.
         fast: False draws candidates by the model's own code alone.
     """
 
+    __module__ = "rintaw_sampler"  # the name under which a pickle finds the class
+
     def __init__(
         self,
         model: object,
         key: Key,
         *,
-        method: "Layered | Paper | None" = None,
+        method: Layered | Paper | None = None,
         device: str | torch.device | None = None,
         batch_size: int | None = None,
-        ignore: Iterable[Hashable] | Hashable = (),
+        ignore: ColumnNames = (),
+        stratify: ColumnNames = (),
         recipient: str | None = None,
         seed: int | None = None,
         progress: bool | None = None,
@@ -60,20 +65,18 @@ class WatermarkedSampler:
     ) -> None:
         if isinstance(model, Key):
             raise InputError("The model comes first, as in WatermarkedSampler(model, key).")
-        if isinstance(ignore, str) or not isinstance(ignore, Iterable):
-            ignore = () if ignore is None else (ignore,)
         settings = Settings(
             method=method,
             device=device,
             batch_size=None if batch_size is None else whole_number(batch_size, "batch_size", least=1),
-            ignore=tuple(ignore),
+            ignore=column_list(ignore),
+            stratify=column_list(stratify),
             recipient=recipient,
             seed=None if seed is None else whole_number(seed, "seed"),
             progress=progress,
         )
-        adapter = copy.copy(adapter_for(model))
-        adapter.fast = fast
-        self.__setstate__({"stream": Stream(adapter, settings, key)})
+        random = None if settings.seed is None else PrivateRandom.from_seed(settings.seed)
+        self._attach(Stream(State(adapter_for(model, fast=fast), settings, random), require_key(key)))
 
     def sample(self, *args: Any, **options: Any) -> Any:
         """Marked rows, for the arguments and in the container of the model's own `sample`."""
@@ -86,42 +89,41 @@ class WatermarkedSampler:
         """
         return self._stream.batches(whole_number(n, "The number of rows"), *args, **options)
 
-    def detect(self, table: Any, *, alpha: float = 1e-4) -> "Detection":
-        """Look for the mark with the ranks that this sampler has seen, which needs fewer rows than the key alone."""
-        with self._stream.lock:
-            given = table if isinstance(table, str | os.PathLike) else self._stream.scored(table)
-            return self._stream.marker.detect(given, alpha=alpha)
+    def detect(self, table: Any, *, alpha: float = DEFAULT_ALPHA, recipients: Recipients | None = None) -> Detection:
+        """As `detect`, with the statistics of this sampler's candidates, which needs fewer rows than the key alone."""
+        with self._stream.turn():
+            added = self._stream.adapter.added_columns()
+            return self._stream.marker.detect(table, alpha=alpha, recipients=recipients, without=added)
 
     def reset_sampling(self) -> None:
-        """Drop the rows in reserve and the ranks seen, and rewind `seed`, and the model if it can be rewound."""
+        """Drop the statistics of the rows seen, and rewind `seed`, and the model if it can be rewound."""
         self._stream.rewind()
 
-    def start_shard(self, first_row: int) -> None:
+    def start_shard(self, first_row: int, *, job: range | None = None) -> None:
         """Become the part of a larger job that begins at this row, with other rows and keys than any other part.
 
-        With `seed=`, a shard's rows depend only on the seed, `first_row` and the calls made after this one.
+        `job` numbers all of the job's rows, as in `range(1_000_000)`, so that each part is marked for that size.
+        With `seed=`, a shard's rows depend only on the seed, these arguments and the calls made after this one.
         """
-        self._stream.rewind(whole_number(first_row, "first_row"))
+        first_row = whole_number(first_row, "first_row")
+        if job is not None and not (isinstance(job, range) and job.step == 1 and first_row in job):
+            raise InputError("job must be the range of the whole job's rows, and hold first_row.")
+        self._stream.rewind(first_row, job)
 
     def set_key(self, key: Key) -> "WatermarkedSampler":
         """Mark with this key from now on, and return the sampler. An unpickled sampler needs this first."""
-        with self._stream.lock:
+        with self._stream.turn():
             self._stream.set_key(key)
         return self
 
     def save(self, filepath: str | os.PathLike[str], *, include_key: bool = False) -> None:
-        """Pickle the model, the settings and the seed's position to a file that only its owner can read."""
-        path = Path(filepath)
+        """Pickle the model, the settings, the seed's position and the count of rows given, to a private file."""
         try:
-            with self._stream.lock, tempfile.TemporaryDirectory(dir=path.parent) as folder:
-                draft = Path(folder, "sampler")
-                draft.touch(0o600)
-                with draft.open("wb") as file:
-                    cloudpickle.dump(self, file)
-                    pickle.dump(self._stream.marker.key if include_key else None, file)
-                draft.replace(path)
+            with self._stream.turn(), atomic_write(filepath, private=True) as file:
+                cloudpickle.dump(self, file)
+                pickle.dump(self._stream.marker.key if include_key else None, file)
         except OSError as error:
-            raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+            raise InputError(f"Cannot write {filepath}: {error.strerror}.") from None
         except (pickle.PicklingError, TypeError) as error:
             raise InputError(f"The model cannot be saved: {error}.") from error
 
@@ -144,16 +146,21 @@ class WatermarkedSampler:
         return sampler.set_key(key)
 
     def __copy__(self) -> "WatermarkedSampler":
-        return self._around(self._stream.twin(copy.copy(self._stream.adapter)))
+        with self._stream.turn():
+            return self._around(self._stream.twin(copy.copy(self._stream.adapter)))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "WatermarkedSampler":
-        return self._around(self._stream.twin(copy.deepcopy(self._stream.adapter, memo)))
+        with self._stream.turn():
+            return self._around(self._stream.twin(copy.deepcopy(self._stream.adapter, memo)))
 
-    def __getstate__(self) -> dict[str, Stream]:
-        return {"stream": self._stream}
+    def __getstate__(self) -> dict[str, Any]:
+        return self._stream.__getstate__()
 
-    def __setstate__(self, state: dict[str, Stream]) -> None:
-        self._stream = stream = state["stream"]
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        self._attach(saved["stream"] if "stream" in saved else Stream(unpack(saved), None))  # version 1 held a Stream
+
+    def _attach(self, stream: Stream) -> None:
+        self._stream = stream
         for name in stream.adapter.sampling_methods:
             method = partial(getattr(stream.adapter, name), stream)
             if own := getattr(stream.adapter.model, name, None):
@@ -168,7 +175,8 @@ class WatermarkedSampler:
         adapter = self._stream.adapter
         if name not in adapter.forwarded:
             raise AttributeError(f"The sampler has no {name!r}. It passes on only what cannot give unmarked rows.")
-        value = getattr(adapter.model, name)
+        with self._stream.turn():  # during a draw, the adapter may hold a patched copy of the model
+            value = getattr(adapter.model, name)
         return partial(self._forward, name) if inspect.isroutine(value) else value
 
     def __dir__(self) -> list[str]:
@@ -180,14 +188,13 @@ class WatermarkedSampler:
 
     def _around(self, stream: Stream) -> "WatermarkedSampler":
         sampler = object.__new__(type(self))
-        sampler.__setstate__({"stream": stream})
+        sampler._attach(stream)
         return sampler
 
     def _forward(self, name: str, /, *args: Any, **options: Any) -> Any:
         stream = self._stream
-        method: Callable[..., Any] = getattr(stream.adapter.model, name)
-        with stream.lock:
-            if name.startswith("fit"):
+        with stream.turn():
+            if name.startswith(("fit", "set_random_state")):
                 stream.set_key(stream.marker.key)  # before, so that a fit that fails leaves nothing stale either
-            result = method(*args, **options)
-        return self if result is stream.adapter.model else result
+            result = getattr(stream.adapter.model, name)(*args, **options)
+            return self if result is stream.adapter.model else result

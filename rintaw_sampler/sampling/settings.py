@@ -1,4 +1,4 @@
-"""A sampler's settings, checked once. They hold nothing secret, and are saved with it."""
+"""A sampler's settings. They hold nothing secret, and are saved with it."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -9,10 +9,11 @@ from typing import Any
 class Settings:
     """The arguments of `WatermarkedSampler`, which describes them."""
 
-    method: Any
-    device: Any
-    batch_size: int | None
-    ignore: tuple[Hashable, ...]
-    recipient: str | None
-    seed: int | None
-    progress: bool | None
+    method: Any = None
+    device: Any = None
+    batch_size: int | None = None
+    ignore: tuple[Hashable, ...] = ()
+    stratify: tuple[Hashable, ...] = ()
+    recipient: str | None = None
+    seed: int | None = None
+    progress: bool | None = None

@@ -1,110 +1,114 @@
-"""A sampler's state: the key, the seed, and the rows in hand. Adapters get their marked rows from here."""
+"""A sampler's state, and the calls that turn it into marked rows. From one call to the next it keeps no rows."""
 
-import copy
 import pickle
+import re
 import secrets
+import sys
 import threading
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from fractions import Fraction
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
+from tqdm import tqdm
 
+from ..adapter import Adapter, DrawFor
 from ..errors import InputError, TooLittleVariety
 from ..key import Key, require_key
-from ..marking.marker import Marker
+from ..marking.marker import SMALLEST_POOL_LIMIT, Call, Marker
 from ..support.arguments import whole_number
-from ..tables.containers import as_table, concat, numbered, row_count, take
-from .adapter import Adapter, refuse_output_options
-from .lane import Lane
-from .randomness import PrivateRandom, attributes_of
+from ..tables.containers import as_table, numbered
+from .candidates import under_seed
+from .changes import Changes
+from .per_row import PerRow
+from .randomness import PrivateRandom, lineage
 from .replies import Replies
-from .settings import Settings
-from .stock import Stock
-from .supply import CALL_ROWS, Supply
+from .request import Request
+from .saving import State, pack, unpack
+from .supply import Buffer, Supply, one_stratum
+from .units import Units
 
-FORMAT = 1
-"""The version of a saved sampler."""
-
-_SMALLEST_POOL_LIMIT = 4096  # however small batch_size is; smaller pools would weaken the mark
-_LANES = 64  # sets of options whose reserves are kept
-_SETTINGS = (type(None), int, str, bytes)  # the types of flags, counters and credentials, as against fitted state
+_PROGRESS_DELAY = 2.0  # seconds
+_REMEMBERED_SEEDS = 4096
+_WRITES_ROWS = re.compile(r"save|out(put)?_?(file|path|dir|folder)")
 
 
 class Stream:
     """Marked rows from one adapter. The only holder of the key, which it leaves behind when pickled."""
 
-    def __init__(self, adapter: Adapter, settings: Settings, key: Key) -> None:
-        self.adapter = adapter
-        self.settings = settings
-        self._first_row = 0
-        self._random = None if settings.seed is None else PrivateRandom(settings.seed, 0)
-        self.lock = threading.RLock()
-        self.set_key(key)
+    def __init__(self, state: State, key: Key | None) -> None:
+        self.adapter, self.settings = state.adapter, state.settings
+        self._first_row, self._job, self._random, self._given = state.first_row, state.job, state.random, state.given
+        self._units, self._lineage, self._lock = Units(), lineage(), threading.RLock()
+        self._marker: Marker | None = None
+        self._replies = Replies(self.settings.ignore)
+        self._failed: tuple[object, Request] | None = None  # the last call's name and request, if it failed
+        if key is not None:
+            self.set_key(key)
 
     def rows(self, n: int, /, *args: Any, **options: Any) -> Any:
         """n marked, finished rows. The other arguments go to the adapter's `draw`."""
         n = whole_number(n, "The number of rows")
-        with self.lock:
-            lane, parts = self._lane(args, options), []
-            try:
-                for part in lane.marked(n):
-                    parts.append(part)
-                parts = [concat(parts)]
-                return self.adapter.finish(numbered(parts[0]))
-            except BaseException as error:
-                lane.keep_for_retry(parts, error)
-                raise
+        with self.turn():
+            request, name = self._request(n, args, options, in_order=False)
+            if n == 0:
+                return self.adapter.finish(numbered(self._no_rows(request)))
+            return self._answer(request, name, lambda rows, _: self.adapter.finish(numbered(rows)))
+
+    def rows_for(self, strata: np.ndarray, draw: DrawFor, finish: Callable[[Any, np.ndarray], Any]) -> Any:
+        """A marked row for each entry of `strata`, as `rintaw_sampler.adapter.Stream` describes."""
+        with self.turn():
+            self._begin_call(may_replay=True)
+            return self._answer(self._request_for(strata, draw, top_up=False), object, finish)
 
     def batches(self, n: int, /, *args: Any, **options: Any) -> Iterator[Any]:
         """The rows of `rows(n)` as a series of tables, each drawn when it is asked for."""
-        done, most = 0, self.settings.batch_size or n
-        with self.lock:
-            lane = self._lane(args, options)
-        parts = lane.marked(n)
+        if n == 0:
+            return
+        with self.turn():
+            request, name = self._request(n, args, options, in_order=True)
+            call, began = self._call_for(request), lineage()
+        done, most, pools = 0, self.settings.batch_size or n, self._tournaments(request, call, None)
         while done < n:
-            with self.lock:
-                self.refresh()
-                try:
-                    part = next(parts)
-                except BaseException as error:
-                    lane.keep_for_retry([], error)
-                    raise
-            size = row_count(part)
-            for start in range(0, size, most):
-                batch = part if size <= most else take(part, np.arange(start, min(start + most, size)))
-                with self.lock:
-                    batch = self.adapter.finish(numbered(batch, done + start))
-                yield batch
+            if began != lineage():
+                raise InputError("These batches were begun before a fork. Call iter_batches in each worker.")
+            with self.turn(), self._kept_for_retry(request, name, handed_out=done):
+                if not request.marked:
+                    next(pools)
+                rows, entries = request.gathered()
+                size = min(most, len(entries))
+                batch = rows if size == len(entries) else self._units.take(rows, np.arange(size))
+                batch = self.adapter.finish(numbered(batch, done))
+                call().deliver(as_table(batch), last=done + size == n)
+                rest = np.arange(size, len(entries))
+                request.marked = [(self._units.take(rows, rest), entries[rest])] if len(rest) else []
             done += size
+            yield batch
 
-    def choose(self, candidates: Any, keep: int | np.ndarray, groups: np.ndarray | None = None) -> torch.Tensor:
-        """`Marker.choose` on the columns that the model made."""
-        table = self.scored(candidates)
-        if table.shape[1] == 0:
-            raise TooLittleVariety("The model has no columns but keys and personal data, so nothing can carry a mark.")
-        return self.marker.call(int(np.sum(keep))).choose(table, keep, groups)
+    @contextmanager
+    def with_seed(self, seed: int) -> Iterator["Stream"]:
+        """A stream for one call that brings its own random seed. Rows that a seed gives again are counted once."""
+        with self.turn():
+            if len(self._given_before) > _REMEMBERED_SEEDS:
+                self._given_before.clear()
+            given = self._given_before.setdefault(whole_number(seed, "The seed"), self.marker.given)
+            state = State(self.adapter, replace(self.settings, seed=seed), PrivateRandom.from_seed(seed), given=given)
+            yield (stream := Stream(state, self.marker.key))
+            self.marker.given = max(self.marker.given, stream.marker.given)
 
-    def scored(self, rows: Any) -> pd.DataFrame | torch.Tensor:
-        """The rows as a table, less the adapter's added columns."""
-        table = as_table(rows)
-        if isinstance(table, pd.DataFrame) and (added := _among(table.columns, self.adapter.added_columns())):
-            return table.drop(columns=added)
-        return table
-
-    def call(self, function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
-        """Run a function that draws from the model, under the sampler's seed if it has one."""
-        try:
-            if self._random is None:
-                return function(*args, **options)
-            with self._random.installed(), self.adapter.seeded():
-                return function(*args, **options)
-        finally:
-            self._model_state = dict(attributes_of(self.adapter.model))
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        """Inside, no other thread uses the stream, and it holds nothing that would make forked processes alike."""
+        if self._lineage != lineage():
+            self._lineage, self._lock, self._failed = lineage(), threading.RLock(), None
+            self._random = self._random and self._random.for_this_process()
+        with self._lock:
+            yield
 
     @property
     def marker(self) -> Marker:
@@ -114,99 +118,184 @@ class Stream:
             )
         return self._marker
 
-    def pool_limit(self, columns: int) -> int:
-        """The most candidates to hold at once."""
-        limit = self.marker.pool_rows(columns)
-        return min(limit, max(self.settings.batch_size or limit, _SMALLEST_POOL_LIMIT))
-
     def set_key(self, key: Key) -> None:
-        """Start afresh with this key, from wherever the model and the seed now stand."""
+        """Start afresh with this key, from wherever the model and the seed now stand. Another key has a new count."""
+        if self._marker is not None and self._marker.key == require_key(key):
+            self._given = self._marker.given
+        elif self._marker is not None:
+            self._given, self._replies = self._first_row, Replies(self.settings.ignore)
+        self._replies.begin_call(self._given, may_replay=True)
         settings = self.settings
         # A fixed default leaves the output as repeatable as the model is. The mark's secrecy lies in the key alone.
         seeds = np.random.SeedSequence([settings.seed or 0, self._first_row]).generate_state(2).tolist()
-        added = _among(settings.ignore, self.adapter.added_columns())
-        self._marker: Marker | None = Marker(
-            require_key(key),
-            method=settings.method,
-            device=settings.device,
-            ignore=[name for name in settings.ignore if name not in added],
-            recipient=settings.recipient,
-            seed=seeds[0],
-        )
-        self.ratio = Fraction(self._marker.method.candidates).limit_denominator(10**6)
-        self.shuffle = np.random.default_rng(seeds[1])
-        self.memory: dict[str, Any] = {}  # for the adapter; never saved, and emptied with the reserve
-        self._lanes: dict[object, Lane] = {}
-        self._model_state = dict(attributes_of(self.adapter.model))
+        options = {name: getattr(settings, name) for name in ("method", "device", "ignore", "stratify", "recipient")}
+        self._marker = Marker(require_key(key), seed=seeds[0], **options)
+        self._marker.given = self._given
+        self._shuffle = np.random.default_rng(seeds[1])
+        self._changes, self._failed = Changes(self.adapter.model), None
+        self._given_before: dict[int, int] = {}  # the count of rows when a call first brought each seed
 
-    def rewind(self, first_row: int | None = None) -> None:
+    def rewind(self, first_row: int | None = None, job: range | None = None) -> None:
         """Go back to the start of the seed, or of the shard that begins at `first_row`."""
-        with self.lock:
-            key, seed = self.marker.key, self.settings.seed
+        with self.turn():
+            marker, seed = self.marker, self.settings.seed
             if seed is None and first_row is not None:
                 seed = secrets.randbits(128)
-            self._first_row = first_row or 0
-            self._random = None if seed is None else PrivateRandom(seed, self._first_row)
-            with nullcontext() if seed is None else PrivateRandom(seed, self._first_row).installed():
+            self._first_row, self._job = first_row or 0, job
+            self._random = None if seed is None else PrivateRandom.from_seed(seed, self._first_row)
+            with nullcontext() if seed is None else PrivateRandom.from_seed(seed, self._first_row).installed():
                 self.adapter.start_at(first_row)
-            self.set_key(key)
-
-    def refresh(self) -> None:
-        """Forget every row and rank if the model has been refitted or reset since it was last drawn from."""
-        key, before, now = self.marker.key, self._model_state, attributes_of(self.adapter.model)
-        changed = [name for name in before.keys() | now.keys() if before.get(name) is not now.get(name)]
-        if changed and any(lane.interrupted for lane in self._lanes.values()):
-            # Mending what made a call fail, such as a token, must not cost the rows that were paid for.
-            changed = [name for name in changed if not isinstance(now.get(name), _SETTINGS)]
-        if changed:
-            self.set_key(key)
-        self._model_state = dict(now)
-
-    def fork(self, seed: int) -> "Stream":
-        """A separate stream over the same model, for a call that brings its own seed."""
-        return Stream(self.adapter, replace(self.settings, seed=whole_number(seed, "The seed")), self.marker.key)
+            # A model that cannot be rewound goes on to new rows, which add to the same release.
+            if seed is not None or type(self.adapter).start_at is not Adapter.start_at:
+                marker.given, self._replies = self._first_row, Replies(self.settings.ignore)
+            self.set_key(marker.key)
 
     def twin(self, adapter: Adapter) -> "Stream":
-        """A copy with the same key and seed position, and none of the rows in hand."""
-        twin = Stream.__new__(Stream)
-        twin.__setstate__(self.__getstate__() | {"adapter": adapter, "_random": copy.copy(self._random)})
-        if self._marker is not None:
-            twin.set_key(self._marker.key)
-        return twin
+        """A copy with the same key, count and seed position."""
+        return Stream(replace(self._state(), adapter=adapter), None if self._marker is None else self._marker.key)
 
     def __getstate__(self) -> dict[str, Any]:
-        kept = {name: vars(self)[name] for name in ("adapter", "settings", "_first_row", "_random")}
-        return {"format": FORMAT, **kept}
+        return pack(self._state())
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if state.pop("format", None) != FORMAT:
-            raise InputError("This sampler was saved by another release of rintaw-sampler. Load it with that release.")
-        vars(self).update(state, _marker=None, lock=threading.RLock())
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        Stream.__init__(self, unpack(saved), None)
 
-    def _lane(self, args: tuple[Any, ...], options: dict[str, Any]) -> Lane:
-        self.refresh()
-        refuse_output_options(options)
-        name: object
+    def _state(self) -> State:
+        with self.turn():
+            given = self._given if self._marker is None else self._marker.given
+            random = self._random and PrivateRandom(self._random.states)
+            return State(self.adapter, self.settings, random, self._first_row, self._job, given)
+
+    def _begin_call(self, *, may_replay: bool) -> tuple[object, Request] | None:
+        """Allow for what was done to the model since the last call. Returns that call, if it failed."""
+        key, failed = self.marker.key, self._failed
+        change = self._changes.since_last_draw(self.adapter.model)
+        if change.refitted or change.flagged:
+            self.set_key(key)
+        self._replies.begin_call(self.marker.given, may_replay=may_replay or change.any)
+        self._failed = None
+        return None if change.refitted else failed
+
+    def _request(
+        self, n: int, args: tuple[Any, ...], options: dict[str, Any], *, in_order: bool
+    ) -> tuple[Request, Callable[[], object]]:
+        """The request of a plain call, with what a failure of the same call left, and a function that names it."""
+        for option, value in options.items():
+            if _WRITES_ROWS.match(option) and value:
+                raise InputError(f"With {option}= the model would write unmarked rows. Save the returned rows instead.")
+        failed = self._begin_call(may_replay=bool(args or options))  # an argument may be a random seed
+        arguments: dict[Any, Any] = dict(enumerate(args)) | options
+        if per_row := PerRow.found_in(arguments, n):
+            entries = PerRow(self.adapter.draw, n, arguments, self.settings.batch_size)
+            request = self._request_for(entries.strata, entries.draw_for)
+        else:
+            draw = one_stratum(lambda count: self.adapter.draw(count, *args, **options), self._units)
+            request = self._request_for(np.broadcast_to(0, n), draw, strata_count=1)
+
+        def name() -> object:
+            with suppress(pickle.PicklingError, TypeError, AttributeError):
+                return pickle.dumps((args, sorted(options.items()), per_row and (n, in_order)))
+            return object()  # arguments that cannot be compared share no rows with another call
+
+        if failed is not None and failed[0] == name():
+            request.resume(failed[1])
+        return request, name
+
+    def _request_for(self, strata: np.ndarray, draw: DrawFor, *, strata_count: int = 0, top_up: bool = True) -> Request:
+        buffer = Buffer(strata_count or int(strata.max(initial=0)) + 1, self._units, self._shuffle)
+        supply = Supply(partial(self._draw, draw), buffer, self._replies, self.settings.batch_size, top_up=top_up)
+        return Request(strata, supply, Fraction(self.marker.method.candidates).limit_denominator(10**6))
+
+    def _draw(self, draw: DrawFor, strata: np.ndarray) -> Any:
         try:
-            name = pickle.dumps((args, sorted(options.items())))
-        except (pickle.PicklingError, TypeError, AttributeError):
-            name = object()  # options that cannot be compared share no rows with another call
-        lane = self._lanes.pop(name, None)
-        if lane is None:
-            supply = Supply(
-                lambda count: self.call(self.adapter.draw, count, *args, **options),
-                Replies(self.settings.ignore),
-                Stock(self.shuffle),
-                self.settings.batch_size or CALL_ROWS,
-            )
-            lane = Lane(self, supply)
-        self._lanes[name] = lane
-        if len(self._lanes) > _LANES:
-            del self._lanes[next(iter(self._lanes))]
-        return lane
+            with self._changes.drawing(self.adapter.model):
+                return under_seed(self.adapter, self._random, draw, strata)
+        finally:
+            self._replies.end_draws()
+
+    def _no_rows(self, request: Request) -> Any:
+        """A table with the model's columns and no rows. A model that has none such is asked for one row."""
+        with suppress(Exception):
+            return self._units.take(request.supply.draw(np.arange(0))[0], np.arange(0))
+        request.supply.fill(np.array([1]))
+        return request.supply.buffer.remove(np.array([0]))[0]
+
+    def _answer(self, request: Request, name: Callable[[], object], finish: Callable[[Any, np.ndarray], Any]) -> Any:
+        call = self._call_for(request)
+        with self._kept_for_retry(request, name):
+            for _ in self._tournaments(request, call, self._shuffle):
+                pass
+            if not request.marked:
+                return finish(None, np.arange(0))
+            rows = finish(*request.gathered())
+            call().deliver(as_table(rows), last=True)
+            return rows
+
+    def _call_for(self, request: Request) -> Callable[[], Call]:
+        """The marker's call, begun when it is first needed: by then the model has shown whether it was reseeded."""
+
+        @cache
+        def call() -> Call:
+            marker, given = self.marker, self.marker.given
+            if (earlier := self._replies.repeats) is not None:
+                # Rows that come again are marked as they were then, and must not pass for a lack of variety.
+                marker.reset()
+                marker.given = earlier
+            begun = marker.call(len(request.strata), self._job)
+            marker.given = given
+            return begun
+
+        return call
+
+    def _tournaments(
+        self, request: Request, call: Callable[[], Call], shuffle: np.random.Generator | None
+    ) -> Iterator[None]:
+        def choose(pool: Any, keep: int | np.ndarray, strata: np.ndarray | None) -> np.ndarray:
+            return call().choose(self._scored(pool), keep, strata).cpu().numpy()
+
+        def pool_limit(columns: int) -> int:
+            limit = self.marker.pool_rows(columns)
+            return min(limit, max(self.settings.batch_size or limit, SMALLEST_POOL_LIMIT))
+
+        shown = self.settings.progress
+        with tqdm(
+            total=request.quota(len(request.strata)),
+            desc="Sampling",
+            unit=" candidates",
+            unit_scale=True,
+            disable=not (_is_watched() if shown is None else shown),
+            delay=0 if shown else _PROGRESS_DELAY,
+        ) as bar:
+            yield from request.tournaments(choose, pool_limit, bar.update, shuffle)
+
+    def _scored(self, pool: Any) -> pd.DataFrame | torch.Tensor:
+        """The pool less the adapter's added columns. Those in `ignore` are blank, as the marker expects them."""
+        table, added = as_table(pool), set(map(str, self.adapter.added_columns()))  # SDV turns integer names into text
+        if not (added and isinstance(table, pd.DataFrame)):
+            return table
+        table = table.drop(columns=[name for name in table.columns if str(name) in added])
+        if table.shape[1] == 0:
+            raise TooLittleVariety("The model has no columns but keys and personal data, so nothing can carry a mark.")
+        return table.assign(**{str(name): 0 for name in self.settings.ignore if str(name) in added})
+
+    @contextmanager
+    def _kept_for_retry(self, request: Request, name: Callable[[], object], handed_out: int = 0) -> Iterator[None]:
+        """If the block fails, keep the request's rows for the next call, and say so in the error."""
+        try:
+            yield
+        except TooLittleVariety:
+            raise
+        except BaseException as error:
+            if handed_out:  # the next call numbers its entries afresh
+                request.marked = []
+            self._failed = name(), request
+            ready = sum(len(entries) for _, entries in request.marked)
+            ready += int(request.covered(request.supply.buffer.counts).sum())
+            if ready and name is not object and not isinstance(error, InputError):
+                error.add_note(f"The rows drawn so far are kept for a retry of this call. They cover {ready:,} rows.")
+            raise
 
 
-def _among(names: Any, wanted: Any) -> list[Hashable]:
-    """Those of the names that are wanted. SDV turns integer names into text, so they are compared as text."""
-    texts = set(map(str, wanted))
-    return [name for name in names if str(name) in texts]
+def _is_watched() -> bool:
+    """Whether standard error is a terminal or a notebook, and not a log."""
+    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())

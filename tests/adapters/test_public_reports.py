@@ -61,8 +61,8 @@ def test_leading_zeros_are_kept_and_can_be_lost_2229(key, tmp_path):
 
 def test_a_model_with_six_rows_does_not_silently_give_fewer_1283_798(key):
     six = Toy().sample(6)
-    with pytest.raises(GeneratorError, match="6 of 1,024 rows are distinct"):
-        WatermarkedSampler(lambda n: six.head(n), key).sample(100)
+    with pytest.raises(GeneratorError, match="too little variety"):
+        WatermarkedSampler(lambda n: six.head(n), key).sample(200)
 
 
 @pytest.mark.sdv

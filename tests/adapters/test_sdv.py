@@ -208,7 +208,7 @@ def test_reset_sampling_rewinds_rows_and_keys(key, on_model):
     model = fresh()
     sampler = WatermarkedSampler(model, key)
     first = frame(sampler.sample(20))
-    assert not frame(sampler.sample(20))["income"].isin(first["income"]).any()
+    assert frame(sampler.sample(20)).merge(first, on=["income", "low"]).empty
     (model if on_model else sampler).reset_sampling()
     assert frame(sampler.sample(20)).equals(first)
 

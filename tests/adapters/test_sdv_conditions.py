@@ -83,7 +83,7 @@ def test_missing_and_personal_values_can_be_conditions(key):
 
 def test_known_columns_that_leave_no_choice_are_refused(key):
     data = people()[["income", "age", "plan"]].assign(plan="free")
-    known = data[["income", "age"]][:3]
+    known = data[["income", "age"]][:200]
     with pytest.raises(TooLittleVariety):
         WatermarkedSampler(fit(data, MODELLED), key).sample_remaining_columns(known)
 

@@ -3,8 +3,8 @@ import sys
 import pytest
 
 from rintaw_sampler import InputError, WatermarkedSampler, detect
-from rintaw_sampler.sampling.adapter import registered
 from rintaw_sampler.sampling.loading import load_model
+from rintaw_sampler.sampling.registry import registered
 
 VENDOR = """
 import numpy as np
@@ -60,7 +60,7 @@ def test_a_vendors_package_registers_an_adapter_and_a_file_format(folder, key):
 def test_a_broken_adapter_does_not_stop_the_others(folder):
     install(folder, "gone = acme_engine:Gone", "acme = acme_engine:EngineAdapter")
     with pytest.warns(UserWarning, match="acme_engine:Gone is left out"):
-        assert registered()[0].__name__ == "EngineAdapter"
+        assert registered().adapters[0].__name__ == "EngineAdapter"
 
 
 def test_a_loaders_own_message_is_kept_on_one_line(folder):

@@ -8,18 +8,21 @@ from urllib.request import ProxyHandler, build_opener
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 import torch
 
-from rintaw_sampler import GeneratorError, WatermarkedSampler, detect
+from rintaw_sampler import GeneratorError, Layered, WatermarkedSampler, detect
 from rintaw_sampler.sampling import supply
+from rintaw_sampler.tables.containers import as_frame
 
 from .generators import Toy, table
 
 
 @pytest.fixture(autouse=True)
 def no_pauses(monkeypatch):
-    monkeypatch.setattr(supply, "RETRY_PAUSES", (0, 0, 0, 0))
+    monkeypatch.setattr(supply, "FIRST_PAUSE", 0)
 
 
 def limited(total):
@@ -41,17 +44,45 @@ def test_short_long_and_sorted_replies_give_a_fair_marked_table(key, size):
     assert detect(rows[:500], key).detected
 
 
-def test_the_surplus_of_a_long_reply_is_used_later(key):
-    model = Toy(lambda n, source: table(6000, source))
-    sampler = WatermarkedSampler(model, key)
-    assert pd.concat(sampler.sample(1000) for _ in range(3))["score"].is_unique
+def test_the_surplus_of_a_long_reply_serves_its_own_call_alone(key):
+    model = Toy(lambda n, source: table(13_000, source))
+    sampler = WatermarkedSampler(model, key, batch_size=1000)
+    assert sampler.sample(6000)["score"].is_unique
     assert len(model.asked) == 1
+    assert sampler.sample(10)["score"].isin(model.given[1]["score"]).all()
 
 
-def test_a_reused_buffer_does_not_repeat_rows(key):
-    buffer = np.empty((500, 4))
-    rows = WatermarkedSampler(Toy(lambda n, source: source.random(out=buffer)), key).sample(1000)
-    assert len(np.unique(rows, axis=0)) == 1000
+REUSED = {
+    "array": lambda buffer: buffer,
+    "tensor": torch.from_numpy,
+    "frame": lambda buffer: pd.DataFrame(buffer, copy=False),
+    "named frame": lambda buffer: {"table": pd.DataFrame(buffer, copy=False)},
+    "labelled": lambda buffer: (buffer, buffer[:, 0]),
+    "list of rows": list,
+    "arrow": lambda buffer: pa.table(dict(zip("abcd", buffer.T, strict=True))),
+    "arrow in pandas": lambda buffer: REUSED["arrow"](buffer).to_pandas(types_mapper=pd.ArrowDtype),
+    "polars": lambda buffer: pl.from_arrow(REUSED["arrow"](buffer)),
+}
+
+
+@pytest.mark.parametrize("wrap", REUSED.values(), ids=REUSED)
+def test_a_reused_buffer_does_not_repeat_rows(key, wrap):
+    columns, source = np.empty((4, 500)), np.random.default_rng(0)
+    rows = WatermarkedSampler(lambda n: wrap(source.random(out=columns).T), key, batch_size=500).sample(1000)
+    source.random(out=columns)
+    assert len(as_frame(rows).drop_duplicates()) == 1000
+    assert detect(rows, key).detected
+
+
+def test_reused_records_do_not_repeat_rows(key):
+    records, source = [{} for _ in range(500)], np.random.default_rng(0)
+
+    def model(n):
+        for record in records:
+            record.update(zip("abcd", source.random(4), strict=True))
+        return records
+
+    assert len({record["a"] for record in WatermarkedSampler(model, key).sample(1000)}) == 1000
 
 
 def test_dtypes_and_column_order_may_change_between_batches(key):
@@ -113,9 +144,12 @@ def test_a_replay_is_noticed_across_calls(key):
 
 def test_a_caller_may_reseed_the_global_generator(key):
     sampler = WatermarkedSampler(lambda n: torch.rand(n, 4), key)
+    samples = []
     for _ in range(2):
         torch.manual_seed(0)
-        assert detect(sampler.sample(1000), key).detected
+        samples.append(sampler.sample(1000))
+    assert torch.equal(*samples)
+    assert detect(samples[1], key).detected
 
 
 def test_chance_repeats_are_not_called_a_replay(key):
@@ -123,8 +157,9 @@ def test_chance_repeats_are_not_called_a_replay(key):
         rows = source.integers(0, 30, (n, 4)) * (source.random((n, 1)) < 0.8)
         return rows[np.argsort(rows.sum(1))]
 
+    strong = Layered(distortion=float("inf"))
     for batch_size in (2, 400):
-        assert len(WatermarkedSampler(Toy(reply), key, batch_size=batch_size).sample(500)) == 500
+        assert len(WatermarkedSampler(Toy(reply), key, method=strong, batch_size=batch_size).sample(500)) == 500
 
 
 @pytest.mark.parametrize("container", [lambda rows: rows, lambda rows: rows.to_dict("records"), pd.DataFrame.to_numpy])
@@ -172,6 +207,32 @@ def test_rows_drawn_before_a_failure_are_used_by_the_next_call(key, failure):
     assert model.drawn == 12_000
     assert rows["score"].nunique() == 6000
     assert detect(rows, key).detected
+
+
+def failing_once(at):
+    def reply(n, source):
+        if len(model.asked) == at:
+            raise RuntimeError("boom")
+        return table(n, source)
+
+    return (model := Toy(reply))
+
+
+def test_batches_can_be_the_retry_of_a_failed_call(key):
+    sampler = WatermarkedSampler(model := failing_once(7), key, batch_size=1000)
+    with pytest.raises(RuntimeError):
+        sampler.sample(6000)
+    rows = pd.concat(sampler.iter_batches(6000))
+    assert (rows["score"].nunique(), len(rows), model.drawn) == (6000, 6000, 12_000)
+
+
+def test_rows_of_a_failed_call_outlive_one_retry_only(key):
+    sampler = WatermarkedSampler(model := failing_once(3), key, batch_size=1000)
+    with pytest.raises(RuntimeError):
+        sampler.sample(6000)
+    sampler.sample(10)
+    assert sampler.sample(10)["score"].isin(model.given[-1]["score"]).all()
+    assert model.drawn == 2020
 
 
 def test_rows_paid_for_can_be_collected_from_a_dead_generator(key):

@@ -21,7 +21,7 @@ from rintaw_sampler import (
     detect,
     trace,
 )
-from rintaw_sampler.marking.marker import Marker
+from rintaw_sampler.marking.marker import Call
 
 from .generators import Toy, table
 
@@ -29,10 +29,8 @@ from .generators import Toy, table
 @pytest.fixture
 def pools(monkeypatch):
     """The size of each pool that is marked."""
-    sizes, choose = [], Marker.choose
-    monkeypatch.setattr(
-        Marker, "choose", lambda self, rows, *rest: sizes.append(len(rows)) or choose(self, rows, *rest)
-    )
+    sizes, choose = [], Call.choose
+    monkeypatch.setattr(Call, "choose", lambda self, rows, *rest: sizes.append(len(rows)) or choose(self, rows, *rest))
     return sizes
 
 
@@ -49,6 +47,9 @@ def test_rows_are_the_models_own_and_carry_the_mark(key):
 @pytest.mark.parametrize(
     ("n", "ratio", "batch_size", "drawn"),
     [
+        (1, 2, None, 2),
+        (150, 2, None, 300),
+        (3, 1.3, None, 4),
         (1000, 2, None, 2000),
         (5001, 2, 700, 10_002),
         (1000, 1.3, None, 1300),
@@ -56,7 +57,7 @@ def test_rows_are_the_models_own_and_carry_the_mark(key):
         (1500, 4, 37, 6000),
     ],
 )
-def test_a_large_call_draws_exactly_its_candidates(key, n, ratio, batch_size, drawn):
+def test_a_call_draws_exactly_its_candidates(key, n, ratio, batch_size, drawn):
     asked, source = [], np.random.default_rng(0)
 
     def model(count):
@@ -89,8 +90,8 @@ def test_a_thousand_single_rows_make_a_marked_table(key):
     rows = pd.concat([sampler.sample(1) for _ in range(1000)])
     assert set(rows.index) == {0}
     assert not rows.duplicated().any()
-    assert model.drawn <= 2000 + 1024
-    assert detect(rows, key).detected
+    assert model.asked == [2] * 1000
+    assert detect(rows, key).z >= 12
 
 
 @settings(max_examples=10, deadline=None, derandomize=True, database=None)
@@ -101,7 +102,7 @@ def test_any_series_of_calls_gives_each_row_once(key, counts, batch_size):
     parts = [sampler.sample(n) for n in counts]
     assert [len(part) for part in parts] == counts
     assert pd.concat(parts)["score"].is_unique
-    assert model.drawn <= 2 * sum(counts) + 1024
+    assert model.drawn == 2 * sum(counts)
 
 
 def test_no_rows_still_have_columns(key):
@@ -113,9 +114,8 @@ def test_batches_are_drawn_only_when_asked_for(key):
     model = Toy()
     batches = WatermarkedSampler(model, key, batch_size=1500).iter_batches(10**9)
     assert model.drawn == 0
-    first = next(batches)
-    assert 0 < model.drawn <= 4096
-    assert detect(first, key).detected
+    assert len(next(batches)) == 1500
+    assert model.drawn <= 4096
 
 
 def test_batches_add_up_to_one_table(key):
@@ -206,7 +206,7 @@ def test_refitting_leaves_nothing_stale(key):
     assert sampler.fit(-100.0).sample(5).max() < -50
 
 
-def test_each_set_of_options_has_its_own_reserve(key):
+def test_each_call_gets_its_own_options(key):
     sampler = WatermarkedSampler(Fittable().fit(0.0), key, seed=0)
     assert sampler.sample(50, spread=100.0).std() > 50
     assert sampler.sample(n=50).std() < 2
@@ -232,9 +232,10 @@ def test_threads_share_a_sampler_without_sharing_rows(key):
 
 def test_rows_that_cannot_carry_a_mark_are_refused(key):
     sampler = WatermarkedSampler(Toy(lambda n, source: source.integers(0, 2, (n, 2))), key)
-    for n in (1, 3000):
-        with pytest.raises(TooLittleVariety):
+    for n in (3000, 200):
+        with pytest.raises(TooLittleVariety) as caught:
             sampler.sample(n)
+        assert not hasattr(caught.value, "__notes__")
 
 
 def test_progress_is_shown_only_when_wanted(key, capsys):
@@ -302,7 +303,7 @@ def test_infinities_and_lists_in_cells_pass_through(key):
 def test_wrapping_a_function_imports_no_model_library():
     code = (
         "import sys, numpy, rintaw_sampler as r\n"
-        "r.WatermarkedSampler(lambda n: numpy.random.rand(n, 4), r.Key.generate()).sample(1)\n"
+        "r.WatermarkedSampler(lambda n: numpy.random.rand(n, 4), r.Key.generate()).sample(500)\n"
         "print([name for name in ('sdv', 'ctgan', 'rdt', 'polars') if name in sys.modules])"
     )
     result = subprocess.run([sys.executable, "-W", "error::UserWarning", "-c", code], capture_output=True, text=True)

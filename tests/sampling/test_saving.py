@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from rintaw_sampler import InputError, Key, WatermarkedSampler, detect, trace
-from rintaw_sampler.sampling import stream
+from rintaw_sampler.sampling import saving
 
 from .generators import Toy
 
@@ -68,7 +68,7 @@ def test_an_unpickled_sampler_asks_for_a_key_and_marks_with_that_one(sampler, ke
     assert not detect(rows, key).detected
 
 
-def test_a_new_key_empties_the_reserve(sampler):
+def test_a_new_key_marks_the_next_rows(sampler):
     other = Key(bytes(32))
     assert detect(sampler.set_key(other).sample(400), other).detected
 
@@ -94,7 +94,7 @@ def test_the_key_is_saved_only_when_asked_and_then_privately(sampler, key, tmp_p
 
 def test_another_format_is_refused(sampler, key, tmp_path, monkeypatch):
     with monkeypatch.context() as later:
-        later.setattr(stream, "FORMAT", stream.FORMAT + 1)
+        later.setattr(saving, "FORMAT", saving.FORMAT + 1)
         sampler.save(tmp_path / "sampler.pkl")
     with pytest.raises(InputError, match="another release"):
         WatermarkedSampler.load(tmp_path / "sampler.pkl", key)
