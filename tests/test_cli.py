@@ -90,7 +90,17 @@ def test_each_stratum_keeps_half_of_its_rows():
     assert (given - 2 * kept).abs().max() <= 1
 
 
-@pytest.mark.parametrize("making", ["select few.csv"])
+def rare_fraud(n):
+    return customers(n, seed=n).assign(fraud=[row % 50 == 0 for row in range(n)])
+
+
+def test_a_sample_keeps_the_share_of_a_rare_stratum():
+    line = "sample tests.test_cli:rare_fraud --rows 1000 --key key --output out.csv --stratify fraud --seed 0"
+    assert rintaw(line) == 0
+    assert pd.read_csv("out.csv")["fraud"].sum() == 20
+
+
+@pytest.mark.parametrize("making", [f"sample {MODEL} --rows 100", "select few.csv"])
 def test_few_rows_get_one_warning(capsys, making):
     customers(200).to_csv("few.csv", index=False)
     assert rintaw(f"{making} --key key --output out.csv") == 0
