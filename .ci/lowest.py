@@ -1,7 +1,6 @@
 """Prints each dependency in pyproject.toml, pinned to the lowest version that it allows."""
 
 import re
-import sys
 import tomllib
 from pathlib import Path
 

@@ -15,13 +15,11 @@ from sklearn.metrics import roc_auc_score
 
 from rintaw_sampler import Paper
 from rintaw_sampler.audit.edits import EDITS, Editor
-from rintaw_sampler.format.cells import canonical
-from rintaw_sampler.methods.paper import row_seeds
 
 from .common import CACHE, SIX, Deck, fresh_key, show
 from .paper_data import Task, download, load
 from .paper_quality import downstream_score, sdmetrics_scores
-from .paper_schemes import ALPHA, CPU, SEED_COLUMNS, Reading, Rintaw, paper_z, schemes
+from .paper_schemes import ALPHA, SEED_COLUMNS, Reading, Rintaw, distributions, paper_z, row_seeds, schemes
 
 PUBLISHED = pd.read_csv(Path(__file__).with_name("paper_published.csv"), comment="#", index_col=[0, 1], dtype=str)
 ROWS = 1000
@@ -132,11 +130,11 @@ def ablation(task: Task, setting: str, args: argparse.Namespace, random: np.rand
     usual, z = {"columns": SEED_COLUMNS.get(task.name, 3), "masking": 0.0}, []
     for _ in range(args.keys):
         candidates, key = Deck(task.generated, random).sample(2 * args.rows), fresh_key(random)
-        ranks = canonical(candidates, key, CPU)
+        ranks = distributions(candidates, key)
         for value in ABLATIONS[setting]:
             method = Paper(**usual | {setting: value})
             marked = Rintaw(task, method).mark(candidates, key, random)
-            seeds = row_seeds(canonical(marked, key, CPU), method.columns, ranks)
+            seeds = row_seeds(marked, key, method, ranks)
             parts = seeds[: len(seeds) // ROWS * ROWS].split(ROWS)
             z.append(np.mean([[paper_z(part, key), paper_z(part.unique(), key)] for part in parts], 0))
     return np.reshape(z, (args.keys, -1, 2)).mean(0).T

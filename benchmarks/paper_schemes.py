@@ -10,8 +10,10 @@ import pandas as pd
 import torch
 
 from rintaw_sampler import Detection, Key, Layered, Paper, detect, select
-from rintaw_sampler.format.cells import canonical
-from rintaw_sampler.methods.paper import row_seeds, seed_signs
+from rintaw_sampler.format.keyed import keyed
+from rintaw_sampler.format.paper_seeds import seed_signs
+from rintaw_sampler.format.ranks import Distributions, ranks_of
+from rintaw_sampler.tables.cells import read_cells
 
 from . import baselines
 from .common import fresh_seed
@@ -79,14 +81,23 @@ class Selected(Scheme):
 
 class Rintaw(Selected):
     def reader(self, candidates, keys):
-        valid, ranks = super().reader(candidates, keys), canonical(candidates, keys[0], CPU)
+        valid, ranks = super().reader(candidates, keys), distributions(candidates, keys[0])
 
         def read(table: pd.DataFrame) -> Reading:
-            # The first key makes the seeds. Further keys give them other coins.
-            seeds = row_seeds(canonical(table, keys[0], CPU), self.method.columns, ranks)
+            # The first key makes the seeds. Further keys give them other signs.
+            seeds = row_seeds(table, keys[0], self.method, ranks)
             return Reading([paper_z(seeds, key) for key in keys], valid(table).valid)
 
         return read
+
+
+def distributions(table: pd.DataFrame, key: Key) -> Distributions:
+    return Distributions(keyed(read_cells(table, CPU), key))
+
+
+def row_seeds(table: pd.DataFrame, key: Key, method: Paper, reference: Distributions) -> torch.Tensor:
+    cells = keyed(read_cells(table, CPU), key)
+    return method.seeds(cells, ranks_of(cells, reference))
 
 
 def paper_z(seeds: torch.Tensor, key: Key) -> float:

@@ -62,5 +62,5 @@ class Detection:
             text += f" It carries the mark of {', '.join(repr(match.recipient) for match in self.recipients)}."
         if self.marked_share is not None and self.marked_share_interval is not None:
             low, high = self.marked_share_interval
-            text += f" Between {low:.0%} and {high:.0%} of the rows carry it unchanged."
+            text += f" About {self.marked_share:.0%} of the rows carry it unchanged ({low:.0%} to {high:.0%})."
         return f"{text} {self.advice}" if self.advice else text

@@ -35,6 +35,7 @@ class Settings(Protocol):
     device: torch.device | None
     ignore: tuple[Hashable, ...]
     recipient: str | None
+    given: int
 
     @property
     def strength(self) -> Strength | None: ...
@@ -124,8 +125,9 @@ def _refuse_if_hopeless(marker: Settings, rows: int) -> None:
 
 def _too_little_variety(marker: Settings, rows: int) -> TooLittleVariety:
     variety = "" if marker.strength is None else f" It has about {marker.strength.variety:,.0f} distinct rows."
+    one_call = " Or ask a new sampler for all the rows in one call." if marker.given > 2 * rows else ""
     return TooLittleVariety(
         f"The generator has too little variety: the mark on these {rows:,} rows would not be found.{variety} Add"
         " columns or finer values, ignore fewer columns, or accept more error in the data's statistics, as with"
-        " Layered(distortion=2). Identifiers do not count."
+        f" Layered(distortion=2). Identifiers do not count.{one_call}"
     )

@@ -30,7 +30,7 @@ from ..support.devices import Device, resolve
 from ..tables.cells import read_cells
 from ..tables.columns import columns_of, matching
 from ..tables.sample import read_sample
-from .check import FEWEST_ROWS, Check, SmallCalls, is_found
+from .check import FEWEST_ROWS, SMALL_CALL_ROWS, Check, SmallCalls, is_found
 from .history import History
 from .strata import Apportioner
 
@@ -101,7 +101,7 @@ class Marker:
     def call(self, rows: int, job: range | None = None) -> "Call":
         """Begins a call that will return so many rows. `job` numbers all the rows of a job that it is part of."""
         given, asked = (self.given, rows) if job is None else (job.start, len(job))
-        return Call(self, equivalent_rows(given, max(1, asked)), Check(self, rows), is_small=rows < FEWEST_ROWS)
+        return Call(self, rows, equivalent_rows(given, max(1, asked)), Check(self, rows))
 
     def detect(
         self,
@@ -137,7 +137,14 @@ class Marker:
         def pool_of(some: list[Column]) -> Pool:
             cells = keyed(read_cells(table, device, some), self.key)
             codes, counts = cells.codes.new_tensor(strata), cells.codes.new_tensor(places)
-            return Pool(cells, codes, counts, keep / len(table), self._generator(device))
+            return Pool(
+                cells,
+                codes,
+                counts,
+                keep / len(table),
+                call.rows if call.rows >= FEWEST_ROWS else SMALL_CALL_ROWS,
+                self._generator(device),
+            )
 
         pool = pool_of(scored)
         priorities = self._priorities(pool, table, call)
@@ -146,7 +153,7 @@ class Marker:
             self._scores_ignored = self._ignored_columns_hide_mark(table, kept)
         if self._scores_ignored:  # the rows then carry two marks: one for each way that they may be released
             kept = pool.winners((priorities + self._priorities(pool_of(columns), table, call)) / math.sqrt(2))
-        if call.is_small:
+        if call.rows < FEWEST_ROWS:
             self._small_calls.add(pool.cells.take(kept), self)
         self.given += keep
         return kept
@@ -169,9 +176,9 @@ class Call:
     """One request for marked rows, which may take several pools."""
 
     marker: Marker
+    rows: int
     release_rows: float  # the size of the release that its mark must suit
     check: Check
-    is_small: bool
 
     def choose(self, table: Table, keep: int | np.ndarray, strata: np.ndarray | None = None) -> Tensor:
         """The positions of the rows to keep from one pool, in random order.

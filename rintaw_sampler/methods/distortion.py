@@ -7,6 +7,7 @@ by the same amount however many rows there are, while sampling error falls, so t
 import math
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from scipy.special import ndtri
 from torch import Tensor
@@ -14,10 +15,12 @@ from torch import Tensor
 # The limit allows the variance of a statistic to grow by distortion² - 1. These are the parts of that which each layer
 # may use. They are small where a chi-squared test of many cells would notice first, and over 1 where balancing wins
 # some of it back.
-SEED_PART = 0.3
+SEED_PART, MOST_SEED_PART = 0.3, 0.75
 RANK_PART, UNBALANCED_RANK_PART = 4.5, 1.0  # on average over the directions of the rank score
 TRIPLE_PART, INDEPENDENT_TRIPLE_PART = 8.0, 0.3  # in any one triple of columns
 EARNED_PART = 0.8  # of the variance that evenly spaced noise saves on identical rows
+WEAK_Z, AMPLE_Z = 10.0, 14.0  # ideal scores; a real detector gets less
+MOST_STRENGTH = 0.975  # the rest is noise, which keeps every row's chance above 0 at a small cost in z
 
 
 def equivalent_rows(given: int, asked: int) -> float:
@@ -66,13 +69,21 @@ class Limit:
         """The highest mean match chance at which a row's seeds can have this weight."""
         return SEED_PART * self._allowance / (self.rows * self._squared_shift * seed_weight**2)
 
-    def row_strengths(self, match_chances: Tensor, copies: Tensor) -> Tensor:
-        """The most weight for each row's score, from the match chance of its seeds and its copies in the pool: [rows].
+    def row_strengths(self, match_chances: Tensor, copies: Tensor, call_rows: int) -> Tensor:
+        """The weight of each row's score, from the match chance of its seeds and its copies in the pool: [rows].
 
         If m rows of the release share a row's seeds, a shift of δ adds at most m·δ² to any relative variance.
         """
         copies = copies.float()
-        sharing = torch.maximum(self.rows * match_chances, self.kept_share * copies * (copies > 1))
+        sharing = torch.maximum(self.rows * match_chances, self.kept_share * copies * (copies > 1)).clamp_(min=1e-12)
         earned = EARNED_PART * (1 - self.kept_share) * (1 - 1 / copies)
         room = earned.clamp_(min=SEED_PART * self._allowance)
-        return (room / (self._squared_shift * sharing.clamp_(min=1e-12))).sqrt_()
+
+        def strengths(room: Tensor) -> Tensor:
+            return (room / (self._squared_shift * sharing)).sqrt_().clamp_(max=MOST_STRENGTH)
+
+        # The rest of the allowance is spent only where the call's rows would otherwise be hard to find.
+        usual = strengths(room)
+        z = math.sqrt(call_rows * self._squared_shift * float(usual.square().mean()))
+        need = float(np.interp(z, (WEAK_Z, AMPLE_Z), (1, 0)))
+        return strengths(room + need * (MOST_SEED_PART - SEED_PART) * self._allowance) if need else usual

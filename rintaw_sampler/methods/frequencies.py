@@ -9,7 +9,7 @@ from ..format.cells import Cells
 
 MANY_REPEATS = 1.15  # rows for each distinct one, from which their frequencies are worth a test
 ROWS_PER_TERM = 3  # distinct rows for each fitted term; with fewer, the fit would absorb the mark
-MOST_FACTORS, SWEEPS = 24, 4
+MOST_FACTORS, SWEEPS, RATE_STEPS = 24, 4, 12
 
 
 def repeats_rows(rows: Cells) -> bool:
@@ -28,7 +28,11 @@ def surprises(rows: Cells) -> Tensor:
         for codes, size in factors:
             seen, fitted = (counts.new_zeros(size).scatter_add_(0, codes, t) for t in (counts, expected))
             expected *= (seen / fitted)[codes]
-    residuals = (counts - expected) / expected.sqrt()
+    # Rows that never occur are not listed, so the mean count of those that do is more than their rate.
+    rates = expected.clamp_(min=1.01)
+    for _ in range(RATE_STEPS):
+        rates = expected * -(-rates).expm1()
+    residuals = (counts - rates) / expected.sqrt()
     typical = residuals.abs().mean().clamp(min=1e-9)
     return (residuals / (3 * typical)).tanh_().float()
 

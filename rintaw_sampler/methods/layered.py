@@ -24,7 +24,6 @@ VERSION = 2
 # The rank layer's weight in a score of variance 1. More survives edits better, and reaches the limit sooner.
 RANK_WEIGHT, MOST_RANK_WEIGHT = 0.8, 0.95
 FULL_DIRECTIONS, DIRECTIONS_POWER = 3300.0, 0.25  # a rank score that spreads over fewer directions is turned down
-MOST_STRENGTH = 0.975  # the rest is noise, which keeps every row's chance above 0 at a small cost in z
 TAIL = 2.5  # rank scores are squeezed inside this many standard deviations
 
 
@@ -90,9 +89,11 @@ class _LayeredScorer(Scorer):
         seed_scores, match_chances = self._seeds.of(pool.cells)
         scores = seed_weight * seed_scores + rank_weight * self._rank_scores(waves)
 
-        match_chances = (seed_weight**2 * match_chances).clamp_(min=1 / self._variety)
-        strengths = self._limit.row_strengths(match_chances, pool.copies)
-        scores *= strengths.clamp_(max=MOST_STRENGTH)
+        # Identical rows share every seed and every feature, so their chance is felt in full.
+        felt = seed_weight**2 * self._seeds.felt_share * match_chances
+        match_chances = felt.maximum(match_chances.clamp(max=1 / self._variety))
+        strengths = self._limit.row_strengths(match_chances, pool.copies, pool.call_rows)
+        scores *= strengths
         noise = (1 - strengths.square()).sqrt()
         if can_balance:
             scores = balanced(scores, noise, pool, ranks, waves, self._ranks.gram)

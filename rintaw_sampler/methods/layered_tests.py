@@ -9,9 +9,10 @@ from ..format.ranks import Distributions, ranks_of
 from ..format.seeds import ColumnGroups
 from ..format.seeds_v1 import GroupsV1
 from ..format.seeds_v2 import GroupsV2
+from ..format.signs import PERSONAL
 from .damage import depends_on_others
 from .distortion import tournament_shift
-from .evidence import Evidence, Reading, Test, blend
+from .evidence import Evidence, MarkedShare, Reading, Test, blend
 from .frequencies import repeats_rows, surprises
 from .marked_share import marked_share
 from .rank_layer import SURVEY_ROWS, RankLayer
@@ -52,8 +53,12 @@ def layered_readings(name: str, rows: KeyedCells, reference: KeyedCells | None, 
         weighted = list(_tests(rows, seeds, *of_ranks))
         total = sum(weight for weight, _, _ in weighted)
         tests = [Test(fraction * weight / total / choices, evidence) for weight, evidence, choices in weighted]
-        share = partial(marked_share, rows, groups, seeds.of_groups(1e-5), candidates)
-        yield Reading(name, version, tests, attainable_z, share)
+        yield Reading(name, version, tests, attainable_z, partial(_marked_share, rows, groups, seeds, candidates))
+
+
+def _marked_share(rows: KeyedCells, groups: ColumnGroups, seeds: SeedEvidence, candidates: float) -> MarkedShare | None:
+    tests = [seeds.of_groups(), *(seeds.of_groups(*each) for each in LARGE_RELEASES)]
+    return marked_share(rows, groups, max(tests, key=lambda test: max(test.z(), test.z(PERSONAL))), candidates)
 
 
 def _tests(

@@ -15,50 +15,57 @@ from torch import Tensor
 from ..format.keyed import KeyedCells
 from ..format.seeds import ColumnGroups
 from ..format.signs import CHANNELS, PERSONAL
+from .distortion import tournament_shift
 from .evidence import Evidence, MarkedShare
 from .frequencies import repeats_rows
 from .seed_layer import SeedScores
 
-MOST_ROWS, SURVEY_ROWS = 1 << 17, 1 << 13
-SHARED_ROWS = 0.05  # the most other rows that may share a row's seed, on average: the errors take rows as independent
-FEWEST_GROUPS = 6.0  # a score made of fewer is too far from normal
-MODEL_ERROR = 0.12  # relative; it covers rows that are marked unevenly, and tournaments of pairs
-LEAST_Z = 5.0  # of the mean score
+MOST_ROWS, SURVEY_ROWS = 1 << 17, 1 << 12
+SHARED_ROWS = 0.1  # the most other rows that may share a row's seed, on average: the errors take rows as independent
+LOWER_CHANCES = (1e-6, 1e-7)  # are tried in turn, as a marker of a large release would have used them, ...
+ENOUGH_OF_BEST = 0.75  # ... until the scores have this much of the best test's z
+FEWEST_GROUPS = 4.0  # a score made of fewer is too far from normal
+# A marker's score has a correlation of about 0.6 with ours, and less after lost or added columns and cells.
+LEAST_CORRELATION, USUAL_CORRELATION, CORRELATION_SPREAD = 0.2, 0.62, 0.15
+MODEL_ERRORS = np.array([0.03, 0.12, 0.15])  # relative; they cover rows marked unevenly, and tournaments of pairs
+LEAST_Z = 4.0  # of the mean score
 MISFIT = 11.0  # a chi-squared past which no share explains the scores
-WITHIN_95 = 4.6  # of chi-squared above its least; a little over 3.84, since the errors are only roughly normal
-WIDEST = 6.0  # an interval whose ends are further apart than this ratio tells nothing
+WITHIN_95 = 5.0  # of chi-squared above its least; over 3.84, since the errors are only roughly normal
 
 
-def marked_share(rows: KeyedCells, groups: ColumnGroups, seeds: Evidence, candidates: float) -> MarkedShare | None:
-    """The estimate from a table's distinct rows, or None if it cannot be told."""
-    if repeats_rows(rows):
+def marked_share(rows: KeyedCells, groups: ColumnGroups, best: Evidence, candidates: float) -> MarkedShare | None:
+    """The estimate from a table's distinct rows and their best test of seeds, or None if it cannot be told."""
+    start = 0 if best.z() >= best.z(PERSONAL) else PERSONAL  # a recipient's copy has other signs before that
+    if repeats_rows(rows) or best.z(start) < LEAST_Z:
         return None
+    wanted_z = ENOUGH_OF_BEST * best.z(start) * math.sqrt(min(1, MOST_ROWS / len(rows)))
     rows = rows.take(slice(MOST_ROWS))
-    channels = torch.ones(CHANNELS, dtype=torch.float32, device=rows.device)
-    channels[:PERSONAL] = float(seeds.z() >= seeds.z(PERSONAL))  # a recipient's copy has other signs there
-    scorer = SeedScores(rows.take(slice(SURVEY_ROWS)), groups, channels, SHARED_ROWS / len(rows))
-    scores, chances = scorer.of(rows)
-    terms = next(scorer.terms(rows))[1].square()
-    if (terms.sum(0).square() / terms.square().sum(0)).nan_to_num(0).median() < FEWEST_GROUPS:
-        return None
-    return _solve(
-        scores.double(), 1 + len(rows) * float(chances.mean()) + len(rows) / groups.BUCKETS / len(terms), candidates
-    )
+    channels = (torch.arange(CHANNELS, device=rows.device) >= start).float()
+    for most_chance in (SHARED_ROWS / len(rows), *LOWER_CHANCES):
+        scorer = SeedScores(rows.take(slice(SURVEY_ROWS)), groups, channels, most_chance)
+        scores = scorer.of(rows)[0].double()
+        if scores.mean() * math.sqrt(len(rows)) >= wanted_z:
+            squares = next(scorer.terms(rows))[1].double().square()
+            groups_used = 1 / float((squares.square().sum(0) / squares.sum(0).square()).nan_to_num(1).mean())
+            if groups_used >= FEWEST_GROUPS:
+                return _solve(scores, groups_used, math.sqrt(1 - start / CHANNELS), candidates)
+    return None
 
 
-def _solve(scores: Tensor, inflation: float, candidates: float) -> MarkedShare | None:
-    """Fits the first three Hermite moments on a grid of shares and correlations."""
-    seen = torch.stack([scores, scores**2 - 1, scores**3 - 3 * scores]).mean(1).cpu().numpy()
-    variances = np.array([inflation, 2, 6]) / len(scores)
-    if seen[0] < LEAST_Z * math.sqrt(variances[0]):
-        return None
+def _solve(scores: Tensor, groups_used: float, most_correlation: float, candidates: float) -> MarkedShare | None:
+    """Fits the first three moments on a grid of shares and correlations."""
+    # A sum of few signs has lighter tails than a normal score, which the third polynomial allows for.
+    seen = torch.stack([scores, scores**2 - 1, scores**3 - (3 - 2 / groups_used) * scores]).mean(1).cpu().numpy()
+    inflation = 1 + 2 * SHARED_ROWS  # rows that share a seed are not independent
     cut = -float(ndtri(1 / candidates))
-    constants = candidates * math.exp(-(cut**2) / 2) / math.sqrt(2 * math.pi) * np.array([1, cut, cut**2 - 1])
-    shares, correlations = np.geomspace(1e-3, 1, 700), np.linspace(0.05, 1, 96)
-    expected = shares[:, None, None] * correlations[:, None] ** np.arange(1, 4) * constants
-    errors = variances + (MODEL_ERROR * seen[0] * np.array([0.25, 1, 1]) * correlations[:, None] ** [0, 1, 2]) ** 2
-    misfit = ((expected - seen) ** 2 / errors).sum(2).min(1)
-    low, high = shares[misfit <= misfit.min() + WITHIN_95][[0, -1]]
-    if misfit.min() > MISFIT or high > WIDEST * low:
+    constants = tournament_shift(1 / candidates) * np.array([1, cut, cut**2 - 1])
+    shares, correlations = np.geomspace(1e-3, 1, 400), np.linspace(LEAST_CORRELATION, 1, 81)
+    powers = (most_correlation * correlations[:, None]) ** np.arange(3)
+    expected = shares[:, None, None] * most_correlation * correlations[:, None] * powers * constants
+    variances = np.array([inflation, 2, 6]) / len(scores) + (MODEL_ERRORS * seen[0] * powers) ** 2
+    misfit = ((expected - seen) ** 2 / variances).sum(2)
+    if misfit.min() > MISFIT or seen[0] < tournament_shift(1 / candidates) * shares[0]:
         return None
-    return MarkedShare(float(shares[misfit.argmin()]), float(low), float(high))
+    low, high = shares[misfit.min(1) <= misfit.min() + WITHIN_95][[0, -1]]
+    likeliest = (misfit + ((correlations - USUAL_CORRELATION) / CORRELATION_SPREAD) ** 2).min(1).argmin()
+    return MarkedShare(float(shares[likeliest].clip(low, high)), float(low), float(high))

@@ -65,7 +65,9 @@ class SeedEvidence:
 
     def of_frequencies(self, surprises: Tensor) -> Evidence:
         """The evidence of how much more often than expected each distinct row occurs: [rows]."""
-        return _weighted(self._weights(1 / len(surprises) ** 2), *self._by_channel(self._tally(surprises)))
+        weights = self._groups.weights * preference(self._chances + 1 / len(surprises), 1 / len(surprises))
+        tally = self._tally(surprises)
+        return _weighted(weights / weights.max(), *self._by_channel(tally - tally.mean(1, keepdim=True)))
 
 
 def overfull_threshold(mean: Tensor, rows: int) -> Tensor:

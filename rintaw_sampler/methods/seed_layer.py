@@ -40,15 +40,16 @@ class SeedScores:
         mean_chances = (costs @ groups.members.any(1).double()).amax(1)
         # Where no cutoff meets the limit, lower ones that gain little are not worth their loss of spread.
         step = (mean_chances <= (1.1 * mean_chances.min()).clamp(min=most_chance)).long().argmax()
-        cutoff, felt = cutoffs[step], (mean_chances[step] / costs[step].sum()).float()
+        cutoff = cutoffs[step]
+        self.felt_share = float(mean_chances[step] / costs[step].sum())  # of a row's match chance, by any one column
 
         weights = groups.weights[:, None] * preference(by_bucket, cutoff)
         weights /= weights.max()
         variance, order = (weights.square() * shares).sum(1).sort()
         used = order[variance.cumsum(0) >= NEGLIGIBLE * variance.sum()].sort().values
-        self._groups, self._chances = groups.take(used), felt * by_bucket[used]
+        self._groups, self._chances = groups.take(used), by_bucket[used]
         signs = self._groups.signs(survey) * channel_signs.repeat(groups.BUCKETS // CHANNELS)
-        self._terms = weights[used] * signs
+        self._terms = weights[used] * (signs - signs.mean(1, keepdim=True))
 
     def terms(self, cells: KeyedCells) -> Iterator[tuple[slice, Tensor, Tensor]]:
         """For a few rows at a time, each seed's weight × sign and its bucket: [groups, rows]."""

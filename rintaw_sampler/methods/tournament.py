@@ -18,6 +18,7 @@ class Pool:
     strata: Tensor  # [rows] int64
     places: Tensor  # [strata] int64
     kept_share: float  # of all the candidates
+    call_rows: int  # how many rows the call returns, from this pool and others
     random: torch.Generator
 
     def __len__(self) -> int:
