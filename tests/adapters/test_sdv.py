@@ -352,3 +352,34 @@ def test_a_seed_gives_the_same_rows_whether_or_not_the_model_was_sampled(key):
     used.sample(3)
     one, other = (frame(WatermarkedSampler(model, key, seed=1).sample(50))[list(MODELLED)] for model in (unused, used))
     assert one.equals(other)
+
+
+@pytest.mark.parametrize("kind", ["GaussianCopula", "CopulaGAN"])
+@pytest.mark.parametrize("seed", [None, 1])
+def test_another_thread_would_never_find_the_model_patched(key, monkeypatch, kind, seed):
+    model, unchanged = fresh(kind), []
+    model.sample(1)
+    processor = model._data_processor
+    parts = [model, model._model, processor, processor._hyper_transformer, *model.get_transformers().values()]
+    parts += getattr(model._model, "univariates", [])
+
+    def attributes():
+        return [{name: id(value) for name, value in vars(part).items()} for part in parts if part is not None]
+
+    def spy(self, *args, **options):
+        unchanged.append(attributes() == before)
+        return reverse(self, *args, **options)
+
+    before, reverse = attributes(), type(processor).reverse_transform
+    monkeypatch.setattr(type(processor), "reverse_transform", spy)
+    WatermarkedSampler(model, key, seed=seed).sample(5)
+    assert unchanged[0]
+    assert len(unchanged) == 2
+
+
+def test_the_sampler_leaves_generated_columns_out_of_a_file_too(key, tmp_path):
+    sampler = WatermarkedSampler(fresh(), key)
+    (rows := frame(sampler.sample(300))).to_parquet(tmp_path / "rows.parquet")
+    found = sampler.detect(tmp_path / "rows.parquet")
+    assert found.z == sampler.detect(rows).z
+    assert sampler.detect(rows[list(MODELLED)]).z == found.z

@@ -1,6 +1,7 @@
 """What is settled before any cluster is used."""
 
 import itertools
+import json
 import os
 import subprocess
 import sys
@@ -65,6 +66,8 @@ def job(key, tmp_path):
         ("method", Layered(candidates=3)),
         ("fast", False),
         ("ignore", "x"),
+        ("stratify", "plan"),
+        ("method", Layered(distortion=2)),
         ("recipient", "acme"),
         ("seed", 1),
     ],
@@ -81,6 +84,17 @@ def test_a_resume_may_change_what_the_shards_need_not_share(job):
     job["model"].sample(5)
     with pytest.raises(NeedsCluster):
         cluster.sample(**job, workers=7, method=Layered(), batch_size=500)
+
+
+def test_a_job_that_release_0_1_began_can_be_resumed(job):
+    path = begin(**job)["folder"] / "_rintaw.json"
+    stored = json.loads(path.read_text()) | {"method": "Layered(candidates=2.0, robustness=1.0)"}
+    del stored["stratify"]
+    path.write_text(json.dumps(stored))
+    with pytest.raises(NeedsCluster):
+        cluster.sample(**job)
+    with pytest.raises(InputError, match="differs in: method"):
+        cluster.sample(**job, method=Layered(robustness=0.5))
 
 
 def test_a_finished_job_needs_no_cluster(job):

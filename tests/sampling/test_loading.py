@@ -2,9 +2,11 @@ import sys
 
 import pytest
 
-from rintaw_sampler import InputError, WatermarkedSampler, detect
+from rintaw_sampler import Adapter, GeneratorError, InputError, WatermarkedSampler, detect
 from rintaw_sampler.sampling.loading import load_model
 from rintaw_sampler.sampling.registry import registered
+
+from .generators import Toy
 
 VENDOR = """
 import numpy as np
@@ -61,6 +63,15 @@ def test_a_broken_adapter_does_not_stop_the_others(folder):
     install(folder, "gone = acme_engine:Gone", "acme = acme_engine:EngineAdapter")
     with pytest.warns(UserWarning, match="acme_engine:Gone is left out"):
         assert registered().adapters[0].__name__ == "EngineAdapter"
+
+
+@pytest.mark.filterwarnings("ignore:The adapter")
+def test_a_broken_adapters_models_do_not_fall_to_the_generic_one(folder, key):
+    install(folder, "gone = acme_engine:Gone")
+    with pytest.raises(GeneratorError, match=r"acme_engine:Gone.*Adapter\(model\)"):
+        WatermarkedSampler(Toy(), key)
+    for model in (Adapter(Toy()), lambda n: Toy().sample(n)):
+        assert len(WatermarkedSampler(model, key).sample(200)) == 200
 
 
 def test_a_loaders_own_message_is_kept_on_one_line(folder):
