@@ -21,7 +21,7 @@ import torch
 from rintaw_sampler import InputError, Key, WatermarkedSampler, cluster, detect, trace
 from rintaw_sampler.cluster.generating import _private_seed
 from rintaw_sampler.cluster.stages import stages
-from rintaw_sampler.detection.search import MOST_ROWS
+from rintaw_sampler.tables.sample import MOST_ROWS
 
 from . import models
 
@@ -39,7 +39,7 @@ def expected(key):
     )
 
     def shard(start):
-        sampler.start_shard(start)
+        sampler.start_shard(start, job=range(ROWS))
         return pd.concat(sampler.iter_batches(min(SHARD_ROWS, ROWS - start)))
 
     return pd.concat(map(shard, range(0, ROWS, SHARD_ROWS)), ignore_index=True)
