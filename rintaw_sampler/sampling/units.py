@@ -1,4 +1,4 @@
-"""What is kept or dropped whole. Drawing and the tournaments handle a model's replies only through these methods."""
+"""What is kept or dropped whole. The draw loop and the tournaments count, split and join replies through this."""
 
 import copy
 from collections.abc import Sequence

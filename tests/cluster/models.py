@@ -45,14 +45,14 @@ def shards_in(folder):
 
 
 class Killed(Plain):
-    """Once, its worker dies in the middle of a shard. Each copy notes its process and GPU."""
+    """Once, its worker dies in the middle of a shard. Each loaded copy, known by its list, notes its process and GPU."""
 
     def __init__(self, signs):
         super().__init__()
         self.signs, self.draws = signs, [0]
 
     def before_shard_rows(self):
-        (self.signs / f"copy {os.getpid()} {id(self)} {os.environ.get('CUDA_VISIBLE_DEVICES')}").touch()
+        (self.signs / f"copy {os.getpid()} {id(self.draws)} {os.environ.get('CUDA_VISIBLE_DEVICES')}").touch()
         self.draws[0] += 1
         if self.draws[0] == 4 and first_to(self.signs / "killed"):
             os.kill(os.getpid(), signal.SIGKILL)
