@@ -52,7 +52,7 @@ class Study:
 
     def __init__(self, args: argparse.Namespace) -> None:
         self.args, self.random = args, np.random.default_rng(args.seed)
-        self.method = Layered(**{name: getattr(args, name) for name in ("distortion",) if getattr(args, name)})
+        self.method = Layered(distortion=args.distortion)
 
     def families(self) -> Lines:
         """Pooled over keys, with a fresh truth for each. The raw worst triple has its noise left in."""
@@ -166,7 +166,7 @@ def main() -> None:
     arguments.add_argument("--rows", type=int, nargs="+", help="the sizes of release, N")
     arguments.add_argument("--modes", nargs="+", choices=MODES, help="'batches' is batch_size=1000")
     arguments.add_argument("--keys", type=int, help="how many releases are behind each line")
-    arguments.add_argument("--distortion", type=float, help="the limit, or inf")
+    arguments.add_argument("--distortion", type=float, default=Layered().distortion, help="the limit, or inf")
     args = arguments.parse_args()
     warnings.filterwarnings("ignore", "Fewer than")
     for part in args.parts:

@@ -117,7 +117,8 @@ def _renamed(table: pd.DataFrame, editor: Editor) -> pd.DataFrame:
 
 def _one_hot(table: pd.DataFrame, _: Editor) -> pd.DataFrame:
     labels = [name for name, c in table.items() if c.dtype.kind == "O" and 0 < c.nunique() <= MOST_ENCODED]
-    return pd.get_dummies(table, columns=labels, dtype=int)
+    encoded = pd.get_dummies(table, columns=labels, dtype=int)
+    return encoded.loc[:, ~encoded.columns.duplicated()]  # a label can spell the name of another column
 
 
 def _in_turn(*names: str) -> Edit:

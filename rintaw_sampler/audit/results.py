@@ -107,7 +107,9 @@ class Distortion:
         if not self.passed:
             over = [figure(family) for family, error in self.errors.items() if error.low > self.limits[family]]
             return f"error ÷ plain is {', '.join(over)}. Use Layered with a lower `distortion`."
-        nearest = max(self.errors, key=lambda family: self.errors[family].value / self.limits[family])
+        # Where no row repeats, whole rows give exactly 1, which tells the reader nothing.
+        telling = [family for family, error in self.errors.items() if round(error.high - error.low, 2)]
+        nearest = max(telling or self.errors, key=lambda family: self.errors[family].value / self.limits[family])
         if self.errors[nearest].value > self.limits[nearest]:
             return f"no family is over its limit by more than noise. Error ÷ plain is {figure(nearest)}."
         return f"every family is within its limit. The nearest has an error ÷ plain of {figure(nearest)}."

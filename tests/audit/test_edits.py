@@ -72,6 +72,11 @@ def test_awkward_columns_are_plotted_unless_they_hold_names():
     assert not {"name", "nothing"} & set(shown)
 
 
+def test_one_hot_names_stay_distinct():
+    table = editable(pd.DataFrame({"a": ["b", "c"], "a_b": [0.5, 0.7]}))
+    assert ALL_EDITS["one-hot"][1](table, None).to_dict("list") == {"a_b": [0.5, 0.7], "a_c": [0, 1]}
+
+
 def test_a_narrow_table_is_told_how_many_columns_it_loses():
     assert [describe("columns", n) for n in (2, 3, 9)] == ["1 column dropped", "2 columns dropped", "3 columns dropped"]
 
