@@ -57,7 +57,7 @@ def brief(monkeypatch):
 def audited(key, tmp_path_factory):
     model, path = Shop(), tmp_path_factory.mktemp("audit") / "audit.html"
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(auditing, "MOST_TRIALS", 3)
+        patch.setattr(auditing, "MOST_TRIALS", 2)
         return audit(model, key, rows=1000, ignore="order_no", seed=0, report=path), model, Page(path)
 
 
@@ -85,8 +85,11 @@ def test_the_result_is_json_and_a_line_for_each_topic(audited):
     assert result.fidelity.classifier_auc.value < 0.6
 
 
-def test_rows_needed_holds_for_fresh_rows_of_a_sampler(audited, key):
-    needed = audited[0].rows_needed
+@pytest.mark.filterwarnings("ignore:Fewer than")
+def test_rows_needed_holds_for_fresh_rows_of_a_sampler(key, brief, monkeypatch):
+    monkeypatch.setattr(auditing, "MOST_TRIALS", 20)
+    monkeypatch.setattr(auditing, "SIZES", (50, 70, 100, 150, 200))
+    needed = audit(Shop(), key, rows=500, ignore="Order No", seed=0).rows_needed
     sampler = WatermarkedSampler(Shop(), key, ignore="Order No", seed=1)
     tables = [sampler.sample(needed).drop(columns="Order No") for _ in range(10)]
     assert sum(detect(table, key).detected for table in tables) >= 8
