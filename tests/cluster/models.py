@@ -45,7 +45,7 @@ def shards_in(folder):
 
 
 class Killed(Plain):
-    """Once, its worker dies in the middle of a shard. Each loaded copy, known by its list, notes its process and GPU."""
+    """Once, its worker dies in the middle of a shard. Each loaded copy notes its process and GPU."""
 
     def __init__(self, signs):
         super().__init__()
