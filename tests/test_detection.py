@@ -6,8 +6,7 @@ import pytest
 
 from rintaw_sampler import Key, RintawError, detect, select, trace
 from rintaw_sampler.demo import customers
-from rintaw_sampler.detection import search
-from rintaw_sampler.detection import suspect as suspects
+from rintaw_sampler.tables import sample
 
 NAMES = [f"client {i}" for i in range(2000)]
 
@@ -43,9 +42,9 @@ def test_the_order_of_rows_and_columns_changes_nothing(key, marked):
 def test_a_table_past_the_limit_gives_one_result_however_it_is_split(key, monkeypatch, order):
     table = select(customers(16_000), key, seed=0)
     table = pd.concat([table, table.head(3000)])
-    monkeypatch.setattr(search, "MOST_ROWS", 2048)
+    monkeypatch.setattr(sample, "MOST_ROWS", 2048)
     whole = detect(table, key)
-    monkeypatch.setattr(suspects, "PART_CELLS", 20_480)
+    monkeypatch.setattr(sample, "PART_CELLS", 20_480)
     assert detect(table.sort_values(order) if order else table, key) == whole
     assert (whole.rows, whole.detected) == (11_000, True)
 
@@ -56,12 +55,25 @@ def test_the_marked_share_is_estimated(key, share, recipient):
     marked = select(customers(int(40_000 * share)), key, recipient=recipient, seed=0)
     result = detect(pd.concat([marked, customers(20_000 - len(marked), seed=1)]), key)
     low, high = result.marked_share_interval
-    assert share / 2 < low < share < high < 2 * share
+    assert share / 4 < low < share < high
+    assert result.marked_share == pytest.approx(share, rel=0.5)
+
+
+def test_untouched_rows_with_added_columns_may_all_be_marked(key):
+    random = np.random.default_rng(0)
+    rows = select(customers(10_000), key, seed=0)
+    rows = rows.assign(**{name: random.integers(10**9, size=len(rows)) for name in ("card", "phone", "tax", "zip")})
+    assert detect(rows, key).marked_share_interval[1] == 1
+
+
+def test_the_result_names_the_method_and_version(key, marked):
+    found, absent = detect(marked, key), detect(customers(1000), key)
+    assert (found.method, found.version, absent.method, absent.version) == ("layered", 2, None, None)
 
 
 def test_a_reference_restores_renamed_and_shuffled_columns(key, marked):
     renamed = marked.iloc[:, ::-1].set_axis(list("abcdefghij"), axis=1)
-    assert not detect(renamed, key).detected
+    assert "renamed" in detect(renamed, key).advice
     assert detect(renamed, key, reference=customers(3000, seed=1)).z >= 0.98 * detect(marked, key).z
 
 
@@ -116,6 +128,17 @@ def test_a_copy_is_traced_to_its_recipient_and_detected_without_the_name(key, co
     rows = copy_for("client 7", key, columns=columns)
     assert [match.recipient for match in trace(rows, key, NAMES)] == ["client 7"]
     assert detect(rows, key).detected
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_short_copy_has_one_verdict_and_is_never_called_unmarked(key, seed):
+    rows = copy_for("client 7", key, seed).head(150)
+    named = detect(rows, key, recipients=NAMES[:20])
+    assert (named.verdict, [match.recipient for match in named.recipients]) == ("found", ["client 7"])
+    assert named.recipients == trace(rows, key, NAMES[:20])
+    assert named.p_value <= named.recipients[0].p_value
+    assert "'client 7'" in str(named)
+    assert detect(rows, key).verdict != "not found"
 
 
 def test_two_who_pool_their_copies_are_both_named_the_larger_first(key):

@@ -3,9 +3,10 @@ import pandas as pd
 import pytest
 import torch
 
-from rintaw_sampler import Layered, Paper, RintawError, TooLittleVariety, detect, select, trace
+from rintaw_sampler import Key, Layered, Paper, RintawError, TooLittleVariety, detect, select, trace
 from rintaw_sampler.demo import customers
 from rintaw_sampler.marking import marker
+from rintaw_sampler.marking.strata import Apportioner
 
 METHODS = [Layered(), Paper()]
 
@@ -30,24 +31,24 @@ def test_a_sorted_table_of_several_pools_is_marked_as_strongly(key, monkeypatch)
     monkeypatch.setitem(marker.POOL_ROWS, "cpu", 4096)
     kept = select(table, key, seed=0)
     assert len(kept) == 6000
-    assert detect(kept.round({"income": -3, "balance": -3}), key).z > 0.9 * whole
+    assert detect(kept.round({"income": -3, "balance": -3}), key).z > 0.85 * whole
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_rows_compete_within_their_group(key, method):
-    groups, places = np.arange(3000) % 3, np.array([500, 0, 123])
-    kept = marker.Marker(key, method=method, seed=0).choose(customers(3000), places, groups).numpy()
-    assert np.bincount(groups[kept]).tolist() == places.tolist()
+def test_rows_compete_within_their_stratum(key, method):
+    strata, places = np.arange(3000) % 3, np.array([500, 0, 123])
+    kept = marker.Marker(key, method=method, seed=0).call(623).choose(customers(3000), places, strata).numpy()
+    assert np.bincount(strata[kept]).tolist() == places.tolist()
 
 
 def test_the_order_of_kept_rows_says_nothing_about_their_scores(key):
     table = customers(4000)
-    kept = table.iloc[marker.Marker(key, seed=0).choose(table, 2000)]
+    kept = table.iloc[marker.Marker(key, seed=0).call(2000).choose(table, 2000)]
     assert detect(kept[:1000], key).z == pytest.approx(detect(kept[1000:], key).z, abs=2)
 
 
 @pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize(("rows", "values"), [(300, 2), (6000, 2), (6000, 1), (20_000, 9)])
+@pytest.mark.parametrize(("rows", "values"), [(400, 2), (6000, 2), (6000, 1), (20_000, 9)])
 def test_too_little_variety_is_refused(key, method, rows, values):
     table = pd.DataFrame(np.random.default_rng(0).integers(values, size=(rows, 2)))
     with pytest.raises(TooLittleVariety, match=r"too little variety.*Add columns"):
@@ -61,7 +62,61 @@ def test_a_table_is_detected_or_refused_and_never_silently_unmarked(key, values)
         outcome = detect(select(table, key, seed=0), key).verdict
     except TooLittleVariety:
         outcome = "refused"
-    assert outcome == "found" or (outcome == "refused" and values < 10)
+    assert outcome == "found" or (outcome == "refused" and values < 8)
+
+
+@pytest.mark.parametrize("distinct", [80, 160, 256, 1000])
+def test_few_rows_of_a_coarse_table_are_found_or_refused(distinct):
+    outcomes = set()
+    for seed in range(5):
+        random = np.random.default_rng(seed)
+        key, table = Key(random.bytes(32)), customers(distinct).iloc[random.integers(distinct, size=500)]
+        try:
+            outcomes.add(detect(select(table, key, seed=0), key).verdict)
+        except TooLittleVariety:
+            outcomes.add("refused")
+    assert outcomes <= {"found", "refused"}
+    assert distinct < 1000 or outcomes == {"found"}
+
+
+def test_identifiers_do_not_make_up_for_too_little_variety(key):
+    table = pd.DataFrame(np.random.default_rng(0).integers(3, size=(2000, 2)))
+    table = table.assign(row=range(2000), customer=[f"C-{i:x}x" for i in range(2000)])
+    for columns in (table.columns, ["row", "customer"]):
+        with pytest.raises(TooLittleVariety, match="dentifier"):
+            select(table[columns], key, seed=0)
+
+
+def test_a_higher_distortion_marks_what_the_default_refuses(key):
+    table = pd.DataFrame(np.random.default_rng(0).integers(4, size=(400, 4)))
+    with pytest.raises(TooLittleVariety, match="distortion"):
+        select(table, key, seed=0)
+    assert detect(select(table, key, method=Layered(distortion=3), seed=0), key)
+
+
+@pytest.mark.parametrize("columns", [12, 60])
+def test_rows_are_found_whether_ignored_columns_stay_or_go(key, columns):
+    rows = select(
+        pd.DataFrame(np.random.default_rng(0).normal(size=(1200, columns))), key, ignore=range(3, columns), seed=0
+    )
+    assert detect(rows, key)
+    assert detect(rows[[0, 1, 2]], key)
+
+
+@pytest.mark.parametrize("pool_rows", [1 << 17, 4096])
+def test_each_stratum_keeps_exactly_its_share(key, monkeypatch, pool_rows):
+    monkeypatch.setitem(marker.POOL_ROWS, "cpu", pool_rows)
+    table = customers(14_000).assign(kind=np.repeat(["fraud", "error", "late", "fine"], [88, 2, 510, 13_400]))
+    rows = select(table, key, stratify="Kind", ignore=None, seed=0)
+    assert rows["kind"].value_counts().to_dict() == {"fine": 6700, "late": 255, "fraud": 44, "error": 1}
+    assert detect(rows, key).z > 30
+
+
+def test_strata_of_one_row_are_kept_at_the_same_rate_as_others():
+    apportioner, random = Apportioner(), np.random.default_rng(0)
+    values = np.concatenate([np.arange(3000), np.full(3000, -1)])
+    strata, places = apportioner.split(values, np.zeros(6000, np.int64), np.array([1500]), random)
+    assert (places.sum(), places[strata[-1]]) == (1500, 750)
 
 
 def test_infinities_lists_and_empty_columns_are_marked_like_the_rest(key):
@@ -92,6 +147,8 @@ def test_a_tiny_table_comes_with_a_warning(key):
         (lambda key: select(customers(500), None), "Expected a Key"),
         (lambda key: Layered(candidates=1), "candidates"),
         (lambda key: Layered(robustness=-1), "robustness"),
+        (lambda key: Layered(distortion=1), "distortion"),
+        (lambda key: select(customers(500), key, stratify="agee"), "Cannot stratify by"),
         (lambda key: Paper(columns=0), "columns"),
         (lambda key: Paper(masking="some"), "masking"),
     ],

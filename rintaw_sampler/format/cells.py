@@ -163,7 +163,7 @@ def from_entries(
 
 def from_matrix(columns: Sequence[Column], numbers: Tensor) -> Cells:
     """The cells of a tensor, on its own device: [columns, rows] float64, NaN if missing."""
-    ordered, order = torch.nn.functional.pad(ordinals(numbers), (0, 1), value=_LAST).sort()
+    ordered, order = ordinals(torch.nn.functional.pad(numbers, (0, 1), value=torch.nan)).sort()
     is_new = torch.nn.functional.pad(ordered[:, 1:] != ordered[:, :-1], (1, 0), value=True)
     codes = torch.empty_like(order).scatter_(1, order, is_new.flatten().cumsum(0).view_as(order) - 1)
     return _cells(columns, is_new.sum(1).tolist(), ordered[is_new], codes[:, :-1].contiguous())

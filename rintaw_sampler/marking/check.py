@@ -119,7 +119,7 @@ def _require_found(cells: Cells, rows: int, marker: Settings) -> None:
 def _refuse_if_hopeless(marker: Settings, rows: int) -> None:
     if (strength := marker.strength) is not None:
         squared_weight = strength.seed_layer**2 + strength.rank_layer**2
-        if math.sqrt(min(marker.method.candidates * rows * squared_weight, strength.variety)) < HOPELESS_Z:
+        if math.sqrt(marker.method.candidates * rows * squared_weight) < HOPELESS_Z:
             raise _too_little_variety(marker, rows)
 
 

@@ -15,14 +15,14 @@ from ..format.keyed import KeyedCells
 from ..format.ranks import Distributions, ranks_of
 from ..methods.method import Method, Scorer, Survey
 from ..methods.tournament import Pool
-from ..methods.variety import row_variety
+from ..methods.variety import RowVariety
 from ..tables.cells import joined
 
 OWN_RANKS = 1024  # a smaller pool has rough ranks, so it is ranked among recent candidates
 # A survey of 32·√rows candidates shows the shared seeds and dependent columns that a release of so many rows would.
 SURVEY_FACTOR, FEWEST_SURVEYED, MOST_SURVEYED = 32, 4096, 1 << 17
 GROWTH = 1.25  # a fit for later calls suits a release this much larger, so that it is not redone at each
-ENOUGH_VARIETY = 4.0  # distinct rows for each one released, from which columns that may be identifiers are not needed
+FEW_REPEATS = 0.25  # copies of a row in the release, up to which columns that may be identifiers are not needed
 TELLING_ROWS = 100  # in fewer, any column may happen never to repeat
 ONLY_IDENTIFIERS = "Every column that is not ignored is an identifier, so nothing can carry a mark. Add columns."
 
@@ -36,6 +36,7 @@ class History:
         self._method, self._channel_signs = method, channel_signs
         self._recent: list[KeyedCells] = []
         self._unsurveyed = 0  # rows that have come since the last fit
+        self._release_rows = 0.0
         self.survey: Survey | None = None
         self.scorer: Scorer
 
@@ -50,13 +51,16 @@ class History:
             )
         elif len(self._recent) > 64 or sum(map(len, self._recent)) > 2 * wanted:
             self._recent = [self._latest(wanted)]
+        self._release_rows = release_rows
         pool = pool.only(self.survey.cells.labels)
         is_small = len(pool) < min(OWN_RANKS, len(self.survey.cells))
         return self.scorer.priorities(pool, ranks_of(pool.cells, self.survey.distributions if is_small else None))
 
     def _is_stale(self, survey: Survey, release_rows: float, wanted: int) -> bool:
-        """Whether the release has outgrown the fit, or, within one call, the survey can now be twice as large."""
-        return release_rows > survey.release_rows or len(survey.cells) <= min(self._unsurveyed, wanted / 2)
+        """Whether the release has outgrown the fit, the survey could be twice as large, or a new call can renew it."""
+        is_new_call = release_rows != self._release_rows  # the model may have changed since the last
+        can_improve = is_new_call or len(survey.cells) <= wanted / 2
+        return release_rows > survey.release_rows or (can_improve and self._unsurveyed >= len(survey.cells))
 
     def _latest(self, wanted: int) -> KeyedCells:
         enough = next((i for i, total in enumerate(accumulate(map(len, self._recent)), 1) if total >= wanted), None)
@@ -67,7 +71,7 @@ class History:
         self._recent, self._unsurveyed = [cells], 0
         cells = cells.only(self._scored_labels(max(pool, cells, key=len), cells, release_rows, describes))
         survey = Survey(cells, Distributions(cells), self._channel_signs, release_rows)
-        self.scorer = self._method.fit(survey)
+        self.scorer = self._method.fit(survey, None if self.survey is None else self.scorer)
         return survey
 
     def _scored_labels(
@@ -79,7 +83,7 @@ class History:
         if self._method.required_columns:
             return set(survey.labels)
         doubtful = {each.column.label for each in columns if each.is_identifier and describes(each)}
-        if doubtful and not (labels and row_variety(survey.only(labels)) >= ENOUGH_VARIETY * release_rows):
+        if doubtful and not (labels and RowVariety(survey.only(labels)).rare_chance * release_rows <= FEW_REPEATS):
             labels |= doubtful
         if not labels and len(largest) >= TELLING_ROWS:
             raise TooLittleVariety(ONLY_IDENTIFIERS)

@@ -16,7 +16,8 @@ from torch import Tensor
 # may use. They are small where a chi-squared test of many cells would notice first, and over 1 where balancing wins
 # some of it back.
 SEED_PART, MOST_SEED_PART = 0.3, 0.75
-RANK_PART, UNBALANCED_RANK_PART = 4.5, 1.0  # on average over the directions of the rank score
+# On average over the directions of the rank score, by the size of the release: balancing pairs takes many rows.
+RANK_PARTS, UNBALANCED_RANK_PART = {2000: 1.0, 50_000: 4.3}, 0.25
 TRIPLE_PART, INDEPENDENT_TRIPLE_PART = 8.0, 0.3  # in any one triple of columns
 EARNED_PART = 0.8  # of the variance that evenly spaced noise saves on identical rows
 WEAK_Z, AMPLE_Z = 10.0, 14.0  # ideal scores; a real detector gets less
@@ -54,7 +55,8 @@ class Limit:
 
     def rank_weight(self, directions: float, balanced: bool) -> float:
         """The most weight for a rank score that spreads over so many directions."""
-        return self._weight((RANK_PART if balanced else UNBALANCED_RANK_PART) * directions) if directions else 0.0
+        part = np.interp(self.rows, list(RANK_PARTS), list(RANK_PARTS.values())) if balanced else UNBALANCED_RANK_PART
+        return self._weight(float(part) * directions) if directions else 0.0
 
     def feature_weights(self, lacks_interaction: Tensor) -> Tensor:
         """The most weight for one feature of each triple of columns: [triples]."""

@@ -10,7 +10,7 @@ from ..format.keyed import KeyedCells
 from ..format.ranks import Ranks, ranks_of
 from ..format.seeds_v2 import GroupsV2
 from ..support.arguments import require_number
-from .balance import FEWEST_ROWS, balanced
+from .balance import FEWEST_ROWS, Balancer
 from .distortion import Limit
 from .evidence import Reading
 from .layered_tests import layered_readings
@@ -18,7 +18,7 @@ from .method import Method, Scorer, Strength, Survey
 from .rank_layer import RankLayer
 from .seed_layer import SeedScores
 from .tournament import Pool
-from .variety import row_variety
+from .variety import RowVariety
 
 VERSION = 2
 # The rank layer's weight in a score of variance 1. More survives edits better, and reaches the limit sooner.
@@ -48,17 +48,17 @@ class Layered(Method):
         require_number("robustness", self.robustness, 0, 2)
         require_number("distortion", self.distortion, 1.001, math.inf)
 
-    def fit(self, survey: Survey) -> Scorer:
-        return _LayeredScorer(self, survey)
+    def fit(self, survey: Survey, previous: Scorer | None = None) -> Scorer:
+        return _LayeredScorer(self, survey, previous if isinstance(previous, _LayeredScorer) else None)
 
     def read(self, rows: KeyedCells, reference: KeyedCells | None) -> Iterator[Reading]:
         return layered_readings(self.name, rows, reference, self.candidates)
 
 
 class _LayeredScorer(Scorer):
-    def __init__(self, method: Layered, survey: Survey) -> None:
+    def __init__(self, method: Layered, survey: Survey, previous: "_LayeredScorer | None") -> None:
         cells, ranks = survey.cells, ranks_of(survey.cells)
-        self._variety = row_variety(cells)
+        self._variety = RowVariety(cells)
         self._limit = Limit(method.distortion, survey.release_rows, 1 / method.candidates)
         self._ranks = RankLayer(cells, ranks)
         triple_weights, self._rank_weights = self._solve_rank_layer(method.robustness)
@@ -66,6 +66,10 @@ class _LayeredScorer(Scorer):
         raw = self._raw_rank_scores(self._ranks.waves(cells, ranks, 4096))
         self._typical = raw.abs().quantile(0.68).clamp(min=1e-12)
         self._deviation = self._squeezed(raw).square().mean().sqrt().clamp(min=1e-6)
+
+        self._layout: tuple[object, ...] = cells.labels, self._ranks.places.tolist()
+        earlier = previous._balancer if previous is not None and previous._layout == self._layout else None
+        self._balancer: Balancer = Balancer(self._ranks.gram, len(cells.columns), earlier)
 
         most_chance = self._limit.match_chance(math.sqrt(1 - self._rank_weights[True] ** 2))
         self._seeds = SeedScores(cells, GroupsV2.of(cells), survey.channel_signs, most_chance)
@@ -82,8 +86,7 @@ class _LayeredScorer(Scorer):
 
     def priorities(self, pool: Pool, ranks: Ranks) -> Tensor:
         """The method: blend the two layers' scores, weaken them to the limit, balance them, and add noise."""
-        can_balance = len(pool) >= FEWEST_ROWS
-        rank_weight = self._rank_weights[can_balance]
+        rank_weight = self._rank_weights[len(pool) >= FEWEST_ROWS]
         seed_weight = math.sqrt(1 - rank_weight**2)
         waves = self._ranks.waves(pool.cells, ranks)
         seed_scores, match_chances = self._seeds.of(pool.cells)
@@ -91,16 +94,11 @@ class _LayeredScorer(Scorer):
 
         # Identical rows share every seed and every feature, so their chance is felt in full.
         felt = seed_weight**2 * self._seeds.felt_share * match_chances
-        match_chances = felt.maximum(match_chances.clamp(max=1 / self._variety))
+        match_chances = felt.maximum(match_chances.clamp(max=self._variety.rare_chance))
         strengths = self._limit.row_strengths(match_chances, pool.copies, pool.call_rows)
-        scores *= strengths
-        noise = (1 - strengths.square()).sqrt()
-        if can_balance:
-            scores = balanced(scores, noise, pool, ranks, waves, self._ranks.gram)
-
         mean = float(strengths.mean())
-        self.strength = Strength(self._variety, mean * seed_weight, mean * rank_weight)
-        return scores + noise * pool.noise()
+        self.strength = Strength(self._variety.effective_rows, mean * seed_weight, mean * rank_weight)
+        return self._balancer.priorities(strengths * scores, (1 - strengths.square()).sqrt(), pool, ranks, waves)
 
     def _rank_scores(self, waves: Tensor) -> Tensor:
         """Scores of variance 1 and light tails. The raw sum has heavy ones where columns depend on each other."""

@@ -57,8 +57,8 @@ class Method(ABC):
     needs_reference: bool = False  # whether the mark is whole only with the generator's own ranks
 
     @abstractmethod
-    def fit(self, survey: Survey) -> Scorer:
-        """Prepares to mark candidates like those of the survey."""
+    def fit(self, survey: Survey, previous: Scorer | None = None) -> Scorer:
+        """Prepares to mark candidates like those of the survey. `previous` marked the rows so far."""
 
     @abstractmethod
     def read(self, rows: KeyedCells, reference: KeyedCells | None) -> Iterator[Reading]:

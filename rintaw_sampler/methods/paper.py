@@ -52,7 +52,7 @@ class Paper(Method):
     def required_columns(self) -> tuple[Hashable, ...]:
         return self.columns if isinstance(self.columns, tuple) else ()
 
-    def fit(self, survey: Survey) -> Scorer:
+    def fit(self, survey: Survey, previous: Scorer | None = None) -> Scorer:
         if len(self._fixed_labels(survey.cells)) < len(self.required_columns):
             raise InputError(f"Paper(columns={list(self.required_columns)}) names a column that is absent or ignored.")
         return _PaperScorer(self, survey.channel_signs)

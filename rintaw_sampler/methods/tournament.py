@@ -58,13 +58,21 @@ class Pool:
         noise: Tensor = torch.special.ndtri(quantiles.frac_().clamp_(1e-7, 1 - 1e-7))
         return noise
 
-    def winners(self, priorities: Tensor) -> Tensor:
-        """The rows of highest priority in each stratum, in random order."""
+    def fair_chances(self) -> Tensor:
+        """Each row's chance of a place if the places were given by lot: [rows]."""
+        sizes = torch.zeros_like(self.places).scatter_add_(0, self.strata, torch.ones_like(self.strata))
+        return (self.places.float() / sizes)[self.strata]
+
+    def best(self, priorities: Tensor) -> Tensor:
+        """The rows of highest priority in each stratum."""
         if len(self.places) == 1:
-            kept = priorities.topk(round(self.kept_share * len(self)), sorted=False).indices.sort().values
-        else:
-            order, position = by_group(priorities.argsort(descending=True), self.strata, len(self.places))
-            kept = order[position < self.places[self.strata[order]]]
+            return priorities.topk(round(self.kept_share * len(self)), sorted=False).indices
+        order, position = by_group(priorities.argsort(descending=True), self.strata, len(self.places))
+        return order[position < self.places[self.strata[order]]]
+
+    def winners(self, priorities: Tensor) -> Tensor:
+        """The best rows, in random order."""
+        kept = self.best(priorities).sort().values
         return kept[self.shuffled(len(kept))]
 
 

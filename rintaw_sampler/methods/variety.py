@@ -45,8 +45,14 @@ class MatchChances:
         return own.maximum(self.of_rare_seeds[:, None]), rows / self._rows
 
 
-def row_variety(cells: KeyedCells) -> float:
-    """The effective number of distinct rows: 1 / the chance that two match. If none do, the least that it may be."""
-    counts = cells.distinct().counts
-    rows = float(counts.sum())
-    return max(1.0, rows * (rows - 1) / max(2.0, float(counts @ (counts - 1))))
+class RowVariety:
+    """How often two of a generator's rows are the same."""
+
+    def __init__(self, survey: KeyedCells) -> None:
+        counts = torch.unique(survey.row_hashes, return_counts=True)[1]
+        rows = len(survey)
+        matches, once, twice = torch.stack([counts * (counts - 1), counts == 1, counts == 2]).sum(1).tolist()
+        self.effective_rows: float = max(1.0, rows * (rows - 1) / max(2, matches))
+        """1 / the chance that two rows match. If none did, the least that it may be."""
+        self.rare_chance: float = min(1 / self.effective_rows, (2 * twice + 1) / (rows * max(1, once)))
+        """The match chance of the rows that are not common."""

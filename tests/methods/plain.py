@@ -4,6 +4,7 @@ import math
 import struct
 from bisect import bisect_left, bisect_right
 from collections import Counter
+from decimal import Decimal
 from itertools import combinations, product
 
 import numpy as np
@@ -29,42 +30,52 @@ def number(secret, cell):
     return struct.unpack("<f", struct.pack("<I", bits & 0x07FFFFFF | 0x70000000))[0]
 
 
-def columns_of(secret, table):
+def rounded(value, digits):
+    exact = Decimal(struct.unpack("<f", struct.pack("<f", value))[0])
+    if digits is None or not exact or 2**97 <= exact < 2**113:
+        return float(exact)
+    last = exact.adjusted() - digits + 1
+    return float(exact.quantize(Decimal(1).scaleb(max(last, -4) if exact.adjusted() >= -3 else last)))
+
+
+def columns_of(secret, table, digits=None):
     """(tag, words, low ranks, high ranks) for each column, in keyed order."""
     columns = []
     for name, cells in table.items():
         label = name.replace("_", "").encode()
         tag = int.from_bytes(blake3(label, key=subkey(secret, "column names")).digest(8), "little", signed=True)
         values = [number(secret, cell) for cell in cells]
-        words = [mix(struct.unpack("<I", struct.pack("<f", value + 0.0))[0] ^ tag & MASK) for value in values]
+        bits = [struct.unpack("<I", struct.pack("<f", rounded(value, digits) + 0.0))[0] for value in values]
+        words = [mix(each ^ tag & MASK) for each in bits]
         order = sorted(values)
         low, high = ([find(order, value) for value in values] for find in (bisect_left, bisect_right))
         columns.append((tag, words, low, high))
     return sorted(columns)
 
 
-def coin(secret, use, group, position):
+def sign(secret, use, group, position):
     block = blake3(struct.pack("<2Q", group & MASK, position // 512), key=subkey(secret, use)).digest(64)
     return 2 * (int.from_bytes(block, "little") >> position % 512 & 1) - 1
 
 
-def seed_z(secret, table):
-    """Each distinct bucket of each pair of columns counts once."""
+def seed_z(secret, table, version=2):
+    """Each bucket of each pair of columns counts if one row is in it."""
+    use, size, digits = {1: ("seed coins", 8192, None), 2: ("seed signs 2", 4096, 3)}[version]
     signs = []
-    for a, b in combinations(columns_of(secret, table), 2):
-        buckets = Counter((x + y) % 8192 for x, y in zip(a[1], b[1], strict=True))
-        signs += [coin(secret, "seed coins", a[0] + b[0], bucket) for bucket, count in buckets.items() if count == 1]
+    for a, b in combinations(columns_of(secret, table, digits), 2):
+        buckets = Counter((x + y) % size for x, y in zip(a[1], b[1], strict=True))
+        signs += [sign(secret, use, a[0] + b[0], bucket) for bucket, count in buckets.items() if count == 1]
     return sum(signs) / math.sqrt(len(signs))
 
 
-def rank_z(secret, table, frequencies=4):
+def rank_z(secret, table, version=2, frequencies=4):
     waves = []
     for tag, _, low, high in columns_of(secret, table):
         low, high = np.array([low, high]) / len(table)
         turns = [math.pi * f for f in range(1, frequencies + 1)]
         waves.append((tag, [math.sqrt(2) * (np.sin(t * high) - np.sin(t * low)) / (t * (high - low)) for t in turns]))
     terms = [
-        (a[f] * b[g] * c[h]).sum() * coin(secret, "carrier coins", i + j + k, 36 * f + 6 * g + h)
+        (a[f] * b[g] * c[h]).sum() * sign(secret, "carrier coins", i + j + k, 256 * (version - 1) + 36 * f + 6 * g + h)
         for (i, a), (j, b), (k, c) in combinations(waves, 3)
         for f, g, h in product(range(frequencies), repeat=3)
     ]
@@ -87,7 +98,7 @@ def paper_bit(secret, seed):
 
 
 def paper_winners(secret, seeds, pairs, skips):
-    """Algorithm 3. The first row of a pair is what the coin chose."""
+    """Algorithm 3. The first row of a pair is what the toss chose."""
     used, winners = set(), []
     for (one, other), skip in zip(pairs, skips, strict=True):
         if skip and seeds[one] in used and seeds[other] in used:

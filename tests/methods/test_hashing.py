@@ -4,8 +4,9 @@ from blake3 import blake3
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from rintaw_sampler import RintawError
 from rintaw_sampler.format.hashing import keyed_blocks, mix
-from rintaw_sampler.format.signs import coins
+from rintaw_sampler.format.signs import sign_bits, sign_streams
 
 from . import plain
 
@@ -33,7 +34,12 @@ def test_the_mixer_is_splitmix64(word):
     assert int(mix(torch.tensor([word]))) & plain.MASK == plain.mix(word & plain.MASK)
 
 
-def test_coins_are_the_bits_of_each_group_s_stream():
+def test_signs_are_the_bits_of_each_group_s_stream():
     secret, groups, positions = bytes(32), [-5, 0, 2**62], [0, 31, 32, 511, 512, 8191]
-    signs = coins(plain.subkey(secret, "use"), torch.tensor(groups), torch.tensor(positions))
-    assert signs.tolist() == [[plain.coin(secret, "use", group, p) for p in positions] for group in groups]
+    signs = sign_bits(sign_streams(plain.subkey(secret, "use"), torch.tensor(groups), 8192), torch.tensor(positions))
+    assert signs.tolist() == [[plain.sign(secret, "use", group, p) for p in positions] for group in groups]
+
+
+def test_no_two_groups_may_share_their_signs():
+    with pytest.raises(RintawError, match="share their secret signs"):
+        sign_streams(bytes(32), torch.tensor([1, 2, 1]), 512)

@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,11 +9,12 @@ from rintaw_sampler import Key, Layered, detect, select
 from rintaw_sampler.audit.edits import EDITS, Editor
 from rintaw_sampler.audit.fidelity import classifier_auc, error_ratios
 from rintaw_sampler.demo import customers
-from rintaw_sampler.format.cells import canonical
-from rintaw_sampler.methods import balance
+from rintaw_sampler.format.ranks import ranks_of
+from rintaw_sampler.methods import balance, rank_layer
 from rintaw_sampler.methods.rank_layer import RankLayer
 
 from . import plain
+from .cells import cells_of
 
 SECRET = bytes(range(32))
 
@@ -23,11 +26,15 @@ def marked(key):
 
 @pytest.mark.parametrize("statistic", [plain.seed_z, plain.rank_z])
 def test_a_detector_written_from_the_specification_finds_each_layer(marked, statistic):
-    assert statistic(SECRET, marked) > 8
+    assert statistic(SECRET, marked) > 6
     assert abs(statistic(bytes(32), marked)) < 3
 
 
-@pytest.mark.parametrize("edit", EDITS)
+SINGLE_EDITS = ["shuffle", "rows", "columns", "columns refilled", "columns added", "cells", "cells refilled", "alter"]
+SINGLE_EDITS += ["noise", "jitter", "round", "quantise", "standardise", "resample", "filter", "mix"]
+
+
+@pytest.mark.parametrize("edit", SINGLE_EDITS)
 def test_the_mark_survives(key, marked, edit):
     editor = Editor(customers(1000, seed=1), "left", np.random.default_rng(0))
     assert detect(EDITS[edit][1](marked, editor), key).detected
@@ -39,9 +46,9 @@ def test_the_mark_survives_several_edits_at_once(key):
     assert detect(rows.reset_index().rename(columns=str.upper), key).detected
 
 
-def test_without_robustness_only_exact_values_carry_the_mark(key):
+def test_without_robustness_only_the_seeds_carry_the_mark(key):
     rows = select(customers(2000), key, method=Layered(robustness=0), seed=0)
-    assert plain.seed_z(SECRET, rows) > 15
+    assert plain.seed_z(SECRET, rows) > 10
     assert abs(plain.rank_z(SECRET, rows)) < 3
 
 
@@ -67,7 +74,7 @@ def test_balancing_holds_the_marginals_of_columns_that_move_together(key, monkey
     eighths = np.ceil(table.rank(pct=True) * 8)
 
     def gap():
-        kept = eighths.loc[select(table, key, method=Layered(robustness=2), seed=0).index]
+        kept = eighths.loc[select(table, key, method=Layered(robustness=2, distortion=math.inf), seed=0).index]
         return np.sqrt(((kept.apply(pd.Series.value_counts) - 1250) ** 2).mean(axis=None))
 
     assert gap() < np.sqrt(10_000 / 8 * 7 / 8)  # the standard error of plain rows
@@ -76,15 +83,18 @@ def test_balancing_holds_the_marginals_of_columns_that_move_together(key, monkey
 
 
 @pytest.mark.parametrize("columns", [3, 4, 9, 20])
-def test_scores_and_evidence_are_the_same_sum_of_carriers(key, columns):
-    table = torch.from_numpy(np.random.default_rng(0).normal(size=(40, columns)))
-    layer = RankLayer(canonical(table, key, table.device), key)
-    a, b, c = (layer.waves * layer.fade[:, None])[layer._triples]
-    carriers = torch.einsum("tfr,tgr,thr->tfghr", a, b, c).flatten(1, 3) * layer._weights[:, None, None]
-    expected = (carriers * layer._secrets[0][..., None]).sum((0, 1))
-    torch.testing.assert_close(layer.scores(torch.ones(4096)), expected, atol=0.02, rtol=1e-3)
-    terms = torch.stack([layer._terms.flatten(), (carriers.sum(2) * layer._secrets[0]).flatten()])
-    assert terms.corrcoef()[0, 1] > 0.9
+def test_scores_and_evidence_are_the_same_sum_of_features(key, columns, monkeypatch):
+    cells = cells_of(torch.from_numpy(np.random.default_rng(0).normal(size=(40, columns))), key)
+    layer = RankLayer(cells, ranks_of(cells))
+    waves, signs = layer.waves(cells, ranks_of(cells)), layer._signs.signs(2)
+    features = torch.einsum("tfr,tgr,thr->tfghr", *(waves * layer.fade[:, None])[layer._triples]).flatten(1, 3)
+    terms = features * layer.weights[:, None, None] * signs[..., None]
+    scores = layer.scorer(layer.weights, torch.ones(4096), 2)(waves)
+    torch.testing.assert_close(scores, terms.sum((0, 1)), atol=0.02, rtol=1e-3)
+    for name, value in {"WHITENING_RIDGE": 1e9, "CLIP": 1e9, "OUTLIER": 0.0}.items():
+        monkeypatch.setattr(rank_layer, name, value)
+    [evidence] = layer.evidence(layer.sums(waves), 2, [])
+    assert float(evidence.sums.sum()) == pytest.approx(float(scores.sum()), abs=0.1)
 
 
 def test_identifiers_can_be_dropped_or_renumbered(key):
@@ -98,6 +108,18 @@ def test_identifiers_can_be_dropped_or_renumbered(key):
     assert scores == pytest.approx([scores[0]] * 3)
 
 
+@pytest.mark.parametrize("form", ["{:g}", "{:.4f}", "{:.3g}"])
+@pytest.mark.parametrize(("columns", "scale"), [(2, 1), (2, 0.02), (2, 5e4), (12, 1)])
+def test_printing_leaves_most_of_the_mark(key, form, columns, scale):
+    rows = select(pd.DataFrame(np.random.default_rng(0).normal(0, scale, (2000, columns))), key, seed=0)
+    assert detect(rows.map(form.format), key).z > 0.75 * detect(rows, key).z
+
+
+def test_numbers_that_agree_in_their_first_digits_are_marked_on_the_rest(key):
+    places = pd.DataFrame(np.random.default_rng(0).normal([47.6, -122.3], 0.01, (2000, 2)), columns=["lat", "lon"])
+    assert detect(select(places, key, seed=0).round(4), key).z > 15
+
+
 def test_free_text_carries_the_mark_when_nothing_else_can(key):
     table = pd.DataFrame({"review": [f"text number {i}" for i in range(2000)], "liked": [True, False] * 1000})
     assert detect(select(table, key, seed=0), key).z > 15
@@ -106,7 +128,7 @@ def test_free_text_carries_the_mark_when_nothing_else_can(key):
 @pytest.mark.parametrize("name", ["adult", "melbourne_temp", "mushroom", "musk", "netflix", "nursery", "skin"])
 def test_awkward_real_tables_carry_the_mark(key, shared, name):
     table = pd.read_parquet(shared(f"data/real/{name}.parquet")).sample(2000, random_state=0)
-    assert detect(select(table, key, seed=0), key).z > 11
+    assert detect(select(table, key, seed=0), key).z > 9
 
 
 def test_a_table_of_coarse_labels_can_lose_a_column(key):

@@ -9,13 +9,13 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rintaw_sampler import Key, Layered, Paper, detect
+from rintaw_sampler import InputError, Key, Layered, Paper, detect, select, trace
 from rintaw_sampler.demo import customers
-from rintaw_sampler.detection import search
-from rintaw_sampler.detection.suspect import examine
-from rintaw_sampler.methods import rank_layer as carriers
-from rintaw_sampler.methods import seed_layer as seeds
+from rintaw_sampler.detection.search import readings
+from rintaw_sampler.format import features, seeds
 from rintaw_sampler.methods.evidence import tail_bound
+
+from .cells import cells_of
 
 RANDOM = np.random.default_rng(0)
 LINE = RANDOM.normal(size=300)
@@ -24,15 +24,35 @@ TABLES = {
     "constant columns": customers(300).assign(age=1, plan="x", balance=np.nan),
     "copies of a column": pd.DataFrame({"a": LINE, "b": LINE, "c": -LINE, "d": LINE**2}),
     "three bits": pd.DataFrame(RANDOM.integers(2, size=(500, 3))),
+    "names that differ in half a surrogate pair": pd.DataFrame(
+        np.repeat(LINE[:, None], 12, 1), columns=pd.Index([f"a{chr(0xDC80 + i)}" for i in range(12)], dtype=object)
+    ),
     "a grid": pd.DataFrame(product(range(4), repeat=4)),
 }
 
 
 @pytest.mark.parametrize("name", TABLES)
 def test_few_keys_accuse_a_table_made_without_them(name):
-    p_values = np.array([detect(TABLES[name], Key(bytes([i]) * 32)).p_value for i in range(40)])
-    assert (p_values <= 0.1).sum() <= 4
+    p_values = np.array([detect(TABLES[name], Key(bytes([i]) * 32)).p_value for i in range(24)])
+    assert (p_values <= 0.1).sum() <= 3
     assert p_values.min() > 0.002
+
+
+def test_few_keys_accuse_a_table_with_a_reference_or_name_its_recipient():
+    table, names = customers(300), [f"client {i}" for i in range(300)]
+    results = [detect(table, Key(bytes([i]) * 32), reference=table, recipients=names, alpha=0.1) for i in range(20)]
+    assert sum(result.detected for result in results) <= 2
+    assert sum(bool(result.recipients) for result in results) <= 2
+
+
+def test_a_marked_copy_does_not_accuse_another_name(key):
+    rows = select(customers(2000), key, recipient="a\udc80", seed=0)
+    assert trace(rows, key, ["a\udc81", "a?", *map(str, range(2000))], alpha=0.05) == []
+
+
+def test_columns_that_would_share_a_label_are_refused(key):
+    with pytest.raises(InputError, match="duplicate column names"):
+        detect(pd.DataFrame(np.eye(3), columns=["=", " =", "=="]), key)
 
 
 @settings(max_examples=60, derandomize=True, deadline=None, database=None)
@@ -42,26 +62,26 @@ def test_the_tail_bound_holds_for_any_weights(weights):
     assert all((sums >= z - 1e-9).mean() <= tail_bound(z) for z in sums)
 
 
-def test_other_coins_change_the_sums_and_never_the_evidence(key, monkeypatch):
-    rows = examine(customers(500), key, "cpu").sample
-    before = Layered().read(rows, key, None)
-    for layer in (seeds, carriers):
-        monkeypatch.setattr(layer, "coins", lambda _, groups, positions: torch.ones(len(groups), len(positions)))
-    after = Layered().read(rows, key, None)
-    changed = [
-        one.share
-        for one, other in zip(before.tests, after.tests, strict=True)
-        if not torch.equal(one.evidence.squares, other.evidence.squares)
-    ]
-    assert changed == [min(test.share for test in before.tests)]  # the best group, which pays for being chosen
-    assert before.unrelated == after.unrelated
-    assert not torch.equal(before.tests[0].evidence.sums, after.tests[0].evidence.sums)
+def all_tests(table, key, method=None, reference=None):
+    rows, reference = (t if t is None else cells_of(t, key).distinct() for t in (table, reference))
+    return [test for reading, _ in readings(rows, method, reference) for test in reading.tests]
+
+
+def test_other_signs_change_the_sums_and_never_the_evidence(key, monkeypatch):
+    table = pd.concat([customers(400), customers(400).head(200)]).assign(id=lambda t: t["balance"].astype(str) + "x")
+    before = all_tests(table, key, Layered())
+    for module in (seeds, features):
+        monkeypatch.setattr(module, "sign_bits", lambda streams, positions: torch.ones(len(streams), len(positions)))
+    pairs = list(zip(before, all_tests(table, key, Layered()), strict=True))
+    assert all(one.fraction == other.fraction for one, other in pairs)
+    changed = [one for one, other in pairs if not torch.equal(one.evidence.squares, other.evidence.squares)]
+    assert max(test.fraction for test in changed) < 1e-4  # the best groups, which pay for being chosen
+    assert not torch.equal(pairs[0][0].evidence.sums, pairs[0][1].evidence.sums)
 
 
 @pytest.mark.parametrize("method", [None, Layered(), Paper()])
 @pytest.mark.parametrize("with_reference", [False, True])
-def test_the_shares_of_all_tests_add_up_to_one(key, method, with_reference):
+def test_the_fractions_of_all_tests_add_up_to_at_most_one(key, method, with_reference):
     table = customers(400).assign(id=range(400), day=np.arange(400) // 2 * 86_400_000 + 1_700_006_400_000)
-    reference = examine(customers(400, seed=1).add_prefix("x"), key, "cpu").sample if with_reference else None
-    tests = search.search(examine(table, key, "cpu").sample, key, method, reference).tests
-    assert 0.96 < sum(test.share for test in tests) <= 1 + 1e-9
+    tests = all_tests(table, key, method, customers(400, seed=1).add_prefix("x") if with_reference else None)
+    assert 0.96 < sum(test.fraction for test in tests) <= 1 + 1e-9
