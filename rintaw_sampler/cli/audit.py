@@ -13,6 +13,7 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("model", metavar="MODEL", help=options.MODEL_HELP)
     options.add_key(parser)
     parser.add_argument("--rows", type=int, metavar="N", help="how many marked rows to measure on")
+    parser.add_argument("--release", type=int, metavar="N", help="how many rows you plan to release")
     options.add_marking(parser)
     options.add_report(parser)
     options.add_verdict(parser)
@@ -24,7 +25,7 @@ def _audit(args: Namespace) -> int:
     from ..audit import audit
     from ..sampling.loading import load_model
 
-    keywords = options.keywords(args, "rows", "recipient", "ignore", "seed", "alpha", "report")
+    keywords = options.keywords(args, "rows", "release", "recipient", "ignore", "seed", "alpha", "report")
     result = audit(load_model(args.model, device=args.device), key, **keywords)
     print(json.dumps(asdict(result)) if args.json else result)
     return 0

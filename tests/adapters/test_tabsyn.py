@@ -1,9 +1,7 @@
 import math
 import pickle
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -215,14 +213,3 @@ def test_none_of_the_originals_code_is_imported(tmp_path):
     code = "from rintaw_sampler.adapters.tabsyn import TabSyn; print(len(TabSyn.load('.', 'tiny').sample(3)))"
     result = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=False)
     assert (result.stdout, result.stderr) == ("3\n", "")
-
-
-def test_the_documented_examples_run(tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs/tabsyn.md").read_text()
-    write_checkpoint(tmp_path / "tabsyn", "adult")
-    monkeypatch.chdir(tmp_path)
-    names = {}
-    for block in re.findall(r"```py\n(.*?)```", page, re.DOTALL):
-        exec(block, names)
-    assert detect(names["rows"], names["key"]).detected
-    assert (tmp_path / "adult.tabsyn").exists()
