@@ -78,6 +78,8 @@ class Stream:
             if began != lineage():
                 raise InputError("These batches were begun before a fork. Call iter_batches in each worker.")
             with self.turn(), self._kept_for_retry(request, name, handed_out=done):
+                if self._changes.since_last_draw(self.adapter.model).refitted:
+                    self.marker.forget_model()
                 if not request.marked:
                     next(pools)
                 rows, entries = request.gathered()

@@ -21,7 +21,7 @@ from rintaw_sampler import (
     detect,
     trace,
 )
-from rintaw_sampler.marking.marker import Call
+from rintaw_sampler.marking.marker import Call, Marker
 
 from .generators import Toy, table
 
@@ -204,6 +204,18 @@ def test_refitting_leaves_nothing_stale(key):
     model.fit(100.0)
     assert sampler.sample(5).min() > 50
     assert sampler.fit(-100.0).sample(5).max() < -50
+
+
+def test_batches_are_marked_after_a_refit_between_them(key, monkeypatch):
+    model, forgotten, forget = Fittable().fit(0.0), [], Marker.forget_model
+    batches = WatermarkedSampler(model, key, seed=0, batch_size=4000).iter_batches(4000)
+    next(batches)
+    monkeypatch.setattr(Marker, "forget_model", lambda self: forgotten.append(forget(self)))
+    model.fit(100.0)
+    rows = next(batches)
+    assert len(forgotten) == 1
+    assert rows.min() > 50
+    assert detect(rows, key).detected
 
 
 def test_each_call_gets_its_own_options(key):
