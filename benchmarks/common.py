@@ -3,7 +3,6 @@
 import argparse
 import os
 import time
-import warnings
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
@@ -65,25 +64,6 @@ class Deck:
         rows = self.order[self.dealt : self.dealt + n]
         self.dealt += len(rows)
         return self.table.iloc[rows].reset_index(drop=True)
-
-
-def tvae_rows(name: str, table: pd.DataFrame, rows: int = 400_000) -> pd.DataFrame:
-    """Rows of an SDV TVAE fitted for 60 epochs on at most 10,000 of the table's. They are cached."""
-    path = CACHE / f"{name}.tvae.{rows}.parquet"
-    if not path.exists():
-        import torch
-        from sdv.metadata import Metadata
-        from sdv.single_table import TVAESynthesizer
-
-        warnings.simplefilter("ignore")
-        torch.manual_seed(0)
-        data = {"table": table.sample(min(len(table), 10_000), random_state=0)}
-        metadata = Metadata.detect_from_dataframes(data, infer_keys=None)
-        model = TVAESynthesizer(metadata, epochs=60)
-        model.fit(data)
-        CACHE.mkdir(parents=True, exist_ok=True)
-        model.sample(rows)["table"].to_parquet(path)
-    return pd.read_parquet(path)
 
 
 def best_time(job: Callable[[], object], repeats: int = 3) -> float:

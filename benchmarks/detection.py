@@ -9,7 +9,8 @@ import pandas as pd
 
 from rintaw_sampler import Paper, WatermarkedSampler, detect, select, trace
 
-from .common import Deck, fresh_key, fresh_seed, parser, real_tables, show, tvae_rows
+from .common import Deck, fresh_key, fresh_seed, parser, real_tables, show
+from .smooth import generator
 
 NAMES = [f"customer {i}" for i in range(100_000)]
 PARTS = ("small", "paper", "mixture", "tracing")
@@ -47,10 +48,19 @@ def mixture(rows: pd.DataFrame, trials: int, random: np.random.Generator) -> Ite
             key, deck = fresh_key(random), Deck(rows, random)
             parts = [select(deck.sample(2 * marked), key, seed=fresh_seed(random)), deck.sample(100_000 - marked)]
             result = detect(pd.concat(parts), key)
-            low, high = result.marked_share_interval or (1, 0)
-            results.append([result.detected, result.z, result.marked_share or np.nan, low <= share <= high])
-        found, z, estimate, covered = np.nanmean(results, 0)
-        yield [f"{share:.0%}", found, z, f"{estimate:.1%}", covered]
+            low, high = result.marked_share_interval or (np.nan, np.nan)
+            results.append(
+                [
+                    result.detected,
+                    result.z,
+                    result.marked_share or np.nan,
+                    np.nan if np.isnan(low) else low <= share <= high,
+                    low,
+                    high,
+                ]
+            )
+        found, z, estimate, covered, low, high = np.nanmean(results, 0)
+        yield [f"{share:.0%}", found, z, f"{estimate:.1%} ({low:.1%} to {high:.1%})", covered]
 
 
 def tracing(table: pd.DataFrame, trials: int, random: np.random.Generator) -> list[object]:
@@ -70,9 +80,9 @@ def tracing(table: pd.DataFrame, trials: int, random: np.random.Generator) -> li
 def run(part: str, args: argparse.Namespace) -> None:
     tables, random = real_tables(args), np.random.default_rng(args.seed)
     if part == "mixture":
-        rows = {name: tvae_rows(name, table) for name, table in tables.items()}
+        rows = {name: generator(name, args.data)(200_000, random) for name in tables}
         show(
-            ["TVAE of", "marked among 100,000", "found", "z", "estimated share", "interval holds it"],
+            ["mixture of", "marked among 100,000", "found", "z", "estimated share", "interval holds it"],
             ([name, *line] for name in rows for line in mixture(rows[name], args.trials, random)),
         )
         return

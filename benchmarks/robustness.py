@@ -1,4 +1,4 @@
-"""Detection at 1% false positives after each edit, from 1,000 rows. Real rows stand in for a perfect generator."""
+"""Detection after each edit, from 1,000 rows. Real rows stand in for a perfect generator."""
 
 import numpy as np
 import pandas as pd
@@ -8,7 +8,7 @@ from rintaw_sampler.audit.edits import EDITS, Editor
 
 from .common import Deck, fresh_key, fresh_seed, parser, real_tables, show, target
 
-ROWS, ALPHA = 1000, 0.01
+ROWS = 1000
 RIVAL_EDITS = ("none", "cells refilled", "alter", "jitter", "filter")  # those that TAB-DRW was measured on
 
 
@@ -27,9 +27,9 @@ def survival(
                 rows = EDITS["shuffle"][1](marked, editor).set_axis([f"v{i}" for i in range(marked.shape[1])], axis=1)
             else:
                 rows = marked.to_numpy() if edit == "no header" else EDITS[edit][1](marked, editor)
-            result = detect(rows, key, alpha=ALPHA, reference=None if edit == label else reference)
-            results.append((label, result.detected, result.z))
-    return pd.DataFrame(results, columns=["edit", "found", "z"]).groupby("edit", sort=False).mean()
+            result = detect(rows, key, reference=None if edit == label else reference)
+            results.append((label, result.detected, result.p_value <= 0.01, result.z))
+    return pd.DataFrame(results, columns=["edit", "found", "found at 1%", "z"]).groupby("edit", sort=False).mean()
 
 
 def main() -> None:

@@ -88,7 +88,7 @@ def test_identifiers_do_not_make_up_for_too_little_variety(key):
 
 
 def test_a_higher_distortion_marks_what_the_default_refuses(key):
-    table = pd.DataFrame(np.random.default_rng(0).integers(4, size=(400, 4)))
+    table = pd.DataFrame(np.random.default_rng(0).integers([3, 4, 4, 3], size=(400, 4)))
     with pytest.raises(TooLittleVariety, match="distortion"):
         select(table, key, seed=0)
     assert detect(select(table, key, method=Layered(distortion=3), seed=0), key)

@@ -17,6 +17,7 @@ from .layered_tests import layered_readings
 from .method import Method, Scorer, Strength, Survey
 from .rank_layer import RankLayer
 from .seed_layer import SeedScores
+from .standard_scores import StandardScores
 from .tournament import Pool
 from .variety import RowVariety
 
@@ -24,7 +25,7 @@ VERSION = 2
 # The rank layer's weight in a score of variance 1. More survives edits better, and reaches the limit sooner.
 RANK_WEIGHT, MOST_RANK_WEIGHT = 0.8, 0.95
 FULL_DIRECTIONS, DIRECTIONS_POWER = 3300.0, 0.25  # a rank score that spreads over fewer directions is turned down
-TAIL = 2.5  # rank scores are squeezed inside this many standard deviations
+CALIBRATION_ROWS = 4096  # of the survey, for the scale of the rank scores
 
 
 @dataclass(frozen=True)
@@ -62,10 +63,8 @@ class _LayeredScorer(Scorer):
         self._limit = Limit(method.distortion, survey.release_rows, 1 / method.candidates)
         self._ranks = RankLayer(cells, ranks)
         triple_weights, self._rank_weights = self._solve_rank_layer(method.robustness)
-        self._raw_rank_scores = self._ranks.scorer(triple_weights, survey.channel_signs, VERSION)
-        raw = self._raw_rank_scores(self._ranks.waves(cells, ranks, 4096))
-        self._typical = raw.abs().quantile(0.68).clamp(min=1e-12)
-        self._deviation = self._squeezed(raw).square().mean().sqrt().clamp(min=1e-6)
+        raw_scores = self._ranks.scorer(triple_weights, survey.channel_signs, VERSION)
+        self._rank_scores = StandardScores(raw_scores, self._ranks.waves(cells, ranks, CALIBRATION_ROWS))
 
         self._layout: tuple[object, ...] = cells.labels, self._ranks.places.tolist()
         earlier = previous._balancer if previous is not None and previous._layout == self._layout else None
@@ -99,10 +98,3 @@ class _LayeredScorer(Scorer):
         mean = float(strengths.mean())
         self.strength = Strength(self._variety.effective_rows, mean * seed_weight, mean * rank_weight)
         return self._balancer.priorities(strengths * scores, (1 - strengths.square()).sqrt(), pool, ranks, waves)
-
-    def _rank_scores(self, waves: Tensor) -> Tensor:
-        """Scores of variance 1 and light tails. The raw sum has heavy ones where columns depend on each other."""
-        return self._squeezed(self._raw_rank_scores(waves)) / self._deviation
-
-    def _squeezed(self, raw: Tensor) -> Tensor:
-        return (raw / (TAIL * self._typical)).tanh_()

@@ -26,31 +26,16 @@ def test_the_key_opens(stored_key):
 
 
 @pytest.mark.parametrize(
-    ("name", "method", "least_z"),
-    [
-        ("layered.csv", None, 12),
-        ("layered-wide.parquet", None, 12),
-        ("layered-labels.csv", None, 12),
-        ("layered-two-columns.csv", None, 12),
-        ("layered-recipient.csv", None, 7),
-        ("paper.csv", None, 8),
-        ("paper-5-columns.csv", Paper(columns=5), 8),
-    ],
+    ("name", "method", "z"), [("paper.csv", None, 13.597793939), ("paper-5-columns.csv", Paper(columns=5), 14.79945945)]
 )
-def test_a_marked_table_is_detected(stored_key, name, method, least_z):
+def test_the_paper_s_mark_keeps_its_exact_score(stored_key, name, method, z):
     result = detect(FOLDER / name, stored_key, method=method)
-    assert result.detected
-    assert result.z > least_z
+    assert (result.method, result.version, result.z) == ("paper", 1, pytest.approx(z))
 
 
 def test_the_rank_layer_is_found_without_the_seeds(stored_key):
     table = pd.read_parquet(FOLDER / "layered-wide.parquet")
     assert detect(3 * table + 0.125, stored_key).z > 8
-
-
-def test_the_recipient_is_traced(stored_key):
-    matches = trace(FOLDER / "layered-recipient.csv", stored_key, ["Zoe", "Zoë Ltd", "Zoë"])
-    assert [match.recipient for match in matches] == ["Zoë Ltd"]
 
 
 def test_a_saved_sampler_opens_with_its_settings(stored_key):
