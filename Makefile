@@ -28,7 +28,7 @@ test-pandas3: .venv/dev.stamp
 	PYTHONPATH=$(CURDIR)/.venv/pandas3 $(BIN)/python $(PYTEST) -m "not sdv and not slow"
 
 test-lowest: .venv/lowest.stamp
-	.venv/lowest/bin/python $(PYTEST) -m "not sdv and not slow"
+	.venv/lowest/bin/python $(PYTEST) -m "not sdv and not slow and not stored_pickle"
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
