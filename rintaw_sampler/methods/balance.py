@@ -15,7 +15,8 @@ BINNED_COLUMNS = 256  # bounds the work on a very wide table
 LOGISTIC_SCALE = 0.59  # of the logistic curve that is closest to the standard normal one
 SMOOTHING = 0.3  # of the cut between kept and dropped rows; less is more exact, and slower to fit
 SINGLE_RIDGE, PAIR_RIDGE = 0.15, 1.5  # more keep a small pool from being overfitted, which costs z, and balance less
-CATCH_UP_ROWS = 2000  # a pool of this size makes up half of what earlier ones left in single columns
+# A pool of this size aims to make up half of the gap that earlier ones left. Catching up faster costs z.
+SINGLE_CATCH_UP, PAIR_CATCH_UP = 2000, 20_000
 FEWEST_STEPS, MOST_STEPS = 5, 20
 SETTLED = 60.0  # two steps that gain less than this, times the rows, were mostly fitting chance
 
@@ -56,7 +57,9 @@ class Balancer:
         is the gap between the kept rows and the candidates, by conjugate gradients.
         """
         rows = len(scores)
-        carried = terms.flat(self._single_gap * (rows / (rows + CATCH_UP_ROWS)), self._pair_gap)
+        carried = rows * terms.flat(
+            self._single_gap / (rows + SINGLE_CATCH_UP), self._pair_gap / (rows + PAIR_CATCH_UP)
+        )
         softness = (LOGISTIC_SCALE * noise).clamp(min=SMOOTHING)
         scores = scores - scores[:: 1 + (rows >> 14)].quantile(1 - share)
         fit = direction = previous = torch.zeros_like(carried)

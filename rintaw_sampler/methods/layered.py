@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
 from torch import Tensor
 
 from ..format.keyed import KeyedCells
@@ -23,7 +24,9 @@ from .variety import RowVariety
 
 VERSION = 2
 # The rank layer's weight in a score of variance 1. More survives edits better, and reaches the limit sooner.
-RANK_WEIGHT, MOST_RANK_WEIGHT = 0.8, 0.95
+RANK_WEIGHT = 0.8
+# The most, by the size of the release. A large one is found after noise anyway, and its small excerpts need the seeds.
+MOST_RANK_WEIGHTS = {10_000: 0.95, 100_000: 0.4}
 FULL_DIRECTIONS, DIRECTIONS_POWER = 3300.0, 0.25  # a rank score that spreads over fewer directions is turned down
 CALIBRATION_ROWS = 4096  # of the survey, for the scale of the rank scores
 
@@ -78,7 +81,8 @@ class _LayeredScorer(Scorer):
         ranks, limit = self._ranks, self._limit
         directions = ranks.directions(ranks.weights)
         wanted = robustness * RANK_WEIGHT * min(1.0, directions / FULL_DIRECTIONS) ** DIRECTIONS_POWER
-        wanted = min(wanted, MOST_RANK_WEIGHT, limit.rank_weight(directions, balanced=True))
+        most = float(np.interp(limit.rows, list(MOST_RANK_WEIGHTS), list(MOST_RANK_WEIGHTS.values())))
+        wanted = min(wanted, most, limit.rank_weight(directions, balanced=True))
         triple_weights, reached = ranks.capped(wanted, limit.feature_weights(ranks.lacks_interaction))
         directions = ranks.directions(triple_weights)
         return triple_weights, {each: min(reached, limit.rank_weight(directions, each)) for each in (False, True)}

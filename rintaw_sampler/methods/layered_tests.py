@@ -25,7 +25,7 @@ BLENDS = {0.0: 12, 22.5: 4, 45.0: 12, 67.5: 4, 90.0: 8}  # from all rank layer (
 TRUSTS = (16, 10, 8, 8)  # the rank layer under three kinds of noise, and without unrelated columns
 CAPPED_TRUSTS = (6, 6, 8, 6)  # the rank layer as a large release has it: as it is, and under the same noise
 CAPPED_WEIGHT = 0.3  # what the limit on distortion typically leaves of a triple that lacks an interaction
-LARGE_RELEASES = {(1e-4, 1): 2, (1e-5, 1): 2, (1e-5, 3): 2, (1e-5, 5): 2, (1e-5, 10): 2, (1e-5, 22): 2}
+LARGE_RELEASES = {1e-4: 2, 1e-5: 2, 2e-6: 3, 1e-7: 2, 1e-9: 2, 1e-13: 1}  # the seed layer, by the marker's cutoff
 BEST_GROUPS = {1: 2, 4: 1}
 FREQUENCIES = 20
 FEW_ROWS, FEW_ROWS_WEIGHT = 200, 250  # so few are found only if both layers are whole, so the even blend gets most
@@ -57,7 +57,7 @@ def layered_readings(name: str, rows: KeyedCells, reference: KeyedCells | None, 
 
 
 def _marked_share(rows: KeyedCells, groups: ColumnGroups, seeds: SeedEvidence, candidates: float) -> MarkedShare | None:
-    tests = [seeds.of_groups(), *(seeds.of_groups(*each) for each in LARGE_RELEASES)]
+    tests = [seeds.of_groups(), *(seeds.of_groups(each) for each in LARGE_RELEASES)]
     return marked_share(rows, groups, max(tests, key=lambda test: max(test.z(), test.z(PERSONAL))), candidates)
 
 
@@ -71,8 +71,8 @@ def _tests(
         yield FEW_ROWS_WEIGHT if is_favoured else weight, blend(ranks, all_groups, degrees), 1
     for weight, evidence in zip(TRUSTS + CAPPED_TRUSTS, trusted, strict=True):
         yield weight, evidence, 1
-    for (cutoff, fewest_columns), weight in LARGE_RELEASES.items():
-        yield weight, seeds.of_groups(cutoff, fewest_columns), 1
+    for cutoff, weight in LARGE_RELEASES.items():
+        yield weight, seeds.of_groups(cutoff), 1
     for count, weight in BEST_GROUPS.items():
         yield weight, *seeds.of_best_groups(count)
     if repeats_rows(rows):

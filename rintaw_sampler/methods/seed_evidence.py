@@ -13,6 +13,7 @@ from .seed_layer import HIGHEST_CUTOFF, preference
 from .variety import MatchChances
 
 SURVEY_ROWS = 4096
+LOWEST_SHOWN = 2e-5  # the lowest cutoff that is applied to measured match chances
 
 
 class SeedEvidence:
@@ -22,6 +23,8 @@ class SeedEvidence:
         """The survey, which has the same columns, shows which groups are varied."""
         self._rows, self._groups, self._signs = rows, groups, groups.signs(rows)
         self._chances = MatchChances(survey.take(slice(SURVEY_ROWS)), groups).of_rare_seeds
+        shares = survey.tally / survey.counts.sum()
+        self._entropies = groups.members.any(1).float() @ survey.per_column(torch.special.entr(shares)).float()
 
         # A repeated row counts for more, but not in proportion: repeats are mostly the data's own.
         mass = rows.counts.sqrt().float()
@@ -47,15 +50,13 @@ class SeedEvidence:
         terms, squares = (t.view(len(t), -1, CHANNELS).sum(1) for t in (excess * self._signs, excess.square()))
         return terms, squares
 
-    def _weights(self, cutoff: float) -> Tensor:
-        weights = self._groups.weights * preference(self._chances, cutoff)
-        return weights / weights.max()
-
-    def of_groups(self, cutoff: float = HIGHEST_CUTOFF / 2, fewest_columns: int = 1) -> Evidence:
-        """The evidence of the groups of at least so many columns, weighted as a marker with this cutoff would."""
-        sizes = self._groups.members.sum((1, 2))
-        weights = self._weights(cutoff) / self._dispersion * (sizes >= sizes.max().clamp(max=fewest_columns))
-        return _weighted(weights, self._terms, self._squares)
+    def of_groups(self, cutoff: float = HIGHEST_CUTOFF / 2) -> Evidence:
+        """The evidence of all groups, weighted as a marker with this cutoff would."""
+        # A small table cannot show a low match chance, but its columns' entropies suggest one.
+        shown = preference(self._chances, max(cutoff, LOWEST_SHOWN))
+        suggested = (self._entropies + math.log(cutoff)).sigmoid() if cutoff < LOWEST_SHOWN else 1
+        weights = self._groups.weights * shown * suggested / self._dispersion
+        return _weighted(weights / weights.max().clamp(min=1e-30), self._terms, self._squares)
 
     def of_best_groups(self, count: int) -> tuple[Evidence, int]:
         """The evidence of the groups that score best, and how many such choices there were, to be paid for."""

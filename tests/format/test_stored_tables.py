@@ -23,7 +23,7 @@ KEY = Key.load(FOLDER / "v1/public-test.key")
         (1, "layered-two-columns.csv", 3, 632, 0.0, 16.06),
         (1, "layered-wide.parquet", 151, 1950, 21414.5, 12.85),
         (1, "layered.csv", 79, 431, 1932.1, 15.51),
-        (2, "layered-excerpt.csv", 129, 1684, 968.0, 15.24),
+        (2, "layered-excerpt.csv", 129, 1684, 968.0, 16.82),
         (2, "layered-labels.csv", 132, 2522, 1483.2, 15.83),
         (2, "layered-recipient.csv", 129, -370, 669.0, 10.02),
         (2, "layered-two-columns.csv", 6, 500, 0.0, 18.98),
