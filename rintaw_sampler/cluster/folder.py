@@ -31,6 +31,7 @@ class Manifest:
     recipient: str | None  # a keyed hash
     seed: int  # it gives the rows only together with the key
     stratify: list[str] = field(default_factory=list)
+    record: str | None = None  # a keyed hash of its path
 
     @property
     def numbers(self) -> range:

@@ -18,6 +18,7 @@ from ..format.signs import recipient_name
 from ..key import Key
 from ..methods.layered import Layered
 from ..methods.paper import Paper
+from ..record.folder import Record, record_path
 from ..sampling.sampler import WatermarkedSampler
 from ..support.arguments import ColumnNames, column_list, require_number, whole_number
 from ..tables.containers import as_frame
@@ -66,6 +67,7 @@ def sample(
     ignore: ColumnNames = (),
     stratify: ColumnNames = (),
     recipient: str | None = None,
+    record: PathLike | None = None,
     seed: int | None = None,
     progress: bool | None = None,
     fast: bool = True,
@@ -79,6 +81,7 @@ def sample(
         first_row: the number of the first row, from which an SDV model's keys are made. It lets a job follow another.
         workers: how many copies of the model run at once. By default one a GPU, or with no GPUs one a core.
         gpus_per_worker: by default 1 if the cluster has GPUs. With 0.5, two workers share one.
+        record: as for a sampler. It too must be at the same path on every node, and lie outside `folder`.
         seed: makes the job repeatable. Without it, no two jobs are alike.
 
     The other arguments are those of `WatermarkedSampler`.
@@ -93,10 +96,19 @@ def sample(
     if gpus_per_worker is not None:
         require_number("gpus_per_worker", gpus_per_worker, 0, 1)
     ignore, stratify = column_list(ignore), column_list(stratify)
+    job, record = Folder(folder), None if record is None else record_path(record)
+    if record is not None and record.resolve().is_relative_to(job.path.resolve()):
+        raise InputError("The record holds unmarked rows and is private. Keep it outside the folder of the release.")
     recipe = Recipe.of(
-        model, method=method, batch_size=batch_size, ignore=ignore, stratify=stratify, recipient=recipient, fast=fast
+        model,
+        method=method,
+        batch_size=batch_size,
+        ignore=ignore,
+        stratify=stratify,
+        recipient=recipient,
+        record=record,
+        fast=fast,
     )
-    job = Folder(folder)
     import_ray()
 
     # The driver tries the model first, so that most faults show before a cluster is used.
@@ -119,6 +131,7 @@ def sample(
             recipient=None if recipient is None else _keyed(key, "recipient", recipient_name(recipient)).hex(),
             seed=int(seed),
             stratify=sorted(map(str, stratify)),
+            record=None if record is None else _keyed(key, "record", str(record)).hex(),
         )
     )
     del adapter
@@ -166,6 +179,8 @@ class _Writer:
                 " batch_size or fewer workers."
             )
         if self.sampler is None:
+            if (record := self.recipe.options["record"]) is not None:
+                Record(record)  # a node that lacks the driver's must not begin one of its own
             device = "cuda" if self.on_gpu and torch.cuda.is_available() else "cpu"
             adapter, seed = self.recipe.load(device), _private_seed(key, self.manifest.seed)
             self.job.claim(self.recipe.opening(adapter, seed, rows.start), rows.start)

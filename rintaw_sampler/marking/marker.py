@@ -16,6 +16,7 @@ from ..detection.detector import DEFAULT_ALPHA, Detector
 from ..detection.recipients import Recipients, hashed_names
 from ..detection.result import Detection
 from ..errors import InputError
+from ..files.sources import PathLike
 from ..format.cells import Column
 from ..format.identifiers import Summary
 from ..format.keyed import KeyedCells, keyed
@@ -25,6 +26,7 @@ from ..methods.distortion import equivalent_rows
 from ..methods.known import DEFAULT_METHOD
 from ..methods.method import Method, Strength, require_method
 from ..methods.tournament import Pool
+from ..record.folder import Record
 from ..support.arguments import ColumnNames, column_list
 from ..support.devices import Device, resolve
 from ..tables.cells import read_cells
@@ -32,6 +34,7 @@ from ..tables.columns import columns_of, matching
 from ..tables.sample import read_sample
 from .check import FEWEST_ROWS, SMALL_CALL_ROWS, Check, SmallCalls, is_found
 from .history import History
+from .recording import Recording
 from .strata import Apportioner
 
 POOL_ROWS = {"cpu": 1 << 17, "cuda": 1 << 21}
@@ -55,6 +58,7 @@ class Marker:
         stratify: ColumnNames = (),
         recipient: str | int | None = None,
         seed: int | None = None,
+        record: PathLike | None = None,
     ) -> None:
         if seed is not None and (isinstance(seed, bool) or not isinstance(seed, Integral) or not 0 <= seed < 2**63):
             raise InputError("seed must be a whole number from 0 to 2**63 - 1, or None.")
@@ -63,6 +67,7 @@ class Marker:
         self.device = None if device is None else resolve(device)
         self.ignore, self._stratify = column_list(ignore), column_list(stratify)
         self.recipient = None if recipient is None else recipient_name(recipient)
+        self.record = None if record is None else Record.begin(record, self.key.fingerprint)
         self._seed = seed
         self.reset()
 
@@ -101,7 +106,10 @@ class Marker:
     def call(self, rows: int, job: range | None = None) -> "Call":
         """Begins a call that will return so many rows. `job` numbers all the rows of a job that it is part of."""
         given, asked = (self.given, rows) if job is None else (job.start, len(job))
-        return Call(self, rows, equivalent_rows(given, max(1, asked)), Check(self, rows))
+        release_rows = equivalent_rows(given, max(1, asked))
+        facts = self.method, self.recipient, given, rows, release_rows
+        recording = None if self.record is None else Recording(self.record, *facts)
+        return Call(self, rows, release_rows, Check(self, rows), recording)
 
     def detect(
         self,
@@ -144,6 +152,7 @@ class Marker:
                 keep / len(table),
                 call.rows if call.rows >= FEWEST_ROWS else SMALL_CALL_ROWS,
                 self._generator(device),
+                None if call.recording is None else call.recording.offsets,
             )
 
         pool = pool_of(scored)
@@ -153,6 +162,8 @@ class Marker:
             self._scores_ignored = self._ignored_columns_hide_mark(table, kept)
         if self._scores_ignored:  # the rows then carry two marks: one for each way that they may be released
             kept = pool.winners((priorities + self._priorities(pool_of(columns), table, call)) / math.sqrt(2))
+        if call.recording is not None and (survey := self._latest.survey) is not None:
+            call.recording.add(table, pool.cells.only(survey.cells.labels), kept)
         if call.rows < FEWEST_ROWS:
             self._small_calls.add(pool.cells.take(kept), self)
         self.given += keep
@@ -179,6 +190,7 @@ class Call:
     rows: int
     release_rows: float  # the size of the release that its mark must suit
     check: Check
+    recording: Recording | None
 
     def choose(self, table: Table, keep: int | np.ndarray, strata: np.ndarray | None = None) -> Tensor:
         """The positions of the rows to keep from one pool, in random order.

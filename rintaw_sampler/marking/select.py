@@ -25,6 +25,7 @@ def select(
     recipient: str | int | None = None,
     ignore: ColumnNames = (),
     stratify: ColumnNames = (),
+    record: str | os.PathLike[str] | None = None,
     seed: int | None = None,
     device: Device = None,
 ) -> Any:
@@ -32,7 +33,16 @@ def select(
 
     `candidates` may also be the path of a file. The other arguments are those of `WatermarkedSampler`.
     """
-    marker = Marker(key, method=method, device=device, ignore=ignore, stratify=stratify, recipient=recipient, seed=seed)
+    marker = Marker(
+        key,
+        method=method,
+        device=device,
+        ignore=ignore,
+        stratify=stratify,
+        recipient=recipient,
+        seed=seed,
+        record=record,
+    )
     if isinstance(candidates, str | os.PathLike):
         from ..files import read_table
 

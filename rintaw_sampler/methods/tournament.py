@@ -1,6 +1,6 @@
 """The tournament: a pool's candidates compete within their stratum for its places."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -20,6 +20,8 @@ class Pool:
     kept_share: float  # of all the candidates
     call_rows: int  # how many rows the call returns, from this pool and others
     random: torch.Generator
+    # Given each distinct row's copies, where its noise begins. They must be uniform, and by default are drawn by lot.
+    offsets: "Callable[[Pool, Tensor], Tensor] | None" = None
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -51,7 +53,7 @@ class Pool:
         So the number of them that are kept hardly varies by chance, which leaves room for the mark to move it.
         """
         copy_of, copies = self._identical
-        quantiles = self.uniform(len(copies))[copy_of]
+        quantiles = (self.uniform(len(copies)) if self.offsets is None else self.offsets(self, copies))[copy_of]
         if len(copies) < len(self):
             order, position = by_group(self.shuffled(len(self)), copy_of, len(copies))
             quantiles[order] += position / self.copies[order]

@@ -19,6 +19,7 @@ from ..errors import InputError, RintawError
 from ..key import Key, require_key
 from ..methods.layered import Layered
 from ..methods.paper import Paper
+from ..record.folder import record_path
 from ..support.arguments import ColumnNames, column_list, whole_number
 from ..support.atomic import atomic_write
 from .randomness import PrivateRandom
@@ -41,6 +42,7 @@ class WatermarkedSampler:
         ignore: columns to leave out of the score, because they will be dropped or replaced.
         stratify: columns whose values keep their counts: of 88 candidates with one value, exactly 44 are kept.
         recipient: a name that `trace` can later find in the rows.
+        record: a private folder in which to keep the candidates. With it, `detect` finds heavily edited copies.
         seed: makes the output repeatable, the model's draws included.
         progress: whether to show a bar. By default, a long job in a terminal or notebook has one.
         fast: False draws candidates by the model's own code alone.
@@ -59,6 +61,7 @@ class WatermarkedSampler:
         ignore: ColumnNames = (),
         stratify: ColumnNames = (),
         recipient: str | None = None,
+        record: str | os.PathLike[str] | None = None,
         seed: int | None = None,
         progress: bool | None = None,
         fast: bool = True,
@@ -74,6 +77,7 @@ class WatermarkedSampler:
             recipient=recipient,
             seed=None if seed is None else whole_number(seed, "seed"),
             progress=progress,
+            record=None if record is None else str(record_path(record)),
         )
         random = None if settings.seed is None else PrivateRandom.from_seed(settings.seed)
         self._attach(Stream(State(adapter_for(model, fast=fast), settings, random), require_key(key)))

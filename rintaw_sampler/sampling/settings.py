@@ -17,3 +17,4 @@ class Settings:
     recipient: str | None = None
     seed: int | None = None
     progress: bool | None = None
+    record: str | None = None

@@ -21,6 +21,7 @@ from ..adapter import Adapter, DrawFor
 from ..errors import InputError, TooLittleVariety
 from ..key import Key, require_key
 from ..marking.marker import SMALLEST_POOL_LIMIT, Call, Marker
+from ..record.folder import Record
 from ..support.arguments import whole_number
 from ..tables.containers import as_table, numbered
 from .candidates import under_seed
@@ -122,6 +123,8 @@ class Stream:
 
     def set_key(self, key: Key) -> None:
         """Start afresh with this key, from wherever the model and the seed now stand. Another key has a new count."""
+        if self.settings.record is not None:  # before anything changes, since another key's record is refused
+            Record.begin(self.settings.record, require_key(key).fingerprint)
         if self._marker is not None and self._marker.key == require_key(key):
             self._given = self._marker.given
         elif self._marker is not None:
@@ -131,7 +134,7 @@ class Stream:
         # A fixed default leaves the output as repeatable as the model is. The mark's secrecy lies in the key alone.
         seeds = np.random.SeedSequence([settings.seed or 0, self._first_row]).generate_state(2).tolist()
         options = {name: getattr(settings, name) for name in ("method", "device", "ignore", "stratify", "recipient")}
-        self._marker = Marker(require_key(key), seed=seeds[0], **options)
+        self._marker = Marker(require_key(key), seed=seeds[0], record=settings.record, **options)
         self._marker.given = self._given
         self._shuffle = np.random.default_rng(seeds[1])
         self._changes, self._failed = Changes(self.adapter.model), None
