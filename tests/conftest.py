@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from rintaw_sampler import Key
+from tests import pretend_cuda as pretend
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
@@ -25,6 +26,16 @@ def shared():
     return find
 
 
-def pytest_runtest_setup(item):
-    if item.get_closest_marker("cuda") and not torch.cuda.is_available():
-        pytest.skip("needs a GPU")
+@pytest.fixture
+def pretend_cuda():
+    """For `with pretend_cuda(count=True) as stats:`, in a test that is not marked `cuda`."""
+    return pretend.pretend_cuda
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """Without a GPU, a test marked `cuda` runs on the pretend one. Its fixtures, which others share, do not."""
+    if item.get_closest_marker("cuda") is None or torch.cuda.is_available():
+        return (yield)
+    with pretend.pretend_cuda():
+        return (yield)

@@ -189,6 +189,7 @@ def test_lower_precision_stays_near_float32(shared, name, precision, device):
 
 @pytest.mark.cuda
 @pytest.mark.parametrize("solver", [Multistep(), Original()])
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="CUDA graphs need a real GPU")
 def test_cuda_graphs_change_no_latent(root, solver):
     eager, graphed = (TabSyn.load(root, device="cuda", solver=solver, cuda_graphs=on) for on in (False, True))
     for rows in (100, 70, 1):

@@ -192,6 +192,7 @@ def test_a_model_that_always_crashes_ends_the_job(key, tmp_path, monkeypatch):
 
 
 @pytest.mark.cuda
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="workers in other processes need a real GPU")
 def test_a_worker_is_given_its_gpu(key, tmp_path):
     cluster.sample(lambda n: torch.randn(n, 5, device="cuda"), key, 4000, tmp_path, shard_rows=2000, workers=1)
     assert not pd.read_parquet(tmp_path).duplicated().any()
