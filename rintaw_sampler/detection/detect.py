@@ -2,11 +2,12 @@
 
 from ..key import Key
 from ..methods.method import Method
+from ..support.arguments import ColumnNames
 from ..support.devices import Device
-from ..tables.sample import read_sample
 from .detector import DEFAULT_ALPHA, Detector
 from .recipients import Recipients, require_recipients
 from .result import Detection, Match
+from .several import judge_source
 
 
 def detect(
@@ -15,6 +16,7 @@ def detect(
     *,
     recipients: Recipients | None = None,
     reference: object = None,
+    entity: ColumnNames = None,
     alpha: float = DEFAULT_ALPHA,
     method: Method | None = None,
     device: Device = None,
@@ -22,16 +24,18 @@ def detect(
     """Tests a table for the key's mark. The p-value holds for any table that was made without the key.
 
     Args:
-        table: anything that a sampler returns, or the path of a file.
+        table: anything that a sampler returns, or the path of a file. A dict of tables, a folder of different
+            tables or a database gets one verdict, with each table's part in `tables`.
         recipients: the names that copies were marked for, or the `Path` of a file with one a line. With them, the
             whole of a copy's mark counts, and the result says whose it is.
         reference: unmarked rows from the same generator, or its training data. They help with filtered and tiny
-            tables, and let renamed columns be matched.
+            tables, and let renamed columns be matched. For a set of tables, a set with the same names.
+        entity: the column that names each row's sequence. With it, consecutive rows are also read together.
         alpha: the chance of a false accusation that is accepted.
         method: the method that marked the table. By default both `Layered` and `Paper()` are looked for.
     """
-    detector = Detector.of(key, recipients=recipients, reference=reference, alpha=alpha, method=method, device=device)
-    return detector.judge(read_sample(table, device))
+    detector = Detector.of(key, recipients=recipients, alpha=alpha, method=method)
+    return judge_source(detector, table, reference=reference, entity=entity, device=device)
 
 
 def trace(
@@ -40,6 +44,7 @@ def trace(
     recipients: Recipients,
     *,
     reference: object = None,
+    entity: ColumnNames = None,
     alpha: float = DEFAULT_ALPHA,
     method: Method | None = None,
     device: Device = None,
@@ -50,5 +55,5 @@ def trace(
     """
     names = require_recipients(recipients)
     return detect(
-        table, key, recipients=names, reference=reference, alpha=alpha, method=method, device=device
+        table, key, recipients=names, reference=reference, entity=entity, alpha=alpha, method=method, device=device
     ).recipients

@@ -3,6 +3,7 @@
 import math
 import sys
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from scipy.special import ndtri
 
@@ -17,7 +18,7 @@ from ..support.devices import Device
 from ..tables.sample import Sample, read_sample
 from .recipients import Names, Recipients, hashed_names
 from .result import Detection, Match, Verdict
-from .search import search
+from .search import Finding, search
 
 DEFAULT_ALPHA = 1e-4
 SMALLEST_P = sys.float_info.min  # a smaller p-value is given as this, and never as 0
@@ -61,36 +62,55 @@ class Detector:
     ) -> "Detector":
         """Checks the arguments of `detect`, and reads the reference."""
         detector = cls(key, {} if recipients is None else hashed_names(recipients), None, alpha, method)
+        return detector if reference is None else detector.with_reference(reference, device)
+
+    def with_reference(self, reference: object, device: Device = None) -> "Detector":
         try:
-            return detector if reference is None else replace(detector, reference=read_sample(reference, device).cells)
+            return replace(self, reference=read_sample(reference, device).cells)
         except InputError as error:
             raise InputError(f"In the reference: {error}") from None
 
     def judge(self, sample: Sample) -> Detection:
+        return self.verdict(self.search(sample), sample)
+
+    def search(self, sample: Sample, fraction: float = 1.0) -> Finding:
+        """Looks for the mark with this fraction of alpha."""
         rows = keyed(sample.cells, self.key)
         reference = None if self.reference is None else keyed(self.reference.to(rows.device), self.key)
-        finding = search(rows, self.method, reference, list(self.names), self.alpha)
-        detected = bool(finding.p_value <= self.alpha)
-        needed_z = POWER_MARGIN - float(ndtri(self.alpha))
-        is_telling = finding.attainable_z * (1 if self.names else COMMON_PART) >= needed_z
-        verdict: Verdict = "found" if detected else "not found" if is_telling else "too few rows"
-        share = finding.reading.marked_share() if detected else None
+        return search(rows, self.method, reference, list(self.names), self.alpha * fraction).within(fraction)
+
+    def verdict(self, finding: Finding, sample: Sample) -> Detection:
+        share = finding.reading.marked_share() if finding.p_value <= self.alpha else None
+        judged = self._judged(finding)
         return Detection(
-            detected=detected,
-            verdict=verdict,
-            p_value=max(SMALLEST_P, finding.p_value),
-            z=finding.z,
             rows=sample.rows,
             columns=sample.columns,
             alpha=float(self.alpha),
             marked_share=share and share.estimate,
             marked_share_interval=share and (share.low, share.high),
             key_fingerprint=self.key.fingerprint,
-            advice=self._advice(verdict, sample.cells),
-            method=finding.reading.method if detected else None,
-            version=finding.reading.version if detected else None,
-            recipients=[Match(self.names[name], max(SMALLEST_P, o.p_value), o.z) for name, o in finding.recipients],
+            advice=self._advice(judged["verdict"], sample.cells),
+            **judged,
         )
+
+    def revised(self, detection: Detection, finding: Finding) -> Detection:
+        """A table's result, in the light of a finding that takes in further evidence."""
+        judged = self._judged(finding)
+        return replace(detection, advice=None if judged["detected"] else detection.advice, **judged)
+
+    def _judged(self, finding: Finding) -> dict[str, Any]:
+        detected = bool(finding.p_value <= self.alpha)
+        needed_z = POWER_MARGIN - float(ndtri(self.alpha))
+        is_telling = finding.attainable_z * (1 if self.names else COMMON_PART) >= needed_z
+        return {
+            "detected": detected,
+            "verdict": "found" if detected else "not found" if is_telling else "too few rows",
+            "p_value": max(SMALLEST_P, finding.p_value),
+            "z": finding.z,
+            "method": finding.reading.method if detected else None,
+            "version": finding.reading.version if detected else None,
+            "recipients": [Match(self.names[name], max(SMALLEST_P, o.p_value), o.z) for name, o in finding.recipients],
+        }
 
     def _advice(self, verdict: Verdict, cells: Cells) -> str | None:
         if verdict == "found":

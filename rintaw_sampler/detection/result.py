@@ -35,6 +35,7 @@ class Detection:
         method: "layered" or "paper", if a mark was found.
         version: its format version.
         recipients: those of the names given whose marks the table carries, best first.
+        tables: for a set of tables, the result of each that has rows. Its p-value is corrected for their number.
     """
 
     detected: bool
@@ -51,16 +52,21 @@ class Detection:
     method: str | None = None
     version: int | None = None
     recipients: list[Match] = field(default_factory=list, hash=False)
+    tables: dict[str, "Detection"] = field(default_factory=dict, hash=False)
 
     def __bool__(self) -> bool:
         return self.detected
 
     def __str__(self) -> str:
         text = f"{_LEADS[self.verdict]}: p = {self.p_value:.2g}, z = {self.z:.1f}. "
-        text += f"Read {self.rows:,} rows and {self.columns:,} columns."
+        text += f"Read {self.rows:,} rows and {self.columns:,} columns"
+        text += f" in {len(self.tables):,} tables." if self.tables else "."
         if self.recipients:
             text += f" It carries the mark of {', '.join(repr(match.recipient) for match in self.recipients)}."
         if self.marked_share is not None and self.marked_share_interval is not None:
             low, high = self.marked_share_interval
             text += f" About {self.marked_share:.0%} of the rows carry it unchanged ({low:.0%} to {high:.0%})."
-        return f"{text} {self.advice}" if self.advice else text
+        text += f" {self.advice}" if self.advice else ""
+        for name, part in self.tables.items():
+            text += f"\n  {name!r}: {part.verdict}, p = {part.p_value:.2g}, z = {part.z:.1f}, {part.rows:,} rows"
+        return text

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from math import log
 
 from ..format.keyed import KeyedCells
-from ..methods.evidence import Outcome, Reading
+from ..key import Key
+from ..methods.evidence import Outcome, Reading, Test
 from ..methods.known import SOUGHT
 from ..methods.method import Method
 from .recipients import NAMELESS_FRACTION, score_names
@@ -22,31 +24,58 @@ class Finding:
     reading: Reading  # the one that scored best
     attainable_z: float
     recipients: list[tuple[str, Outcome]]
+    merit: float  # orders findings as their p-values do
+    tests: list[Test]  # the best on all channels, and on the common ones
+
+    def within(self, fraction: float) -> "Finding":
+        """The finding of a search that had only this fraction of alpha."""
+        named = [(name, Outcome(o.merit, o.z, min(1.0, o.p_value / fraction))) for name, o in self.recipients]
+        return replace(
+            self, p_value=min(1.0, self.p_value / fraction), merit=self.merit + log(fraction), recipients=named
+        )
+
+    def without_rows(self) -> "Finding":
+        """The finding, less its hold on the table's memory."""
+        return replace(self, reading=Reading(self.reading.method, self.reading.version, [], self.reading.attainable_z))
 
 
 def search(
     rows: KeyedCells, method: Method | None, reference: KeyedCells | None, names: Sequence[str], alpha: float
 ) -> Finding:
     """Tests a table's distinct rows. With no method, all the usual ones are looked for."""
-    fraction = NAMELESS_FRACTION if names else 1.0
     made: list[Reading] = []
     outcomes: list[tuple[Outcome, Reading]] = []
     for reading, may_stop in readings(rows, method, reference):
         made.append(reading)
-        for test in reading.tests:
-            outcomes += [(outcome, reading) for outcome in replace(test, fraction=test.fraction * fraction).outcomes()]
+        outcomes += _nameless_outcomes(reading, names)
         if may_stop and any(outcome.p_value < min(CONCLUSIVE, alpha) for outcome, _ in outcomes):
             break
+    return conclude(made, rows.key, names, alpha)
 
+
+def conclude(made: Sequence[Reading], key: Key, names: Sequence[str], alpha: float) -> Finding:
+    """The finding from these readings, whose tests' fractions add up to at most 1."""
+    outcomes = [pair for reading in made for pair in _nameless_outcomes(reading, names)]
+    source = {test: reading for reading in made for test in reading.tests}
+    # A test's two outcomes stand side by side.
+    leads = [
+        max(zip(outcomes[i::2], source, strict=True), key=lambda pair: pair[0][0].merit)[1] for i in (0, 1) if source
+    ]
     recipients: list[tuple[str, Outcome]] = []
     if names and outcomes:
-        source = {test: reading for reading in made for test in reading.tests}
-        recipients, best = score_names(list(source), rows.key, names, alpha)
+        recipients, best = score_names(list(source), key, names, alpha)
         outcomes += [(outcome, source[test]) for outcome, test in best]
     outcomes = outcomes or [(Outcome(0.0, 0.0, 1.0), made[0])]
     best_outcome, reading = max(outcomes, key=lambda pair: pair[0].merit)
     p_value = min(outcome.p_value for outcome, _ in outcomes)
-    return Finding(p_value, best_outcome.z, reading, max(each.attainable_z for each in made), recipients)
+    attainable_z = max(each.attainable_z for each in made)
+    return Finding(p_value, best_outcome.z, reading, attainable_z, recipients, best_outcome.merit, leads)
+
+
+def _nameless_outcomes(reading: Reading, names: Sequence[str]) -> list[tuple[Outcome, Reading]]:
+    fraction = NAMELESS_FRACTION if names else 1.0
+    tests = (replace(test, fraction=test.fraction * fraction) for test in reading.tests)
+    return [(outcome, reading) for test in tests for outcome in test.outcomes()]
 
 
 def readings(rows: KeyedCells, method: Method | None, reference: KeyedCells | None) -> Iterator[tuple[Reading, bool]]:

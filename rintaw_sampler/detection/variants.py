@@ -1,7 +1,7 @@
 """The variants of a suspect table: the ways in which it may have stood when it was marked. None depends on a sign."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -13,8 +13,9 @@ from ..format.identifiers import Summary, summaries
 from ..format.keyed import KeyedCells
 from ..format.ranks import ranks_of
 from ..methods.damage import depends_on_others
+from .keys import join_sides, named_keys, unnamed_key
 
-MAIN, OTHER = 4.0, 1.0  # alpha is divided among the variants in proportion to these weights
+MAIN, KEYLESS, OTHER = 4.0, 2.0, 1.0  # alpha is divided among the variants in proportion to these weights
 # The variants that leave out doubtful columns are slow to find, so this much weight is set aside for them beforehand.
 DOUBTFUL = 1.5
 FEW_ROWS = 5000  # in fewer, labels of many values can pass for identifiers
@@ -36,6 +37,8 @@ def variants(rows: KeyedCells, reference: KeyedCells | None) -> Iterator[Variant
     columns = summaries(rows)
     plain = _only(rows, {column.column.label for column in columns if not column.is_identifier} or {*rows.labels})
     weighted: list[tuple[KeyedCells, KeyedCells | None, float]] = [(plain, None, MAIN)]
+    scored = [column for column in columns if column.column.label in plain.labels]
+    weighted += [(_only(plain, {*plain.labels} - keys), None, KEYLESS) for keys in named_keys(scored)]
     if (redated := _redated(plain)) is not plain:
         weighted.append((redated.distinct(), None, OTHER))
     if reference is not None:
@@ -51,9 +54,14 @@ def variants(rows: KeyedCells, reference: KeyedCells | None) -> Iterator[Variant
     total = sum(weight for *_, weight in weighted) + DOUBTFUL
     for count, (cells, ranks, weight) in enumerate(weighted, 1):
         yield Variant(cells, ranks, weight / total, may_stop=count >= likely)
-    doubts = _doubtful_columns(plain, [column for column in columns if column.column.label in plain.labels], reference)
+    parent, child = (side & {*plain.labels} for side in join_sides(rows, columns))
+    doubts = [frozenset(plain.labels) - labels for labels in _doubtful_columns(plain, scored, reference)]
+    doubts = [labels for labels in dict.fromkeys([parent, child, *doubts]) if 0 < len(labels) < len(plain.labels)]
     for labels in doubts:
-        yield Variant(_only(plain, {*plain.labels} - labels), None, DOUBTFUL / total / len(doubts), may_stop=True)
+        cells = _only(plain, {*labels})
+        if labels == parent:  # its rows stood once each before the join
+            cells = replace(cells, counts=torch.ones_like(cells.counts))
+        yield Variant(cells, None, DOUBTFUL / total / len(doubts), may_stop=True)
 
 
 def _doubtful_columns(rows: KeyedCells, columns: list[Summary], reference: Cells | None) -> list[frozenset[str]]:
@@ -66,6 +74,7 @@ def _doubtful_columns(rows: KeyedCells, columns: list[Summary], reference: Cells
         return many_labels or (column.hardly_repeats if len(columns) <= NARROW else column.is_serial)
 
     doubts = [unrelated, frozenset(column.column.label for column in columns if looks_generated(column))]
+    doubts.append(unnamed_key(columns))
     if reference is not None and unrelated:  # those that the reference shows to have lost their dependence
         doubts.append(unrelated - _unrelated(reference, min(len(rows), DEPENDENCE_ROWS)))
     return [labels for labels in dict.fromkeys(doubts) if 0 < len(labels) < len(columns)]

@@ -103,6 +103,27 @@ def concat(parts: Sequence[Any]) -> Any:
     return sys.modules["polars"].concat(parts, how="diagonal_relaxed")
 
 
+def with_column(rows: Any, name: Any, values: pd.Series) -> Any:
+    """The same container with other values in one column. The rows given are left as they are."""
+    if isinstance(rows, pd.DataFrame):
+        rows = rows.copy(deep=False)
+        rows[name] = values.set_axis(rows.index)
+    elif isinstance(rows, _ARROW):
+        rows = rows.set_column(rows.schema.get_field_index(name), name, pa.array(values))
+    elif isinstance(rows, list):
+        pairs = zip(rows, values.tolist(), strict=True)
+        rows = [r | {name: v} if isinstance(r, dict) else type(r)([*r[:name], v, *r[name + 1 :]]) for r, v in pairs]
+    elif _is_polars(rows):
+        rows = rows.with_columns(sys.modules["polars"].Series(name, pa.array(values)))
+    elif isinstance(rows, torch.Tensor):
+        rows = rows.clone()
+        rows[:, name] = rows.new_tensor(values.to_numpy())
+    else:
+        rows = rows.copy()
+        rows[name if rows.dtype.names else np.s_[:, name]] = values.to_numpy()
+    return rows
+
+
 def numbered(rows: Any, start: int = 0) -> Any:
     """The same rows, relabelled in place from `start` if their pandas index only counts rows."""
     if isinstance(rows, dict | tuple):

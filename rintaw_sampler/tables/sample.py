@@ -40,7 +40,7 @@ class SampleBuilder:
 
     def read(self, table: object) -> None:
         """Adds the rows of a table or a path."""
-        for part in _parts(table):
+        for part in parts_of(table):
             if len(part):
                 columns = columns_of(part)
                 wanted = [c for c in columns if not self._unwanted or normal_name(c.name) not in self._unwanted]
@@ -75,7 +75,8 @@ def read_sample(table: object, device: Device = None, without: Iterable[Hashable
     return builder.sample()
 
 
-def _parts(table: object) -> Iterator[pd.DataFrame | torch.Tensor]:
+def parts_of(table: object) -> Iterator[pd.DataFrame | torch.Tensor]:
+    """A table or a file, in parts of bounded size."""
     if isinstance(table, str | os.PathLike):
         from ..files import read_batches
 
