@@ -3,11 +3,13 @@
 import re
 
 KEY_TEXT = re.compile(r"(?i)(rintaw-key-v\d+:)[0-9a-f:]+")
+# One slash is enough, since that is what pathlib leaves of two.
+_PASSWORD = re.compile(r"(?i)(\w\w:/+[^:/\s]*:).*(?=@)|((?:[?&;]|%3b)(?:password|passwd|pwd)(?:=|%3d))[^&\s]*")
 
 
 def hide_keys(text: str) -> str:
-    """The text, without the secret of any key that was pasted into it."""
-    return KEY_TEXT.sub(r"\1...", text)
+    """The text, without the secret of any key that was pasted into it, or the password in any URL."""
+    return _PASSWORD.sub(r"\1\2***", KEY_TEXT.sub(r"\1...", text))
 
 
 class RintawError(Exception):

@@ -1,7 +1,7 @@
 """Detection and tracing over a folder of files, with the result that one process would give."""
 
-import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -11,12 +11,12 @@ from ..detection.detector import DEFAULT_ALPHA, Detector
 from ..detection.recipients import Recipients, require_recipients
 from ..detection.result import Detection, Match
 from ..errors import InputError
-from ..files import read_batches
-from ..files.sources import PathLike, naming, table_files
+from ..files.catalog import TableSource, only_table
+from ..files.sources import PathLike, naming
 from ..key import Key
 from ..methods.method import Method
 from ..support.arguments import whole_number
-from ..tables.sample import Sample, SampleBuilder, read_sample
+from ..tables.sample import Sample, SampleBuilder
 from .folder import shared_folder
 from .stages import stages
 
@@ -57,14 +57,13 @@ def trace(
 def _read_sample(folder: PathLike, key: Key, workers: int | None) -> Sample:
     """Each worker reads a run of files to one sample, and the samples are merged in a tree."""
     workers = None if workers is None else whole_number(workers, "workers", least=1)
-    root = shared_folder(folder)
+    table = only_table(root := shared_folder(folder))
     with naming(folder):
-        files = table_files(root)
-        sizes = [file.stat().st_size for file in files]
+        sizes = [(root / part).stat().st_size for part in table.parts]
     with stages(key) as ray:
         workers = workers or max(1, ray.count("CPU"))
-        runs = _even_runs([file.relative_to(root) for file in files], sizes, workers)
-        samples = ray.on_tasks(ray.of(runs), partial(_read_run, root), 1, workers)
+        runs = _even_runs(table.parts, sizes, workers) or [[]]
+        samples = ray.on_tasks(ray.of(runs), partial(_read_run, table), 1, workers)
         while samples.count() > FAN_IN:
             samples = ray.on_tasks(samples, _merged, FAN_IN, workers)
         sample = _merged(key, list(ray.results(samples)))
@@ -83,16 +82,10 @@ def _even_runs(files: Sequence[Path], sizes: Sequence[int], count: int) -> list[
     return list(runs.values())
 
 
-def _read_run(root: Path, _: Key, runs: list[list[Path]]) -> Sample | None:
-    """Reads a folder of links to the run's files, so that they are read just as the whole folder would be."""
-    with tempfile.TemporaryDirectory() as links:
-        for file in runs[0]:
-            Path(links, file).parent.mkdir(parents=True, exist_ok=True)
-            Path(links, file).symlink_to(root / file)
-        try:
-            return read_sample(links, "cpu") if any(map(len, read_batches(links))) else None
-        except InputError as error:
-            raise InputError(str(error).replace(links, str(root))) from None
+def _read_run(table: TableSource, _: Key, runs: list[list[Path]]) -> Sample | None:
+    builder = SampleBuilder("cpu")
+    builder.read(replace(table, parts=tuple(runs[0])))
+    return builder.sample() if builder.rows else None
 
 
 def _merged(_: Key, samples: list[Sample | None]) -> Sample | None:

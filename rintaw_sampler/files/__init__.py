@@ -1,8 +1,17 @@
-"""Tables in files: reading them as people save them, and writing them whole or not at all."""
+"""Tables in files and databases: reading them as people keep them, and writing them whole or not at all."""
 
+from .catalog import TableSource, file_digest, tables_in
 from .names import read_names
 from .reading import read_batches, read_table
-from .sources import file_digest
-from .writing import write_batches
+from .writing import write_batches, write_report_table
 
-__all__ = ["file_digest", "read_batches", "read_names", "read_table", "write_batches"]
+__all__ = [
+    "TableSource",
+    "file_digest",
+    "read_batches",
+    "read_names",
+    "read_table",
+    "tables_in",
+    "write_batches",
+    "write_report_table",
+]

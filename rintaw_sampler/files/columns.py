@@ -1,6 +1,7 @@
 """Columns between pandas, Arrow and text, without loss."""
 
 import datetime as dt
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..format.values import cell_text
+from .layout import check_names
 
 TEXT = pa.large_string()
 # Marks text from a format that has no types, where "5" may have been a number. In JSON or Parquet it was not.
@@ -16,6 +18,18 @@ UNTYPED = pd.StringDtype("pyarrow")
 
 def is_text(kind: pa.DataType) -> bool:
     return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
+
+
+def from_arrow(rows: pa.Table | pa.RecordBatch, exact: bool) -> pd.DataFrame:
+    """With exact, every column keeps its Arrow type."""
+
+    def dtype(kind: pa.DataType) -> Any:
+        if (exact or pa.types.is_nested(kind)) and not pa.types.is_dictionary(kind):
+            return pd.ArrowDtype(kind)
+        return pd.StringDtype("pyarrow") if is_text(kind) else None
+
+    check_names(rows.schema.names)
+    return rows.replace_schema_metadata().to_pandas(types_mapper=dtype, date_as_object=False, use_threads=False)
 
 
 def to_arrow(column: pd.Series) -> pa.Array:

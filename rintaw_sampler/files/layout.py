@@ -1,7 +1,8 @@
-"""Finds the table in the first rows of a sheet or text file: its header, its first row and its decimal mark."""
+"""Finds the table in a sheet or text file: its header, its first row and its last."""
 
+import re
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,12 +10,15 @@ import pandas as pd
 import pyarrow as pa
 
 from ..errors import InputError
-from ..format.spellings import Flags, decimal_marks, fold_all, matches, parse_numbers
+from ..format.spellings import Flags, matches
 from ..format.values import MAX_COLUMNS, distinct_values
 
 SAMPLE_ROWS = 100  # enough to tell what each column holds, in a few milliseconds
 GLANCE = 200  # characters of a cell that are compared
 DATA_RUN = 3  # so many rows of data in a row end the search for a header
+LONG_SCALE = 8  # so many numbers are hardly ever in order by chance
+_TOTAL = re.compile(r"\s*((grand )?totals?|sum):?\s*", re.IGNORECASE)
+_FOOT = re.compile(r"\(\d+ rows?\)|\d+ rows? in set.*|only showing top \d+ rows?|\\\.|\+-[-+]+")  # of a printed table
 
 
 @dataclass(frozen=True)
@@ -87,6 +91,8 @@ def _judge(cells: np.ndarray) -> tuple[Flags, Flags]:
     top = int((cells[:, 1:] != "").any(1).argmax()) if cells.shape[1] > 1 else 0
     if _counts_columns(numbers[top, is_whole[top]], only=not (is_word | is_number)[top, ~is_whole[top]].any()):
         is_data[top] = False
+    if _is_scale(numbers[top, is_number[top]], numbers[top + 1 :, is_number[top]]):
+        is_data[top] = False
     return is_data, (misplaced > 0) & (votes_for == 0)
 
 
@@ -95,6 +101,16 @@ def _counts_columns(numbers: np.ndarray, only: bool) -> bool:
     if only and len(numbers) and np.array_equal(np.sort(numbers), np.arange(len(numbers))):
         return True
     return len(numbers) >= 3 and bool((np.diff(numbers) == 1).all())
+
+
+def _is_scale(top: np.ndarray, below: np.ndarray) -> bool:
+    """Whether numbers are in order as the rows below are not, as wavelengths are over spectra."""
+    if len(top) < 4 or not len(below):
+        return False
+    steps = np.diff(np.vstack([top, below]))
+    in_order = np.abs(np.sign(steps).sum(1)) == len(top) - 1
+    is_even = in_order & (np.ptp(steps, axis=1) <= 0.1 * np.abs(steps).min(1))
+    return bool((is_even[0] and not is_even[1:].any()) or (len(top) >= LONG_SCALE and in_order[0] > in_order[1:].any()))
 
 
 def check_width(columns: int) -> None:
@@ -110,7 +126,7 @@ def check_names(names: Sequence[Hashable]) -> None:
 
 
 def name_columns(names: Sequence[str] | None, used: Sequence[bool]) -> dict[int, Hashable]:
-    """The name of each place that holds a column. Empty margins are none, and nor is a saved index."""
+    """The name of each place that holds a column. Empty margins are none, and a saved index has a blank name."""
     if names is None:
         return {place: place for place in range(len(used))}
     named = {place: name for place, name in enumerate(names) if name.strip()}
@@ -119,38 +135,48 @@ def name_columns(names: Sequence[str] | None, used: Sequence[bool]) -> dict[int,
         if max(name.count(mark) for mark in ",;\t") >= 2:
             raise InputError("each row is a single cell with the separators inside; split it into columns and save it")
     check_names(list(named.values()))
-    extra = [place for place in range(min(named), len(used)) if used[place] and place not in named]
-    return dict(sorted({**named, **{place: f"Unnamed: {place}" for place in extra}}.items()))
+    extra = [place for place in range(len(used)) if used[place] and place not in named]
+    unnamed = {place: f"Unnamed: {place}" if place > min(named) else " " * i for i, place in enumerate(extra)}
+    return dict(sorted({**named, **unnamed}.items()))
 
 
-def has_decimal_comma(columns: Sequence[Sequence[str]]) -> bool:
-    """Whether some column of numbers needs a decimal comma or thousands points, and none needs a decimal point."""
-    texts = fold_all(pa.array([cell for column in columns for cell in column], pa.large_string()))
-    if not len(texts):
+def tidied(batches: Iterator[pd.DataFrame], exact: bool) -> Iterator[pd.DataFrame]:
+    """A sheet's rows, without the empty ones, or a total at the foot."""
+    held = None
+    for batch in (_without_empty_rows(batch) if len(batch) else batch for batch in batches):
+        if not len(batch):
+            yield batch
+            continue
+        if held is not None:
+            yield held
+        held = batch
+    if held is not None:
+        while len(held) > 1 and _ends_in_foot(held, exact):
+            held = held.iloc[:-1]
+        yield held
+
+
+def _without_empty_rows(batch: pd.DataFrame) -> pd.DataFrame:
+    empty = np.arange(len(batch))
+    # Numbers first: one full column of them ends the search at once.
+    for place in np.argsort([dtype.kind == "O" for dtype in batch.dtypes], kind="stable"):
+        column = batch.iloc[empty, place] if len(empty) < len(batch) else batch.iloc[:, place]
+        is_blank = column.isna().to_numpy()
+        if column.dtype.kind == "O":
+            is_blank = is_blank | [isinstance(cell, str) and cell.strip() in ("", "```") for cell in column.tolist()]
+        if not len(empty := empty[is_blank]):
+            return batch
+    return batch.drop(index=batch.index[empty])
+
+
+def _ends_in_foot(batch: pd.DataFrame, exact: bool) -> bool:
+    """A row that is labelled as a total is one if it adds up. If rows are only scored, the word "total" is enough."""
+    last = batch.iloc[-1]
+    if batch.shape[1] > 1 and last.count() == 1 and _FOOT.fullmatch(str(last.iloc[0])):
+        return True
+    places = [i for i, cell in enumerate(last.iloc[:2]) if isinstance(cell, str) and _TOTAL.fullmatch(cell)]
+    if len(batch) < 3 or len(last) < 2 or not places or (batch.iloc[:, places[0]] == last.iloc[places[0]]).sum() > 1:
         return False
-    owner = np.repeat(np.arange(len(columns)), [len(column) for column in columns])
-
-    def count(flags: Flags) -> np.ndarray:
-        return np.bincount(owner[flags], minlength=len(columns))
-
-    point, comma = decimal_marks(texts)
-    numeric = count(point | comma) > 0.9 * count(matches(texts, r"\D*\d.*"))
-    votes = (count(comma) - count(point)) * numeric
-    if (votes < 0).any():
-        return False
-    # A program that writes five as 5 does not write a fraction as 2.170.
-    grouped = (count(matches(texts, r"-?\d{1,3}")) > 0) & (count(matches(texts, r"-?\d{1,3}\.\d\d0")) > 0)
-    return bool((votes > 0).any() or (grouped & numeric).any())
-
-
-def settle_decimal_comma(column: pd.Series) -> pd.Series:
-    """Respells a column such as 1.234 or 1,234, which by itself would be read with a decimal point."""
-    codes, cells = pd.factorize(column.to_numpy(object))
-    texts = fold_all(pa.array([cell if isinstance(cell, str) else "" for cell in cells], pa.large_string()))
-    point, comma = decimal_marks(texts)
-    if comma.sum() > point.sum() or not comma.any():
-        return column
-    meant = parse_numbers(texts, decimal_comma=True)
-    for i in np.flatnonzero(comma & (meant != parse_numbers(texts, decimal_comma=False))):
-        cells[i] = np.format_float_positional(meant[i], trim="-")
-    return pd.Series(np.append(cells, [None])[codes], column.index, object)
+    columns = (numbers[codes] for codes, numbers, _, _ in (distinct_values(column) for _, column in batch.items()))
+    adds_up = (np.nanmax(abs(c[:-1]), initial=0) < abs(c[-1]) and np.isclose(np.nansum(c[:-1]), c[-1]) for c in columns)
+    return (not exact and "total" in last.iloc[places[0]].lower()) or any(adds_up)

@@ -1,7 +1,6 @@
 """A list of recipients."""
 
 import csv
-import io
 from collections.abc import Sequence
 from itertools import zip_longest
 
@@ -9,9 +8,8 @@ import pandas as pd
 
 from ..errors import InputError
 from ..format.values import normal_name
-from .delimited import DELIMITERS
-from .parquet import read_parquet
-from .records import read_records
+from .formats import decoded, read_source
+from .reading import saved_index
 from .sources import DELIMITED_SUFFIXES, PathLike, opened
 from .workbooks import sheets, shown
 
@@ -24,17 +22,16 @@ def read_names(path: PathLike) -> list[str]:
     """The names in a file with one a line, or in a table's only column, or in its column `recipient` or `name`."""
     with opened(path) as source:
         if source.kind == "workbook":
-            rows = max(sheets(source.stream).values(), key=len)
+            rows = max(sheets(source).values(), key=len)
             names = _column([[shown(cell) for cell in row] for row in rows], has_header=False)
         elif source.kind != "text":
-            batches = (
-                read_parquet(source.stream, True) if source.kind == "parquet" else read_records(source.text(), True)
-            )
-            table = pd.concat([pd.DataFrame(), *batches]).astype(object)
+            table = pd.concat([pd.DataFrame(), *(rows.astype(object) for rows in read_source(source, None, True))])
+            table = table.drop(columns=saved_index(table))
             rows = [list(table.columns), *table.where(table.notna(), "").to_numpy().tolist()]
             names = _column([[shown(cell) for cell in row] for row in rows], has_header=True)
         else:
-            lines = [line.strip("\r\n") for line in io.StringIO(source.text().read(), newline="")]
+            with decoded(source, exact=True) as text:
+                lines = [line.strip("\r\n") for line in text]
             names = _delimited(lines) if source.suffix in DELIMITED_SUFFIXES else lines
         if not (names := [name.strip() for name in names if name.strip()]):
             raise InputError("it holds no names")
@@ -43,7 +40,7 @@ def read_names(path: PathLike) -> list[str]:
 
 def _delimited(lines: list[str]) -> list[str]:
     lines = [line for line in lines if line.strip() and not line.startswith("```")]
-    for delimiter in DELIMITERS:
+    for delimiter in "\t;|,":
         rows = list(csv.reader(lines, delimiter=delimiter))
         heading = _heading(rows)
         if all(len(row) > 1 for row in ([rows[heading[0]]] if heading else rows)):

@@ -1,43 +1,73 @@
-"""Reads any table file as batches of rows with the same columns."""
+"""Reads any table as batches of rows with the same columns."""
 
-import os
 import re
-from collections.abc import Iterator
-from urllib.parse import unquote
+from collections.abc import Hashable, Iterable, Iterator
+from functools import reduce
+from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from ..errors import InputError
+from ..format.values import normal_name
+from .catalog import TableSource, only_table
 from .columns import UNTYPED, typed
-from .delimited import read_delimited
-from .layout import check_names
-from .parquet import read_parquet
-from .records import read_records
-from .sources import PathLike, naming, opened, table_files
-from .workbooks import read_workbook
+from .folders import partitions
+from .formats import read_source
+from .guesses import Guess
+from .sources import PathLike, naming, opened
 
-_SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)?|\.\.\.1|")
-_TOTAL = re.compile(r"\s*((grand )?totals?|sum):?\s*", re.IGNORECASE)
-_NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+AS_WRITTEN = "as written"
+_INDEX = re.compile(r"\s*|__index_level_\d+__|__null_dask_index__")
+_INDEX_SAVED_AGAIN = re.compile(r"Unnamed: 0(\.\d+)?|\.\.\.1")
+
+Guessed = Iterator[tuple[pd.DataFrame, list[Guess]]]
 
 
 def read_batches(path: PathLike, *, exact: bool = False) -> Iterator[pd.DataFrame]:
-    """The rows of a file, a folder of files, or standard input ("-"), in bounded memory.
+    """The rows of a file, a folder of parts, a database's only table, or standard input ("-"), in bounded memory.
 
-    With exact, cells that are written out again keep their spelling, such as 007 and 1.50.
+    With exact, nothing is guessed: every column is kept, and every cell keeps its spelling, such as 007 and 1.50.
     """
-    for batch in _batches(path, exact):
-        yield _typed(batch) if exact else batch
+    for batch, guesses in _batches(only_table(path), exact):
+        yield _typed(batch) if exact else _likeliest(batch, guesses)
 
 
 def read_table(path: PathLike, *, exact: bool = False) -> pd.DataFrame:
     """All that `read_batches` gives, as one table."""
-    batches = list(_batches(path, exact))
+    batches = [rows if exact else _likeliest(rows, guesses) for rows, guesses in _batches(only_table(path), exact)]
     if len(batches) > 1:
         columns = {name: _joined([batch[name] for batch in batches]) for name in batches[0]}
         batches = [pd.DataFrame(columns, copy=False)]
     return _typed(batches[0]) if exact else batches[0]
+
+
+def read_every_way(path: PathLike) -> Iterator[tuple[pd.DataFrame, dict[str, pd.DataFrame]]]:
+    """Each batch of `read_batches`, and by name the other ways in which it may have been meant."""
+    source = only_table(path)
+    for batch, guesses in _batches(source, False):
+        rows = _likeliest(batch, guesses)
+        others = {guess.name: guess.apply(rows) for guess in guesses if not guess.is_likely}
+        if rows is not batch:
+            others[AS_WRITTEN] = batch
+        if source.partial_columns:
+            others["the columns of every part"] = rows.drop(columns=list(source.partial_columns), errors="ignore")
+        yield rows, others
+
+
+def saved_index(rows: pd.DataFrame) -> list[Hashable]:
+    """The columns that only label rows, and so are never scored. A generator's imitation of an index has repeats."""
+
+    def is_index(name: Hashable, place: int) -> bool:
+        if place < 3 and _INDEX_SAVED_AGAIN.fullmatch(str(name)):
+            return bool((cells := rows[name].astype(str)).is_unique and cells.str.isdigit().all())
+        return _INDEX.fullmatch(str(name)) is not None
+
+    index = [name for place, name in enumerate(rows.columns) if is_index(name, place)]
+    return index if len(index) < rows.shape[1] else []
+
+
+def _likeliest(batch: pd.DataFrame, guesses: Iterable[Guess]) -> pd.DataFrame:
+    return reduce(lambda rows, guess: guess.apply(rows) if guess.is_likely else rows, guesses, batch)
 
 
 def _joined(parts: list[pd.Series]) -> pd.Series:
@@ -50,102 +80,42 @@ def _typed(batch: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame({name: typed(column) for name, column in batch.items()}, batch.index, copy=False)
 
 
-def _batches(path: PathLike, exact: bool) -> Iterator[pd.DataFrame]:
+def _batches(source: TableSource, exact: bool) -> Guessed:
     """At least one batch, numbered through, with the columns of the first."""
-    names = empty = None
-    index: list[str] = []
-    rows = 0
-    for batch in _folder(path, exact) if os.fspath(path) != "-" and os.path.isdir(path) else _file(path, exact):
+    names, empty, rows = None, pd.DataFrame(), 0
+    for batch, guesses in _parts(source, exact) if source.parts else _file(source.location, source.table, exact):
         if not len(batch):
             empty = batch
             continue
         if names is None:
-            index = [name for name in batch.columns[:3] if _is_saved_index(name, batch[name])]
-            names = batch.columns.drop(index)
+            names = batch.columns if exact else batch.columns.drop(saved_index(batch))
         if not batch.columns.equals(names):
             # JSON may leave out missing cells. A field that first shows this late is nearly all missing.
-            if exact and len(late := batch.columns.difference([*names, *index], sort=False)):
-                with naming(path):
+            if exact and len(late := batch.columns.difference(names, sort=False)):
+                with naming(source):
                     raise InputError(f"column {late[0]!r} first appears after row {rows:,}; put it in the first row")
             batch = batch.reindex(columns=names)
-        batch.index = pd.RangeIndex(rows, rows + len(batch))
-        rows += len(batch)
-        yield batch
+        batch.index = pd.RangeIndex(rows, rows := rows + len(batch))
+        yield batch, guesses
     if not rows:
-        yield pd.DataFrame() if empty is None else empty
+        yield empty, []
 
 
-def _is_saved_index(name: object, column: pd.Series) -> bool:
-    """An index that was saved, read as a column and saved again. A generator's imitation of one has repeats."""
-    if not isinstance(name, str) or not _SAVED_INDEX.fullmatch(name):
-        return False
-    cells = column.astype(str)
-    return bool(cells.is_unique and cells.str.isdigit().all())
-
-
-def _folder(path: PathLike, exact: bool) -> Iterator[pd.DataFrame]:
-    with naming(path):
-        files = table_files(path)
-    first = None
-    for file in files:
-        folders = (part.split("=", 1) for part in file.relative_to(path).parts[:-1] if "=" in part)
-        partitions = {unquote(name): None if value == _NO_PARTITION else unquote(value) for name, value in folders}
-        for number, batch in enumerate(_file(file, exact)):
-            added = {name: value for name, value in partitions.items() if name not in batch}
+def _parts(source: TableSource, exact: bool) -> Guessed:
+    """Each part is given the columns of all."""
+    spelling = {normal_name(name): name for name in source.columns}
+    for part in source.parts:
+        for batch, guesses in _file(Path(source.location, part), None, exact):
+            if list(batch.columns) == list(range(batch.shape[1])):  # no header
+                batch.columns = list(source.columns[: batch.shape[1]])
+            elif unknown := set(batch.columns) - set(source.columns):
+                batch = batch.rename(columns={name: spelling.get(normal_name(name), name) for name in unknown})
+            added = {name: value for name, value in partitions(part).items() if name not in batch}
             batch = batch.assign(**{name: pd.Series(value, batch.index, UNTYPED) for name, value in added.items()})
-            if len(batch) and not number:
-                first = first or (file, set(batch))
-                if set(batch) != first[1]:
-                    with naming(path):
-                        raise InputError(f"{first[0].name!r} and {file.name!r} do not have the same columns")
-            yield batch
+            names = list(dict.fromkeys([*source.columns, *batch.columns]))
+            yield batch if list(batch.columns) == names else batch.reindex(columns=names), guesses
 
 
-def _file(path: PathLike, exact: bool) -> Iterator[pd.DataFrame]:
+def _file(path: PathLike, table: str | None, exact: bool) -> Guessed:
     with opened(path) as source:
-        if source.kind == "parquet":
-            yield from read_parquet(source.stream, exact)
-        elif source.kind == "json":
-            for batch in read_records(source.text(), exact):
-                check_names(list(batch.columns))
-                yield batch
-        else:
-            yield from _tidied(
-                read_workbook(source.stream) if source.kind == "workbook" else read_delimited(source.text(), exact)
-            )
-
-
-def _tidied(batches: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
-    """A sheet's rows, without the empty ones, or a total at the foot."""
-    held = None
-    for batch in map(_without_empty_rows, batches):
-        if held is None or len(batch):
-            if held is not None:
-                yield held
-            held = batch
-    if held is not None:
-        yield held.iloc[:-1] if _ends_in_total(held) else held
-
-
-def _without_empty_rows(batch: pd.DataFrame) -> pd.DataFrame:
-    empty = np.arange(len(batch))
-    # Numbers first: one full column of them ends the search at once.
-    for place in np.argsort([dtype.kind == "O" for dtype in batch.dtypes], kind="stable"):
-        column = batch.iloc[empty, place] if len(empty) < len(batch) else batch.iloc[:, place]
-        is_blank = column.isna().to_numpy()
-        if column.dtype.kind == "O":
-            is_blank = is_blank | np.fromiter(
-                (isinstance(cell, str) and not cell.strip(" \t`") for cell in column.tolist()), bool
-            )
-        if not len(empty := empty[is_blank]):
-            return batch
-    return batch.drop(index=batch.index[empty])
-
-
-def _ends_in_total(batch: pd.DataFrame) -> bool:
-    if len(batch) < 3 or batch.shape[1] < 2:
-        return False
-    for place, cell in enumerate(batch.iloc[-1, :2]):
-        if isinstance(cell, str) and _TOTAL.fullmatch(cell):
-            return bool((batch.iloc[:, place] == cell).sum() == 1)
-    return False
+        yield from ((batch, source.guesses) for batch in read_source(source, table, exact))

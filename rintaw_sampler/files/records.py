@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from decimal import Decimal
 from itertools import chain, islice
 from typing import IO, Any
 
@@ -11,12 +12,14 @@ import pyarrow as pa
 import pyarrow.json as pj
 
 from ..errors import InputError
+from .columns import from_arrow
 from .layout import SAMPLE_ROWS, check_width, find_layout, name_columns
-from .sources import BATCH_BYTES, BATCH_ROWS
+from .sources import BATCH_BYTES, BATCH_CELLS, batch_rows
 
 BLOCK = 2**20
 # Rows stream, but a table that is one JSON object is parsed whole, into several times its size.
 LONGEST_VALUE = 2**27
+SPARSEST = 20  # cells in a large table, for each one that its records fill
 # An error this near the end of the text read so far may only mean that the value goes on.
 _CUT_OFF = 16
 
@@ -25,15 +28,20 @@ _RECORD_LINES = re.compile(r"\{.*\}\r?\n\{")
 _LIST_OF_ROWS = re.compile(r"\s*\[(?=\s*[{\[\]])")
 
 
+def _all_digits(text: str) -> float | Decimal:
+    """A float holds 17 digits."""
+    is_short = len(text) < 8 or len(Decimal(text).normalize().as_tuple().digits) <= 17
+    return number if abs(number := float(text)) < 1e308 and is_short else Decimal(text)
+
+
 class _Scanner:
     """The items of a JSON list of rows, or the values that follow each other in a file."""
 
-    def __init__(self, head: str, rest: IO[str], lines_before: int = 0) -> None:
+    def __init__(self, head: str, rest: IO[str], lines_before: int, exact: bool) -> None:
         self.head, self.text, self.lines_before = head, rest, lines_before
-        self.characters = 0
+        self.characters, self.decoder = 0, json.JSONDecoder(parse_float=_all_digits if exact else None)
 
     def __iter__(self) -> Iterator[Any]:
-        decode = json.JSONDecoder().raw_decode
         buffer, lines = self.head, self.lines_before
         opening = _LIST_OF_ROWS.match(buffer)
         at, is_open = (opening.end(), True) if opening else (0, False)
@@ -43,7 +51,7 @@ class _Scanner:
                 at, is_open = at + 1, False
                 continue
             try:
-                value, at = decode(buffer, at)
+                value, at = self.decoder.raw_decode(buffer, at)
             except json.JSONDecodeError as error:
                 may_go_on = error.pos >= len(buffer) - _CUT_OFF or error.msg.startswith("Unterminated")
                 if len(buffer) - at >= LONGEST_VALUE:
@@ -67,26 +75,29 @@ class _Scanner:
 def read_records(text: IO[str], exact: bool) -> Iterator[pd.DataFrame]:
     """Batches of JSON rows, or of a table in any of pandas' layouts. With exact, each cell keeps its JSON type."""
     block, lines = text.read(BLOCK), 0
-    # Arrow reads JSON Lines several times as fast, for as long as each field keeps to one plain type.
+    # Arrow reads JSON Lines several times as fast, for as long as they keep to the fields and types of the first.
     while not exact and (lines or _RECORD_LINES.match(block)):
-        block += text.read(BATCH_BYTES // 2) + text.readline(BATCH_BYTES)
-        if not block:
+        if not (block := block + text.read(BATCH_BYTES // 2 if lines else 0) + text.readline(BATCH_BYTES)):
             return
-        if (batch := _flat_lines(block.encode())) is None:
+        if (batch := _flat_lines(block)) is None:
             break
         yield batch
         block, lines = "", lines + block.count("\n")
-    yield from _scanned(_Scanner(block, text, lines))
+    yield from _scanned(_Scanner(block, text, lines, exact))
 
 
-def _flat_lines(data: bytes) -> pd.DataFrame | None:
+def _flat_lines(block: str) -> pd.DataFrame | None:
+    def read(data: bytes, **options: Any) -> pa.Table:
+        reading = pj.ReadOptions(use_threads=False, block_size=len(data))
+        return pj.read_json(pa.BufferReader(data), reading, pj.ParseOptions(**options))
+
     try:
-        table = pj.read_json(pa.BufferReader(data), pj.ReadOptions(use_threads=False, block_size=len(data)))
+        schema = read("\n".join(block.split("\n", SAMPLE_ROWS)[:SAMPLE_ROWS]).encode()).schema
+        if any(map(pa.types.is_nested, schema.types)) or len(schema) * block.count("\n") > len(block):
+            return None
+        return from_arrow(read(block.encode(), explicit_schema=schema, unexpected_field_behavior="error"), False)
     except pa.ArrowException:
         return None
-    if any(map(pa.types.is_nested, table.schema.types)):
-        return None
-    return table.to_pandas(types_mapper={pa.string(): pd.StringDtype("pyarrow")}.get, use_threads=False)
 
 
 def _scanned(scanner: _Scanner) -> Iterator[pd.DataFrame]:
@@ -100,10 +111,10 @@ def _scanned(scanner: _Scanner) -> Iterator[pd.DataFrame]:
         layout = find_layout([["" if cell is None else str(cell) for cell in _row(row, list)] for row in first])
         first = first[layout.start :]
         names = name_columns(layout.names, [True] * max(map(len, first), default=0))
-    rows, start = [], 0
+    rows, start, size = [], 0, batch_rows(max((len(row) for row in first if isinstance(row, list | dict)), default=1))
     for value in chain(first, values):
         rows.append(_row(value, dict if names is None else list))
-        if len(rows) == BATCH_ROWS or 2 * (scanner.characters - start) > BATCH_BYTES:
+        if len(rows) == size or 2 * (scanner.characters - start) > BATCH_BYTES:
             yield _frame(rows, names)
             rows, start = [], scanner.characters
     if rows:
@@ -118,7 +129,9 @@ def _row(value: Any, kind: type) -> Any:
 
 def _frame(rows: list[Any], names: dict[int, Any] | None = None) -> pd.DataFrame:
     if rows and isinstance(rows[0], dict):
-        check_width(len(set().union(*rows)))
+        check_width(width := len(set().union(*rows)))
+        if width * len(rows) > max(BATCH_CELLS, SPARSEST * sum(map(len, rows))):
+            raise InputError(f"its records have {width:,} different fields and hardly share any, so they are no table")
     table = pd.DataFrame(rows, dtype=object)
     return table if names is None else table.reindex(columns=list(names)).rename(columns=names)
 

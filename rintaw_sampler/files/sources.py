@@ -1,11 +1,6 @@
-"""From a path to bytes or text: standard input, folders, compression and archives."""
+"""From a path to its content: standard input, compression and archives, and which format is inside."""
 
-import bz2
 import csv
-import gzip
-import hashlib
-import io
-import json
 import lzma
 import os
 import re
@@ -15,87 +10,99 @@ import tarfile
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path, PurePath
-from typing import IO, Any, Literal
+from typing import IO, Any
 
 import pyarrow as pa
 
 from ..errors import InputError
+from .guesses import Guess
+from .text import code_pages
+from .urls import database_file, is_url, shown
 
 PathLike = str | os.PathLike[str]
 
-HEAD_BYTES = 4096
+HEAD_BYTES = 2**14
 MOST_WRAPPINGS = 3  # a tar inside a gzip is two
 # A batch ends at the first of these. Larger ones save little time, and cost memory.
 BATCH_ROWS = 2**17
 BATCH_CELLS = 2**22
 BATCH_BYTES = 2**25
 
-WORKBOOK_SUFFIXES = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+WORKBOOK_SUFFIXES = {".xlsx", ".xlsm", ".xlsb", ".ods"}  # Many an export names its text .xls.
 PARQUET_SUFFIXES = {".parquet", ".pq", ".parq"}
 JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 DELIMITED_SUFFIXES = {".csv", ".tsv", ".tab"}
+COMPRESSED_SUFFIXES = {".gz", ".bz2", ".xz", ".zst"}
 
-# Suffix: (how the content starts, what wraps a binary stream, given a mode).
-COMPRESSIONS: dict[str, tuple[bytes, Callable[[Any, str], Any]]] = {
-    ".gz": (rb"\x1f\x8b", lambda stream, mode: gzip.GzipFile("", mode, 3, stream, mtime=0)),
-    ".bz2": (rb"BZh\d(1AY&SY|\x17rE8P)", bz2.open),
-    ".xz": (rb"\xfd7zXZ", lzma.open),
-    ".zst": (
-        rb"\x28\xb5\x2f\xfd",
-        lambda stream, mode: (pa.CompressedInputStream if "r" in mode else pa.CompressedOutputStream)(stream, "zstd"),
-    ),
+# How each format starts.
+_BINARY = {
+    "compressed": rb"\x1f\x8b|BZh\d(1AY&SY|\x17rE8P)|\xfd7zXZ|\x28\xb5\x2f\xfd",
+    "zip": rb"PK\x03\x04",
+    "tar": rb".{257}ustar( +)?\0",
+    "workbook": rb"\xd0\xcf\x11\xe0",
+    "Parquet": rb"PAR1\x15",
+    "Feather": rb"ARROW1\0",
+    "Arrow stream": rb"\xff{4}",
+    "ORC": rb"ORC[\0-\x08\x0e-\x1f\x80-\xff]|ORC..\0|ORC\n.\n",
+    "SQLite": rb"SQLite format 3\0",
+    "DuckDB": rb".{8}DUCK..\0",
+    "Stata": rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01\0",
+    "SPSS": rb"\$FL[23]@",
+    "SPSS portable": rb".{0,500}SPSS PORT FILE",
+    "SAS": rb"\0{12}\xc2\xea\x81\x60",
+    "SAS transport": rb"HEADER RECORD\*{7}LIB",
 }
-_DAMAGE = (
-    OSError,
-    EOFError,
-    NotImplementedError,  # from zipfile
-    csv.Error,
-    lzma.LZMAError,
-    pa.ArrowException,
-    tarfile.TarError,
-    zipfile.BadZipFile,
-    zlib.error,
-)
-_JSON_START = re.compile(r'\s*(\{\s*"[^"]*"\s*:|\[\s*(\{|\[|"[^"]*"\s*[,\]]))')
-_MARKUP_START = re.compile(r"\s*<(\?xml|!doctype|html|table)", re.IGNORECASE)
+_REFUSED = {
+    "a pg_dump archive; turn it into SQL with `pg_restore --file`": rb"PGDMP",
+    "Avro; save it as Parquet": rb"Obj\x01",
+    "R's own format; save it with write.csv": rb"RD[XAB]\d\n|X\n\0\0",
+    "a pickle, which is never opened since it can run code; save it as Parquet": rb"\x80[\x02-\x05]",
+    "a NumPy array; load it and pass the array": rb"\x93NUMPY",
+    "HDF5; save it as Parquet": rb"\x89HDF",
+    "Feather version 1; save it as Parquet": rb"FEA1",
+    "an Access database; export its tables": rb"\0\x01\0\0Standard (Jet|ACE)",
+    "a PDF; export the table": rb"%PDF-",
+    "a 7-Zip or RAR archive; unpack it first": rb"7z\xbc\xaf|Rar!\x1a",
+}
+_TEXT = {
+    "JSON": r'\s*(\{\s*"[^"]*"\s*:|\[\s*(\{|\[|"[^"]*"\s*[,\]]))',
+    "markup": r"\s*<(\?xml|!doctype|html|table)",
+    "SQL dump": r"(\s|--[^\n]*\n|/\*.*?\*/;?|\\[^\n]*\n)*+(create (\w+ ){0,3}(table|database|schema) |drop table "
+    r"|insert (\w+ )*into |pragma \w+ ?=|begin( transaction)?;|start transaction;|set [@\w]+( ?=| \w+;)|use \S+;?\s*\n"
+    r"|lock tables |copy [^\n]* from stdin)",
+}
+_DAMAGE = (OSError, EOFError, NotImplementedError, csv.Error, pa.ArrowException, tarfile.TarError, zipfile.BadZipFile)
 
 
 @dataclass(frozen=True)
 class Source:
-    """A file's content, unpacked. The stream of a workbook or a Parquet file can seek."""
+    """A file's content, unpacked, or a database."""
 
-    kind: Literal["parquet", "workbook", "json", "text"]
-    stream: IO[bytes]
-    suffix: str
-    encoding: str = "utf-8"
+    kind: str
+    path: str = field(repr=False)  # of a binary format's own file, or a URL
+    suffix: str = ""
+    stream: Any = None  # of the bytes of a text format
+    encodings: tuple[str, ...] = ()  # the likeliest, and any others that would give other letters
+    guesses: list[Guess] = field(default_factory=list)  # what its reader finds in doubt
 
-    def text(self) -> IO[str]:
-        return io.TextIOWrapper(self.stream, self.encoding, newline="")
 
-
-class _Rejoined(io.RawIOBase):
-    """A stream with its first bytes put back."""
-
-    def __init__(self, head: bytes, rest: IO[bytes]) -> None:
-        self.head, self.rest = io.BytesIO(head), rest
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        data = self.head.read(len(buffer)) or self.rest.read(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
+def batch_rows(columns: float, row_bytes: float = 1) -> int:
+    return max(1, int(min(BATCH_ROWS, BATCH_CELLS / max(1, columns), BATCH_BYTES / max(1, row_bytes))))
 
 
 def format_suffix(path: PathLike) -> str:
     """The suffix that names a file's format: ".csv" for "rows.CSV.gz"."""
     name = PurePath(os.fspath(path).lower())
-    return PurePath(name.stem).suffix if name.suffix in COMPRESSIONS else name.suffix
+    return PurePath(name.stem).suffix if name.suffix in COMPRESSED_SUFFIXES else name.suffix
+
+
+def is_stream(path: str) -> bool:
+    """Whether it can be read only once."""
+    return path == "-" or (os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path))
 
 
 @contextmanager
@@ -103,11 +110,13 @@ def naming(path: PathLike, verb: str = "read") -> Iterator[None]:
     """Turns whatever is wrong with a file into one line that names it."""
     try:
         yield
-    except (InputError, UnicodeError, *_DAMAGE) as error:
+    except (InputError, UnicodeError, MemoryError, *_DAMAGE) as error:
         cause = getattr(error, "strerror", None) or " ".join(str(error).split())
         if isinstance(error, UnicodeDecodeError):
-            cause = "it is not Parquet, a workbook, or text in UTF-8 or UTF-16. Save it again as 'CSV UTF-8'"
-        where = "standard input" if os.fspath(path) == "-" else repr(os.fspath(path))
+            cause = "it is neither text in one encoding nor a format that is read. Save it again as 'CSV UTF-8'"
+        elif isinstance(error, MemoryError):
+            cause = "it unpacks to more than there is memory for"
+        where = "standard input" if os.fspath(path) == "-" else repr(shown(os.fspath(path)))
         raise InputError(f"Cannot {verb} {where}: {cause.rstrip('.')}.") from None
 
 
@@ -115,55 +124,84 @@ def naming(path: PathLike, verb: str = "read") -> Iterator[None]:
 def opened(path: PathLike) -> Iterator[Source]:
     """Opens a file, and tells its format by its content."""
     with naming(path), ExitStack() as stack:
-        stream = sys.stdin.buffer if os.fspath(path) == "-" else stack.enter_context(open(path, "rb"))
-        yield _unpack(stream, format_suffix(path), stack, 0)
+        if is_url(name := database_file(os.fspath(path))):
+            yield Source("database", name)
+            return
+        stream = sys.stdin.buffer if name == "-" else stack.enter_context(open(name, "rb"))
+        if is_stream(name):
+            stream = stack.enter_context(open(name := _copy(stream, stack), "rb"))
+        yield _unpack(stream, name, format_suffix(path), stack, 0)
 
 
-def _unpack(stream: IO[bytes], suffix: str, stack: ExitStack, depth: int) -> Source:
+def _copy(stream: IO[bytes], stack: ExitStack) -> str:
+    with open(Path(stack.enter_context(tempfile.TemporaryDirectory()), "table"), "wb") as copy:
+        shutil.copyfileobj(stream, copy)
+    return copy.name
+
+
+def _unpack(stream: IO[bytes], path: str, suffix: str, stack: ExitStack, depth: int) -> Source:
     if depth > MOST_WRAPPINGS:
         raise InputError("it is packed too many times over; unpack it first")
-    head = stream.read(HEAD_BYTES)
-    if not head:
+    if not (head := stream.read(HEAD_BYTES)):
         raise InputError("it is empty")
-    whole = io.BufferedReader(_Rejoined(head, stream), 2**18)
-    for start, wrap in COMPRESSIONS.values():
-        if re.match(start, head):
-            return _unpack(stack.enter_context(wrap(whole, "rb")), suffix, stack, depth + 1)
-    if not head.startswith((b"PAR1\x15", b"PK\x03\x04", b"\xd0\xcf\x11\xe0")) and head[257:263] != b"ustar\0":
-        return _text_source(whole, head, suffix)
-
-    if depth or not stream.seekable() or stream.tell() != len(head):
-        stream = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        shutil.copyfileobj(whole, stream)
     stream.seek(0)
-    if head.startswith(b"PAR1"):
-        return Source("parquet", stream, suffix)
-    if head.startswith(b"\xd0\xcf"):
-        return Source("workbook", stream, suffix)
-    if head.startswith(b"PK\x03"):
-        archive = stack.enter_context(zipfile.ZipFile(stream))
+    if refusal := _first_match(_REFUSED, head):
+        raise InputError(f"it is {refusal}")
+    if not (kind := _first_match(_BINARY, head)):
+        return _text_source(stream, head, suffix)
+    if kind == "compressed":
+        return _unpack(stack.enter_context(_decompressed(stream)), path, suffix, stack, depth + 1)
+    if depth:
+        path = _copy(stream, stack)
+    if kind == "zip":
+        archive = stack.enter_context(zipfile.ZipFile(path))
         if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
-            return Source("workbook", stream, suffix)
+            return Source("workbook", path)
         name = _only_member([member.filename for member in archive.infolist() if not member.is_dir()])
         try:
             member: Any = archive.open(name)
         except RuntimeError:
             raise InputError("it has a password or an unusual compression; unpack it first") from None
+    elif kind == "tar":
+        tar = stack.enter_context(tarfile.TarFile(path))
+        member = tar.extractfile(name := _only_member([member.name for member in tar if member.isfile()]))
     else:
-        tar = stack.enter_context(tarfile.TarFile(fileobj=stream))
-        name = _only_member([member.name for member in tar if member.isfile()])
-        member = tar.extractfile(name)
-    return _unpack(stack.enter_context(member), format_suffix(name), stack, depth + 1)
+        return Source(kind, path)
+    return _unpack(stack.enter_context(_unpacking(member)), path, format_suffix(name), stack, depth + 1)
+
+
+def _decompressed(stream: IO[bytes]) -> Any:
+    from xopen import xopen
+
+    return _unpacking(xopen(stream, "rb", threads=0))
+
+
+@contextmanager
+def _unpacking(stream: Any) -> Iterator[IO[bytes]]:
+    """Each decompressor has an error class of its own."""
+    try:
+        with stream:
+            yield stream
+    except Exception as error:
+        if isinstance(error, zlib.error | lzma.LZMAError) or re.search("zlib|zstd|isal", repr(type(error)), re.I):
+            raise InputError(f"it is damaged ({error})") from None
+        raise
+
+
+def _first_match(patterns: dict[str, Any], head: bytes | str) -> str | None:
+    flags = re.DOTALL | (re.IGNORECASE if isinstance(head, str) else 0)
+    return next((name for name, pattern in patterns.items() if re.match(pattern, head, flags)), None)
 
 
 def _text_source(stream: IO[bytes], head: bytes, suffix: str) -> Source:
-    encoding = json.detect_encoding(head)
-    start = head.decode(encoding, "replace")
-    if _MARKUP_START.match(start):
-        raise InputError("it is HTML or XML; open it in a spreadsheet and save it as CSV or .xlsx")
-    if suffix in PARQUET_SUFFIXES or suffix in WORKBOOK_SUFFIXES - {".xls"}:  # Many an export names its text .xls.
+    if suffix in PARQUET_SUFFIXES | WORKBOOK_SUFFIXES:
         raise InputError(f"its content is not what {suffix} files hold; it is damaged or has the wrong suffix")
-    return Source("json" if suffix in JSON_SUFFIXES or _JSON_START.match(start) else "text", stream, suffix, encoding)
+    encodings = code_pages(stream)
+    kind = "JSON" if suffix in JSON_SUFFIXES else "SQL dump" if suffix == ".sql" else "text"
+    kind = _first_match(_TEXT, head.decode(encodings[0], "replace")) or kind
+    if kind == "markup":
+        raise InputError("it is HTML or XML; open it in a spreadsheet and save it as CSV or .xlsx")
+    return Source(kind, "", suffix, stream, encodings)
 
 
 def _only_member(names: list[str]) -> str:
@@ -171,31 +209,3 @@ def _only_member(names: list[str]) -> str:
     if len(names) != 1:
         raise InputError(f"the archive holds {len(names)} files, not one; unpack it first")
     return names[0]
-
-
-def table_files(folder: PathLike) -> list[Path]:
-    """A data set's files, without the hidden and unfinished ones that Spark, Ray and others leave beside them."""
-
-    def refuse(error: OSError) -> None:
-        raise error
-
-    files = []
-    for parent, folders, names in os.walk(folder, onerror=refuse):
-        folders[:] = [name for name in folders if "=" in name or not name.startswith((".", "_"))]
-        files += [Path(parent, name) for name in names if not name.startswith((".", "_"))]
-    for suffixes in PARQUET_SUFFIXES, DELIMITED_SUFFIXES, JSON_SUFFIXES:
-        if found := sorted(file for file in files if format_suffix(file) in suffixes):
-            return found
-    raise InputError("the folder holds no Parquet, CSV, TSV or JSON files")
-
-
-def file_digest(path: PathLike) -> str:
-    """The SHA-256 of a file, in hex. For a folder, that of the lines which `sha256sum` prints for its table files."""
-    with naming(path):
-        if os.path.isdir(path):
-            lines = [f"{file_digest(file)}  {file.relative_to(path).as_posix()}\n" for file in table_files(path)]
-            return hashlib.sha256(os.fsencode("".join(lines))).hexdigest()
-        if os.fspath(path) == "-" or (os.path.exists(path) and not os.path.isfile(path)):
-            raise InputError("a stream can be read only once, so it has no hash to record; save it to a file first")
-        with open(path, "rb") as stream:
-            return hashlib.file_digest(stream, "sha256").hexdigest()

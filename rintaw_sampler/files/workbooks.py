@@ -2,29 +2,36 @@
 
 import datetime as dt
 from collections.abc import Iterator
-from typing import IO, Any
+from contextlib import contextmanager
+from typing import Any
 
 import pandas as pd
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
 
 from ..errors import InputError
 from ..format.values import normal_name
-from .layout import SAMPLE_ROWS, find_layout, has_decimal_comma, name_columns, settle_decimal_comma
-from .sources import BATCH_ROWS
+from .guesses import decimal_comma
+from .layout import SAMPLE_ROWS, find_layout, name_columns
+from .sources import BATCH_ROWS, Source
 
 # Beside the largest table, a sheet with fewer rows than this is taken for notes.
 NOTES_ROWS = 50
 
 
-def sheets(stream: IO[bytes]) -> dict[str, list[list[Any]]]:
-    """The rows of each sheet that holds anything."""
-    stream.seek(0)
+@contextmanager
+def _book(source: Source) -> Iterator[tuple[CalamineWorkbook, list[str]]]:
     try:
-        book = CalamineWorkbook.from_filelike(stream)
-        names = [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
-        found = {name: book.get_sheet_by_name(name, load_merged_cells=False).to_python() for name in names}
+        with open(source.path, "rb") as stream:
+            book = CalamineWorkbook.from_filelike(stream)
+        yield book, [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     except CalamineError as error:
         raise InputError(f"the workbook is damaged or has a password ({error})") from None
+
+
+def sheets(source: Source) -> dict[str, list[list[Any]]]:
+    """The rows of each sheet that holds anything."""
+    with _book(source) as (book, names):
+        found = {name: book.get_sheet_by_name(name, load_merged_cells=False).to_python() for name in names}
     found = {name: rows for name, rows in found.items() if any(shown(cell).strip() for row in rows for cell in row)}
     if not found:
         raise InputError("it is empty")
@@ -32,17 +39,37 @@ def sheets(stream: IO[bytes]) -> dict[str, list[list[Any]]]:
 
 
 def shown(cell: object) -> str:
+    return str(_whole(cell))
+
+
+def _whole(cell: object) -> object:
     """A workbook holds every number as a float, and shows 5.0 as 5."""
-    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+    return int(cell) if isinstance(cell, float) and cell.is_integer() else cell
 
 
-def read_workbook(stream: IO[bytes]) -> Iterator[pd.DataFrame]:
-    """The largest sheet, and any others with the same columns."""
-    found = sheets(stream)
+def workbook_tables(source: Source) -> list[str]:
+    """The first sheet of each table, if there are several tables."""
+    with _book(source) as (_, names):
+        tables = list(_tables(source)) if len(names) > 1 else []
+    return tables if len(tables) > 1 else []
+
+
+def read_workbook(source: Source, name: str | None) -> Iterator[pd.DataFrame]:
+    tables = _tables(source)
+    parts = tables[name or next(iter(tables))]
+    texts = [[cell for cell in column[:SAMPLE_ROWS] if isinstance(cell, str)] for _, column in parts[0].items()]
+    source.guesses.extend(decimal_comma(texts, is_usual=True))
+    for part in parts:
+        part.columns = parts[0].columns
+        yield from (part[start : start + BATCH_ROWS] for start in range(0, max(1, len(part)), BATCH_ROWS))
+
+
+def _tables(source: Source) -> dict[str, list[pd.DataFrame]]:
+    """Sheets with the same columns are one table. Notes are left out."""
+    found = sheets(source)
     largest = max(found, key=lambda name: len(found[name]) * len(found[name][0]))
     main = _table(found[largest])
-    columns = [normal_name(name) for name in main]
-    tables = []
+    tables: dict[tuple[str, ...], tuple[str, list[pd.DataFrame]]] = {}
     for name, rows in found.items():
         is_notes = len(rows) < min(NOTES_ROWS, len(main) / 2) or len(rows[0]) == 1
         try:
@@ -51,12 +78,9 @@ def read_workbook(stream: IO[bytes]) -> Iterator[pd.DataFrame]:
             if is_notes:
                 continue
             raise
-        if [normal_name(column) for column in table] == columns:
-            tables.append(table.set_axis(main.columns, axis=1))
-        elif not is_notes:
-            raise InputError(f"sheets {largest!r} and {name!r} hold different tables; save the one you mean by itself")
-    for table in tables:
-        yield from (table[start : start + BATCH_ROWS] for start in range(0, max(1, len(table)), BATCH_ROWS))
+        if (columns := tuple(map(normal_name, table))) == tuple(map(normal_name, main)) or not is_notes:
+            tables.setdefault(columns, (name, []))[1].append(table)
+    return dict(tables.values())
 
 
 def _table(rows: list[list[Any]]) -> pd.DataFrame:
@@ -64,23 +88,15 @@ def _table(rows: list[list[Any]]) -> pd.DataFrame:
     cells = pd.DataFrame(rows[layout.start :], columns=range(len(rows[0])), dtype=object)
     cells = cells.where(cells != "", None)
     names = name_columns(layout.names, cells.notna().any().tolist())
-    columns = {name: cells[place] for place, name in names.items()}
-    texts = [[cell for cell in column[:SAMPLE_ROWS] if isinstance(cell, str)] for column in columns.values()]
-    if has_decimal_comma(texts):
-        columns = {name: settle_decimal_comma(column) for name, column in columns.items()}
-    return pd.DataFrame({name: _typed(column) for name, column in columns.items()})
+    return pd.DataFrame({name: _typed(cells[place]) for place, name in names.items()})
 
 
 def _typed(column: pd.Series) -> pd.Series:
     kinds = set(map(type, column)) - {type(None)}
     if kinds and kinds <= {int, float}:
         numbers = column.astype(float)
-        return (
-            numbers.astype("Int64") if ((numbers.dropna() % 1 == 0).all() and numbers.abs().max() < 2**53) else numbers
-        )
+        is_whole = (numbers.dropna() % 1 == 0).all() and numbers.abs().max() < 2**53
+        return numbers.astype("Int64") if is_whole else numbers
     if kinds and kinds <= {dt.date, dt.datetime}:
         return column.astype("datetime64[us]")
-    if float in kinds:
-        whole = [int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in column]
-        return pd.Series(whole, dtype=object)
-    return column
+    return pd.Series(list(map(_whole, column)), dtype=object) if float in kinds else column

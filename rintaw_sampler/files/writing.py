@@ -2,8 +2,10 @@
 
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
@@ -17,11 +19,14 @@ from ..format.spellings import buffers
 from ..format.values import cell_text, plain
 from ..support.atomic import atomic_write
 from .columns import TEXT, each_as_text, spelled, to_arrow
+from .guesses import each_text
 from .layout import check_names
 from .parquet import write_parquet
-from .sources import BATCH_ROWS, COMPRESSIONS, JSON_SUFFIXES, PARQUET_SUFFIXES, PathLike, format_suffix, naming
+from .sources import COMPRESSED_SUFFIXES, JSON_SUFFIXES, PARQUET_SUFFIXES, PathLike, batch_rows, format_suffix, naming
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t", ".tab": "\t"}
+# Where a formula could start: in the cell, or after what another spreadsheet would split the line at.
+_FORMULA = re.compile(r"(?:^|(?<=[;\t\r\n]))(?=[\s\"]*[-=+@])")
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 
 
@@ -34,7 +39,7 @@ def write_batches(path: PathLike, batches: Iterable[pd.DataFrame]) -> int:
 
     A path that cannot be written is refused before the first batch is asked for.
     """
-    suffix, compression = format_suffix(path), COMPRESSIONS.get(Path(path).suffix.lower())
+    suffix, compression = format_suffix(path), {Path(path).suffix.lower()} & COMPRESSED_SUFFIXES
     rows = 0
 
     def parts() -> Iterator[pd.DataFrame]:
@@ -51,7 +56,8 @@ def write_batches(path: PathLike, batches: Iterable[pd.DataFrame]) -> int:
             if not len(names):
                 raise InputError("the table has no columns")
             rows += len(batch)
-            yield from (batch.iloc[start : start + BATCH_ROWS] for start in range(0, max(1, len(batch)), BATCH_ROWS))
+            step = batch_rows(len(names), sum(map(_longest_label, batch.dtypes)))
+            yield from (batch.iloc[start : start + step] for start in range(0, max(1, len(batch)), step))
         if names is None:
             raise InputError("there are no rows to write")
 
@@ -62,7 +68,7 @@ def write_batches(path: PathLike, batches: Iterable[pd.DataFrame]) -> int:
                     "end its name in .parquet, .csv, .tsv, .jsonl or .json; text may add .gz, .bz2, .xz or .zst"
                 )
             target = Path(os.path.realpath(path))
-            with atomic_write(target) as file, compression[1](file, "wb") if compression else nullcontext(file) as sink:
+            with atomic_write(target) as file, _compressed(file, *compression) as sink:
                 if suffix in PARQUET_SUFFIXES:
                     write_parquet(sink, parts(), target.parent)
                 elif suffix in _DELIMITERS:
@@ -74,6 +80,34 @@ def write_batches(path: PathLike, batches: Iterable[pd.DataFrame]) -> int:
     else:
         return rows
     raise error
+
+
+def write_report_table(path: PathLike, table: pd.DataFrame) -> None:
+    """Writes a table of our own, as .xlsx or as `write_batches` would. A spreadsheet takes none of it for a formula."""
+    if Path(path).suffix.lower() == ".xlsx":
+        options = {"strings_to_formulas": False, "strings_to_urls": False, "in_memory": True}
+        with (
+            naming(path, "write"),
+            atomic_write(path) as file,
+            pd.ExcelWriter(file, engine="xlsxwriter", engine_kwargs={"options": options}) as book,
+        ):
+            # Whatever its options, the library takes {=...} for a formula.
+            book.book.add_worksheet("Sheet1").add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
+            table.to_excel(book, index=False)
+    elif format_suffix(path) in _DELIMITERS:
+        write_batches(path, [each_text(partial(_FORMULA.sub, "'"), table, names=True)])
+    else:
+        write_batches(path, [table])
+
+
+def _longest_label(dtype: object) -> int:
+    return max(map(len, map(str, dtype.categories)), default=0) if isinstance(dtype, pd.CategoricalDtype) else 0
+
+
+def _compressed(file: IO[bytes], suffix: str = "") -> Any:
+    from xopen import xopen
+
+    return xopen(file, "wb", threads=0, format=suffix[1:]) if suffix else nullcontext(file)
 
 
 def _guarded(batches: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from ..errors import InputError
+from ..files.reading import read_table, saved_index
 from ..key import Key
 from ..methods.method import Method
 from ..support.arguments import ColumnNames
@@ -43,11 +44,10 @@ def select(
         seed=seed,
         record=record,
     )
+    unscored = []
     if isinstance(candidates, str | os.PathLike):
-        from ..files import read_table
-
-        candidates = read_table(candidates, exact=True)
-    table = as_table(candidates)
+        unscored = saved_index(candidates := read_table(candidates, exact=True))
+    table = candidates.drop(columns=unscored) if unscored else as_table(candidates)
     rows, ratio = len(table), marker.method.candidates
     if rows < ratio:
         raise InputError(f"The table {'has too few rows' if rows else 'is empty'}: there is nothing to choose from.")
@@ -60,5 +60,5 @@ def select(
         pool = table if pools == 1 else take(table, members)
         kept.append(members[call.choose(pool, int(stop / ratio) - int(start / ratio))])
     marked = take(candidates, torch.cat(kept).sort().values)
-    call.deliver(as_table(marked), last=True)
+    call.deliver(marked.drop(columns=unscored) if unscored else as_table(marked), last=True)
     return marked
