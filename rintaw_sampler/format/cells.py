@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +16,7 @@ from .hashing import hash_text, mix
 TEXT_RANGE = (2.0**97, 2.0**113)
 NO_TEXTS = pa.table({"level": pa.array([], pa.float64()), "text": pa.array([], pa.large_binary())})
 _MISSING_BITS = 0x7FC00000
+Bits = TypeVar("Bits", Tensor, np.ndarray)
 _LAST = torch.iinfo(torch.int64).max
 
 
@@ -75,7 +76,7 @@ class Cells:
     def row_hashes(self) -> Tensor:
         """A hash of each row, at float32 precision: [rows] int64."""
         salts = self.codes.new_tensor([hash_text(label) for label in self.labels])
-        return self.per_cell(hash_levels(self.levels, salts[self.owners])).sum(0)
+        return self.per_cell(hash_levels(self.levels, salts.take(self.owners))).sum(0)
 
     def has_missing(self) -> bool:
         return bool((self.codes.amax(1) == self.missing).any())
@@ -86,7 +87,8 @@ class Cells:
 
     def per_column(self, of_levels: Tensor) -> Tensor:
         """Adds up the entries of each column's levels: [levels] to [columns]."""
-        return of_levels.new_zeros(len(self.columns)).scatter_add_(0, self.owners, of_levels)
+        sizes = self.codes.new_tensor(self.sizes)
+        return torch.segment_reduce(of_levels, "sum", lengths=sizes, unsafe=True)
 
     def take(self, rows: Tensor | slice) -> Self:
         codes = (
@@ -152,7 +154,8 @@ def from_entries(
     levels, codes, start = [], np.empty((len(columns), rows), np.int64), 0
     for column_codes, (numbers, index) in zip(codes, entries, strict=True):
         # NumPy sorts many times slower where there is a NaN, and integers have none.
-        order = ordinals(torch.from_numpy(np.append(numbers, np.nan))).numpy()
+        bits = np.append(numbers + 0.0, np.nan).view(np.int64)
+        order = np.where(np.isnan(bits.view(np.float64)), _LAST, _mirrored(bits))
         distinct, places = np.unique(order, return_inverse=True)
         np.take(places + start, index, out=column_codes, mode="clip")
         levels.append(distinct)
@@ -180,9 +183,10 @@ def ordinals(numbers: Tensor) -> Tensor:
     return _mirrored((numbers + 0.0).view(torch.int64)).masked_fill_(numbers.isnan(), _LAST)
 
 
-def _mirrored(bits: Tensor) -> Tensor:
+def _mirrored(bits: Bits) -> Bits:
     """Swaps between a float64's bits and an integer of the same order."""
-    return (bits >> 63).bitwise_and_(_LAST).bitwise_xor_(bits)
+    mirrored: Bits = bits >> 63 & _LAST ^ bits
+    return mirrored
 
 
 def hash_levels(levels: Tensor, salts: Tensor) -> Tensor:

@@ -29,12 +29,13 @@ class FeatureSigns:
     def __init__(self, cells: KeyedCells, triples: Tensor, frequencies: int) -> None:
         f = torch.arange(frequencies, device=cells.device)
         self._positions = ((f[:, None, None] * MOST_FREQUENCIES + f[:, None]) * MOST_FREQUENCIES + f).flatten()
+        self._span = (frequencies - 1) * (MOST_FREQUENCIES**2 + MOST_FREQUENCIES + 1) + 1
         self._numbers = cells.tags[triples].sum(0)
         self._streams = sign_streams(cells.key.subkey("carrier coins"), self._numbers, 512)
 
     def signs(self, version: int) -> Tensor:
         """[triples, frequencies³] of ±1."""
-        return sign_bits(self._streams, self._positions + FIRST_POSITION[version])
+        return sign_bits(self._streams, FIRST_POSITION[version], self._span)[:, self._positions]
 
     def channels(self, version: int) -> Tensor:
         """[triples, frequencies³] int64."""

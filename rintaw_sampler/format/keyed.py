@@ -28,9 +28,9 @@ class KeyedCells(Cells):
         subkey = self.key.subkey("column names")
         return self.codes.new_tensor([hash_text(label, subkey) for label in self.labels])
 
-    def words(self, levels: Tensor | None = None) -> Tensor:
-        """A keyed hash of each level, or of the numbers given in their place: [levels] int64."""
-        return hash_levels(self.levels if levels is None else levels, self.tags[self.owners])
+    def words(self) -> Tensor:
+        """A keyed hash of each level: [levels] int64."""
+        return hash_levels(self.levels, self.tags.take(self.owners))
 
 
 def keyed(cells: Cells, key: Key) -> KeyedCells:

@@ -36,7 +36,7 @@ class Distributions:
 def ranks_of(cells: Cells, reference: Distributions | None = None) -> Ranks:
     """The ranks of each column: in the reference if that has the column, else in the table itself."""
     total = cells.per_column(cells.tally)
-    before, size = (total.cumsum(0) - total)[cells.owners], total.clamp(min=1)[cells.owners]
+    before, size = (each.take(cells.owners) for each in (total.cumsum(0) - total, total.clamp(min=1)))
     middle, width = (cells.tally.cumsum(0) - before - cells.tally / 2) / size, cells.tally / size
     if reference is not None:
         places = cells.codes.new_tensor([reference.places.get(label, -1) for label in cells.labels])

@@ -4,8 +4,9 @@ A row's seed in a column group is the sum of its cells' words. The seed falls in
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import ClassVar, Self
 
 import torch
@@ -39,8 +40,8 @@ class ColumnGroups(ABC):
         """The groups of a table."""
 
     @abstractmethod
-    def words(self, cells: KeyedCells, form: int) -> Tensor:
-        """Each level's word in one form, cut to WORD_MASK, or NO_SEED: [levels] int64."""
+    def words(self, cells: KeyedCells, forms: Sequence[int]) -> Tensor:
+        """Each level's word in these forms, cut to WORD_MASK, or NO_SEED: [forms, levels] float64."""
 
     def take(self, groups: Tensor) -> Self:
         return replace(self, members=self.members[groups], numbers=self.numbers[groups], weights=self.weights[groups])
@@ -48,17 +49,23 @@ class ColumnGroups(ABC):
     def signs(self, cells: KeyedCells) -> Tensor:
         """[groups, BUCKETS] of ±1."""
         streams = sign_streams(cells.key.subkey(self.SUBKEY), self.numbers, self.BUCKETS)
-        return sign_bits(streams, torch.arange(self.BUCKETS, device=cells.device))
+        return sign_bits(streams, 0, self.BUCKETS)
+
+    @cached_property
+    def _member_lists(self) -> tuple[list[int], Tensor, Tensor]:
+        """The forms in use; each group's places among those forms' columns, end to end; and where each list begins."""
+        forms = self.members.any(2).any(0).nonzero()[:, 0].tolist()
+        flags = self.members[:, forms].flatten(1)
+        sizes = flags.sum(1)
+        return forms, flags.nonzero()[:, 1], sizes.cumsum(0) - sizes
 
     def seeds(self, cells: KeyedCells) -> Iterator[tuple[slice, Tensor]]:
         """Each row's seed in each group, negative if it has none, for a few rows at a time: [groups, rows] int64."""
-        forms = self.members.any(2).any(0).nonzero()[:, 0].tolist()
-        words = torch.stack([self.words(cells, form) for form in forms]).double()
-        words = words[:, None].expand(-1, len(cells.columns), -1)
-        members = self.members[:, forms].flatten(1).double()
-        for rows in blocks(len(cells), max(members.shape), cells.device):
+        forms, members, starts = self._member_lists
+        words = self.words(cells, forms)[:, None].expand(-1, len(cells.columns), -1)
+        for rows in blocks(len(cells), 2 * max(len(starts), len(forms) * len(cells.columns)), cells.device):
             of_cells = words.gather(2, cells.codes[:, rows].expand(len(forms), -1, -1))
-            yield rows, (members @ of_cells.flatten(0, 1)).long()
+            yield rows, torch.nn.functional.embedding_bag(members, of_cells.flatten(0, 1), starts, mode="sum").long()
 
 
 def column_variety(cells: KeyedCells) -> Tensor:

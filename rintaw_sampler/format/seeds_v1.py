@@ -1,5 +1,6 @@
 """The seeds of format version 1: exact values, in small column groups and in portions of the row."""
 
+from collections.abc import Sequence
 from typing import Self
 
 import torch
@@ -41,6 +42,6 @@ class GroupsV1(ColumnGroups):
         weights[len(in_small) + 1 :] = PORTION_WEIGHT * (1 - varied / ENOUGH_GROUPS)
         return cls(members, numbers, weights)
 
-    def words(self, cells: KeyedCells, form: int) -> Tensor:
-        words = cells.words() & WORD_MASK
-        return words.index_fill_(0, cells.missing, NO_SEED) if form == SMALL else words
+    def words(self, cells: KeyedCells, forms: Sequence[int]) -> Tensor:
+        words = (cells.words() & WORD_MASK).double()
+        return torch.stack([words.index_fill(0, cells.missing, NO_SEED) if form == SMALL else words for form in forms])

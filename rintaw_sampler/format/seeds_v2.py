@@ -1,11 +1,14 @@
 """The seeds of format version 2: rounded values, which outlive printing, in column groups of every size."""
 
+from collections.abc import Sequence
+from functools import cache
 from typing import Self
 
 import torch
 from torch import Tensor
 
-from .cells import is_text
+from ..support.devices import blocks
+from .cells import hash_levels, is_text
 from .hashing import mix
 from .keyed import KeyedCells
 from .seeds import MOST_PAIRS, MOST_SINGLES, NO_SEED, WORD_MASK, ColumnGroups, as_flags, column_variety, drawn_by_lot
@@ -27,7 +30,7 @@ TIERS = (
     *((FINE, size, 6, 0.05) for size in (2, 4, 7)),
     (EXACT, WHOLE_ROW, 1, 0.03),
 )
-_POWERS_OF_TEN = [float(10**power) for power in range(60)]
+_LEAST_EXPONENT = 45  # a float32 is 0 or at least 1e-45
 
 
 class GroupsV2(ColumnGroups):
@@ -57,17 +60,31 @@ class GroupsV2(ColumnGroups):
         repeated = (numbers[:, None] == numbers).tril(-1).any(1)
         return cls(members, numbers, weights).take(~repeated)
 
-    def words(self, cells: KeyedCells, form: int) -> Tensor:
-        words = cells.words(rounded(cells.levels, DIGITS[form]) if form in DIGITS else None) & WORD_MASK
-        return words.index_fill_(0, cells.missing, NO_SEED) if form == PRESENT else words
+    def words(self, cells: KeyedCells, forms: Sequence[int]) -> Tensor:
+        words = cells.levels.new_empty((len(forms), len(cells.levels)))
+        for part in blocks(len(cells.levels), 16, cells.device):
+            levels, tags, made = cells.levels[part], cells.tags.take(cells.owners[part]), {}
+            for row, form in enumerate(forms):
+                if (digits := DIGITS.get(form)) not in made:
+                    made[digits] = hash_levels(rounded(levels, digits) if digits else levels, tags) & WORD_MASK
+                words[row, part] = made[digits]
+        if PRESENT in forms:
+            words[forms.index(PRESENT)].index_fill_(0, cells.missing, NO_SEED)
+        return words
 
 
 def rounded(levels: Tensor, digits: int) -> Tensor:
     """Numbers rounded to float32, and then to so many significant digits, with halves to even. Text is left alone."""
     numbers = levels.float().double()
-    exponents = numbers.abs().log10_().floor_().nan_to_num_(0, 0, 0).long()
-    decimals = digits - 1 - exponents
-    decimals = decimals.where(exponents <= -MOST_DECIMALS, decimals.clamp(max=MOST_DECIMALS))
-    powers = levels.new_tensor(_POWERS_OF_TEN)
-    up, down = powers[decimals.clamp(min=0)], powers[decimals.neg_().clamp_(min=0)]
+    exponents = numbers.abs().log10_().floor_().nan_to_num_(0, 0, 0).long().add_(_LEAST_EXPONENT)
+    up, down = (scales.take(exponents) for scales in _scales(digits, levels.device).unbind())
     return (numbers * up).div_(down).round_().mul_(down).div_(up).where(~is_text(numbers), numbers)
+
+
+@cache
+def _scales(digits: int, device: torch.device) -> Tensor:
+    """For each decimal exponent, the powers of ten to multiply and divide by so that the last digit kept is whole."""
+    exponents = range(-_LEAST_EXPONENT, 39)
+    decimals = [digits - 1 - e if e <= -MOST_DECIMALS else min(digits - 1 - e, MOST_DECIMALS) for e in exponents]
+    scales = [[float(10 ** max(0, sign * each)) for each in decimals] for sign in (1, -1)]
+    return torch.tensor(scales, dtype=torch.float64, device=device)

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 import torch
@@ -30,10 +31,11 @@ def sign_streams(subkey: bytes, numbers: Tensor, length: int) -> Tensor:
     return keyed_blocks(subkey, torch.cartesian_prod(numbers, counters)).view(len(numbers), length // 32)
 
 
-def sign_bits(streams: Tensor, positions: Tensor) -> Tensor:
-    """The signs, as ±1, at these positions of each stream: [streams, positions] float32."""
-    words = streams.gather(1, (positions >> 5).expand(len(streams), -1))
-    return words.bitwise_right_shift_((positions & 31).int()).bitwise_and_(1).float().mul_(2).sub_(1)
+def sign_bits(streams: Tensor, start: int, count: int) -> Tensor:
+    """The signs, as ±1, of so many bits of each stream, from a whole byte on: [streams, count] float32."""
+    octets = streams.view(torch.uint8)[:, start // 8 : (start + count + 7) // 8].int()
+    signs = _byte_signs(streams.device).index_select(0, octets.flatten())
+    return signs.view(len(streams), 8 * octets.shape[1])[:, :count]
 
 
 def recipient_name(name: object) -> str:
@@ -71,6 +73,7 @@ def _codes(key: Key, names: Sequence[str], device: torch.device) -> Tensor:
     return torch.frombuffer(stream, dtype=torch.uint8).to(device).view(len(names), -1).int()
 
 
+@cache
 def _byte_signs(device: torch.device) -> Tensor:
     """[256, 8]."""
     return (torch.arange(256, device=device)[:, None] >> torch.arange(8, device=device) & 1).float() * 2 - 1

@@ -19,7 +19,7 @@ from ..methods.variety import RowVariety
 from ..tables.cells import joined
 
 OWN_RANKS = 1024  # a smaller pool has rough ranks, so it is ranked among recent candidates
-# A survey of 32·√rows candidates shows the shared seeds and dependent columns that a release of so many rows would.
+# A survey of 32·√rows candidates shows the dependence between columns that matters in a release of so many rows.
 SURVEY_FACTOR, FEWEST_SURVEYED, MOST_SURVEYED = 32, 4096, 1 << 17
 GROWTH = 1.25  # a fit for later calls suits a release this much larger, so that it is not redone at each
 FEW_REPEATS = 0.25  # copies of a row in the release, up to which columns that may be identifiers are not needed

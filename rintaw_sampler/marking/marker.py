@@ -38,7 +38,7 @@ from .recording import Recording
 from .strata import Apportioner
 
 POOL_ROWS = {"cpu": 1 << 17, "cuda": 1 << 21}
-POOL_CELLS = {"cpu": 1 << 22, "cuda": 1 << 27}
+POOL_CELLS = {"cpu": 1 << 20, "cuda": 1 << 27}
 SMALLEST_POOL_LIMIT = 4096
 PROSE_WORDS = 3  # text of so many words describes its row, even if it never repeats
 

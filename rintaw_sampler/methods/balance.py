@@ -1,23 +1,23 @@
 """Takes out of a score whatever would shift one column, or a pair of columns, away from the candidates."""
 
 import math
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from ..format.ranks import Ranks
-from ..support.devices import blocks
+from ..support.devices import blocks, take_rows
 from .tournament import Pool
 
 FEWEST_ROWS = 200  # a smaller pool is left as it is
 BINS = 16  # rank bins in each column whose shares are held
 BINNED_COLUMNS = 256  # bounds the work on a very wide table
-LOGISTIC_SCALE = 0.59  # of the logistic curve that is closest to the standard normal one
-SMOOTHING = 0.3  # of the cut between kept and dropped rows; less is more exact, and slower to fit
+SMOOTHING = 0.2  # of the cut between kept and dropped rows; less is more exact, and slower to fit
 SINGLE_RIDGE, PAIR_RIDGE = 0.15, 1.5  # more keep a small pool from being overfitted, which costs z, and balance less
 # A pool of this size aims to make up half of the gap that earlier ones left. Catching up faster costs z.
 SINGLE_CATCH_UP, PAIR_CATCH_UP = 2000, 20_000
-FEWEST_STEPS, MOST_STEPS = 5, 20
+FEWEST_STEPS, MOST_STEPS = 4, 12
 SETTLED = 60.0  # two steps that gain less than this, times the rows, were mostly fitting chance
 
 
@@ -36,67 +36,87 @@ class Balancer:
         self._single_gap = gram.new_zeros((min(columns, BINNED_COLUMNS), BINS + 1))
         self._pair_gap = gram.new_zeros((len(scale), len(scale)))
         if previous is not None:
-            change = previous._inverse.T @ self._basis
-            self._single_gap, self._pair_gap = previous._single_gap, change.T @ previous._pair_gap @ change
+            change = previous._inverse.cpu().T @ self._basis
+            self._single_gap, self._pair_gap = previous._single_gap.cpu(), change.T @ previous._pair_gap.cpu() @ change
 
-    def priorities(self, scores: Tensor, noise: Tensor, pool: Pool, ranks: Ranks, waves: Tensor) -> Tensor:
-        """The balanced scores, with noise of these standard deviations added: each [rows]."""
-        if len(pool) < FEWEST_ROWS:
-            return scores + noise * pool.noise()
-        terms = _Terms(pool, ranks, waves.flatten(0, 1).T @ self._basis)
-        priorities = self._balanced(scores, noise, terms, min(max(pool.kept_share, 0.01), 0.99)) + noise * pool.noise()
-        kept = torch.zeros_like(scores).index_fill_(0, pool.best(priorities), 1)
-        single, pair = terms.sums(kept - pool.fair_chances())
-        self._single_gap, self._pair_gap = self._single_gap + single, self._pair_gap + pair
+    def balanced(self, priorities: Tensor, close: Tensor, pool: Pool, ranks: Ranks, waves: Tensor) -> Tensor:
+        """The priorities, less the terms that make the kept rows match the candidates. Only `close` rows change."""
+        rows = len(pool)
+        if rows < FEWEST_ROWS:
+            return priorities
+        bins = (ranks.middle * BINS).long().clamp_(max=BINS - 1).index_fill_(0, pool.cells.missing, BINS)
+        codes = pool.cells.codes[:BINNED_COLUMNS]
+        everyone = _Terms(bins.expand(len(codes), -1).gather(1, codes), waves.flatten(0, 1).T @ self._basis)
+        terms = everyone.of_rows(close)
+
+        # The other rows are settled, so their part of the gap is summed once.
+        priorities = priorities - pool.cut(priorities)
+        fair = pool.fair_chances()
+        settled = ((priorities > 0).float() - fair).index_fill_(0, close, 0)
+        single, pair = everyone.sums(settled) if len(close) < rows else terms.sums(settled[close])
+        carried = self._single_gap * (rows / (rows + SINGLE_CATCH_UP)), self._pair_gap * (rows / (rows + PAIR_CATCH_UP))
+        gap = terms.flat(single + carried[0], pair + carried[1])
+        priorities[close] = _fitted(priorities[close], fair[close], terms, gap, settled.sum())
+
+        kept = torch.zeros_like(fair).index_fill_(0, pool.best(priorities), 1)
+        left = terms.sums((kept - fair)[close])
+        self._single_gap, self._pair_gap = self._single_gap + single + left[0], self._pair_gap + pair + left[1]
         return priorities
 
-    def _balanced(self, scores: Tensor, noise: Tensor, terms: "_Terms", share: float) -> Tensor:
-        """The scores less the terms that make the best `share` of the rows match them all.
 
-        A row is kept with a chance of about Φ((score - terms) / noise). The terms minimise a convex loss whose gradient
-        is the gap between the kept rows and the candidates, by conjugate gradients.
-        """
-        rows = len(scores)
-        carried = rows * terms.flat(
-            self._single_gap / (rows + SINGLE_CATCH_UP), self._pair_gap / (rows + PAIR_CATCH_UP)
-        )
-        softness = (LOGISTIC_SCALE * noise).clamp(min=SMOOTHING)
-        scores = scores - scores[:: 1 + (rows >> 14)].quantile(1 - share)
-        fit = direction = previous = torch.zeros_like(carried)
-        gains = []
-        for step in range(MOST_STEPS):
-            chance = (scores / softness).sigmoid_()
-            # The floor keeps a Newton step from running away where few rows are near the cut.
-            bend = (chance * (1 - chance)).clamp_(min=0.02).div_(softness)
-            # The cut itself is solved for, which takes the steepest direction out of the search.
-            shift = (chance - share).sum() / bend.sum()
-            descent = terms.flat(*terms.sums(chance - share - shift * bend)) + carried - terms.ridge * fit
-            turn = (descent @ (descent - previous) / (previous @ previous + 1e-30)).clamp(min=0) if step else 0.0
-            direction, previous = descent + turn * direction, descent
-            change = terms.values(direction)
-            change -= bend @ change / bend.sum()
-            length = descent @ direction / (bend @ change.square() + terms.ridge @ direction.square() + 1e-30)
-            fit = fit + length * direction
-            scores = scores - shift - length * change
-            gains.append(length * descent @ direction)
-            if len(gains) >= FEWEST_STEPS and gains[-1] + gains[-2] < SETTLED:
-                break
-        return scores
+def _fitted(scores: Tensor, fair: Tensor, terms: "_Terms", gap: Tensor, surplus: Tensor) -> Tensor:
+    """The scores less the terms that close the gap, when the other rows have already left this one and this surplus.
+
+    A row counts as kept by sigmoid(score / smoothing). The terms minimise a convex loss whose gradient is the gap
+    between the kept rows and the candidates, by conjugate gradients.
+    """
+    fit = direction = previous = torch.zeros_like(gap)
+    gains = []
+    for step in range(MOST_STEPS):
+        chance = (scores / SMOOTHING).sigmoid_()
+        # The floor keeps a Newton step from running away where few rows are near the cut.
+        bend = (chance * (1 - chance)).clamp_(min=0.02).div_(SMOOTHING)
+        # The cut itself is solved for, which takes the steepest direction out of the search.
+        shift = ((chance - fair).sum() + surplus) / bend.sum()
+        descent = terms.flat(*terms.sums(chance - fair - shift * bend)) + gap - terms.ridge * fit
+        turn = (descent @ (descent - previous) / (previous @ previous + 1e-30)).clamp(min=0) if step else 0.0
+        direction, previous = descent + turn * direction, descent
+        change = terms.values(direction)
+        change -= bend @ change / bend.sum()
+        length = descent @ direction / (bend @ change.square() + terms.ridge @ direction.square() + 1e-30)
+        fit = fit + length * direction
+        scores = scores - shift - length * change
+        gains.append(length * descent @ direction)
+        if len(gains) >= FEWEST_STEPS and gains[-1] + gains[-2] < SETTLED:
+            break
+    return scores
 
 
 class _Terms:
     """The linear map from coefficients to a value for each row of a pool, and its transpose."""
 
-    def __init__(self, pool: Pool, ranks: Ranks, waves: Tensor) -> None:
-        bins = (ranks.middle * BINS).long().clamp_(max=BINS - 1).index_fill_(0, pool.cells.missing, BINS)
-        codes = pool.cells.codes[:BINNED_COLUMNS]
-        self._bins = bins.expand(len(codes), -1).gather(1, codes)  # missing cells have their own
-        self._waves, self._width, self._singles = waves, waves.shape[1], len(codes) * (BINS + 1)
-        self._blocks = list(blocks(len(waves), 2 * self._width, waves.device))
-        self._scale = 0.6 / (self._by_bin(waves.new_full((1,), 1 / len(pool))) + 0.25 / BINS).sqrt()
-        # The ridge grows with the number of terms that a row has.
-        self.ridge = waves.square().sum(1).square().mean().mul(PAIR_RIDGE).repeat(self._singles + self._width**2)
-        self.ridge[: self._singles] = SINGLE_RIDGE * self._singles
+    def __init__(self, bins: Tensor, waves: Tensor) -> None:
+        """Each cell's rank bin, where missing cells have their own: [columns, rows]. Whitened waves: [rows, waves]."""
+        self._bins, self._waves = bins, waves
+        self._width, self._singles = waves.shape[1], len(bins) * (BINS + 1)
+        self._blocks = list(blocks(len(waves), 4 * self._width, waves.device))
+
+    def of_rows(self, rows: Tensor) -> "_Terms":
+        if len(rows) == len(self._waves):
+            return self
+        return _Terms(take_rows(self._bins, rows), self._waves.index_select(0, rows))
+
+    @cached_property
+    def _scale(self) -> Tensor:
+        return 0.6 / (self._by_bin(self._waves.new_full((1,), 1 / len(self._waves))) + 0.25 / BINS).sqrt()
+
+    @cached_property
+    def ridge(self) -> Tensor:
+        """It grows with the number of terms that a row has."""
+        of_pairs = PAIR_RIDGE * self._waves[:4096].square().sum(1).square().mean()
+        return of_pairs.repeat(self._singles + self._width**2).index_fill_(
+            0, torch.arange(self._singles, device=of_pairs.device), SINGLE_RIDGE * self._singles
+        )
 
     def _by_bin(self, values: Tensor) -> Tensor:
         return values.new_zeros((len(self._bins), BINS + 1)).scatter_add_(1, self._bins, values.expand_as(self._bins))

@@ -6,7 +6,7 @@ weighted sum of fair signs, whose tail is bounded. Each test gets a fraction of 
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from scipy.special import bdtrc, ndtr
@@ -29,13 +29,22 @@ class Evidence:
 
     @classmethod
     def by_channel(cls, terms: Tensor, channels: Tensor, *, binomial: bool = False) -> "Evidence":
-        terms, channels = terms.flatten().double(), channels.flatten()
-        sums, squares = (terms.new_zeros(CHANNELS).scatter_add_(0, channels, t).cpu() for t in (terms, terms.square()))
-        return cls(sums, squares, binomial)
+        return replace(cls.several(terms[None], channels)[0], binomial=binomial)
+
+    @classmethod
+    def several(cls, terms: Tensor, channels: Tensor) -> "list[Evidence]":
+        """Several tests on the same signs: terms are [tests, ...] and channels [...]."""
+        terms = terms.flatten(1)
+        terms = terms / terms.abs().amax(1, keepdim=True).clamp(min=1e-30) if terms.numel() else terms
+        at = channels.flatten().expand_as(terms)
+        sums, squares = (
+            terms.new_zeros((len(terms), CHANNELS)).scatter_add_(1, at, t) for t in (terms, terms.square())
+        )
+        return [cls(*pair) for pair in zip(sums.double().cpu(), squares.double().cpu(), strict=True)]
 
     def z(self, start: int = 0) -> float:
         """The statistic on the channels from `start` on."""
-        return float(self.sums[start:].sum()) / (math.sqrt(self.squares[start:].sum()) or math.inf)
+        return float(self.sums.numpy()[start:].sum()) / (math.sqrt(self.squares.numpy()[start:].sum()) or math.inf)
 
     def tail(self, z: float, start: int) -> float:
         """The chance that fair signs give the statistic of those channels a value of z or more."""

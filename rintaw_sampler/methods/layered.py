@@ -11,6 +11,7 @@ from ..format.keyed import KeyedCells
 from ..format.ranks import Ranks, ranks_of
 from ..format.seeds_v2 import GroupsV2
 from ..support.arguments import require_number
+from ..support.devices import take_rows
 from .balance import FEWEST_ROWS, Balancer
 from .distortion import Limit
 from .evidence import Reading
@@ -28,6 +29,8 @@ RANK_WEIGHT = 0.8
 # The most, by the size of the release. A large one is found after noise anyway, and its small excerpts need the seeds.
 MOST_RANK_WEIGHTS = {10_000: 0.95, 100_000: 0.4}
 FULL_DIRECTIONS, DIRECTIONS_POWER = 3300.0, 0.25  # a rank score that spreads over fewer directions is turned down
+CLOSE_CALL, CLOSE_CALL_RANK = 0.2, 1.8  # how near the cut, for balancing and for each unit of the rank weight
+SEED_SURVEY = 12  # times the root of the size of the release: so many rows show which seeds it would repeat
 CALIBRATION_ROWS = 4096  # of the survey, for the scale of the rank scores
 
 
@@ -73,8 +76,9 @@ class _LayeredScorer(Scorer):
         earlier = previous._balancer if previous is not None and previous._layout == self._layout else None
         self._balancer: Balancer = Balancer(self._ranks.gram, len(cells.columns), earlier)
 
+        seed_rows = max(CALIBRATION_ROWS, round(SEED_SURVEY * math.sqrt(survey.release_rows)))
         most_chance = self._limit.match_chance(math.sqrt(1 - self._rank_weights[True] ** 2))
-        self._seeds = SeedScores(cells, GroupsV2.of(cells), survey.channel_signs, most_chance)
+        self._seeds = SeedScores(cells.take(slice(seed_rows)), GroupsV2.of(cells), survey.channel_signs, most_chance)
 
     def _solve_rank_layer(self, robustness: float) -> tuple[Tensor, dict[bool, float]]:
         """The weights of the triples, and that of the whole layer for pools that can be balanced and that cannot."""
@@ -88,17 +92,23 @@ class _LayeredScorer(Scorer):
         return triple_weights, {each: min(reached, limit.rank_weight(directions, each)) for each in (False, True)}
 
     def priorities(self, pool: Pool, ranks: Ranks) -> Tensor:
-        """The method: blend the two layers' scores, weaken them to the limit, balance them, and add noise."""
+        """The method: weaken the seed score to the limit and add noise; then add the rank score, and balance."""
         rank_weight = self._rank_weights[len(pool) >= FEWEST_ROWS]
         seed_weight = math.sqrt(1 - rank_weight**2)
-        waves = self._ranks.waves(pool.cells, ranks)
         seed_scores, match_chances = self._seeds.of(pool.cells)
-        scores = seed_weight * seed_scores + rank_weight * self._rank_scores(waves)
+        strengths = self._limit.row_strengths(self._felt(match_chances, seed_weight), pool.copies, pool.call_rows)
+        priorities = seed_weight * strengths * seed_scores + (1 - strengths.square()).sqrt() * pool.noise()
 
-        # Identical rows share every seed and every feature, so their chance is felt in full.
-        felt = seed_weight**2 * self._seeds.felt_share * match_chances
-        match_chances = felt.maximum(match_chances.clamp(max=self._variety.rare_chance))
-        strengths = self._limit.row_strengths(match_chances, pool.copies, pool.call_rows)
+        # Only the rows near the cut can still win or lose their place, so the costly steps are for them alone.
+        close = pool.close_calls(priorities, CLOSE_CALL + CLOSE_CALL_RANK * rank_weight)
+        waves = self._ranks.waves(pool.cells, ranks)
+        priorities[close] += rank_weight * strengths[close] * self._rank_scores(take_rows(waves, close))
+
         mean = float(strengths.mean())
         self.strength = Strength(self._variety.effective_rows, mean * seed_weight, mean * rank_weight)
-        return self._balancer.priorities(strengths * scores, (1 - strengths.square()).sqrt(), pool, ranks, waves)
+        return self._balancer.balanced(priorities, close, pool, ranks, waves)
+
+    def _felt(self, match_chances: Tensor, seed_weight: float) -> Tensor:
+        """The part of each row's match chance that one statistic can feel. Identical rows share all of theirs."""
+        felt = seed_weight**2 * self._seeds.felt_share * match_chances
+        return felt.maximum(match_chances.clamp(max=self._variety.rare_chance))

@@ -4,7 +4,8 @@ Ranks outlive changes of unit; slow waves outlive noise and rounding; the many t
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -87,8 +88,9 @@ class RankLayer:
 
     def _products(self, factors: Tensor) -> Tensor:
         """For each feature, the product of its three waves' factors: [columns, f] to [triples, f³]."""
-        a, b, c = factors.expand(len(self.places), -1)[self._triples].unbind()
-        return (a[:, :, None, None] * b[:, None, :, None] * c[:, None, None]).flatten(1)
+        by_wave = factors.expand(len(self.places), -1).T
+        a, b, c = (by_wave.gather(1, columns.expand(len(by_wave), -1)) for columns in self._triples)
+        return (a[:, None, None] * b[:, None] * c).flatten(0, 2).T.contiguous()  # triples last, to vectorise
 
     @cached_property
     def _plan(self) -> list[tuple[slice, int, slice, Tensor]]:
@@ -131,23 +133,11 @@ class RankLayer:
             weights = (weights * growth.clamp(max=most_growth)).minimum(caps)
         return weights, math.sqrt(weights.square() @ energy)
 
-    def scorer(self, triple_weights: Tensor, channel_signs: Tensor, version: int) -> Callable[[Tensor], Tensor]:
-        """A function from waves to each row's weighted, signed sum of all features: [rows]."""
+    def scorer(self, triple_weights: Tensor, channel_signs: Tensor, version: int) -> "FeatureScores":
         signs = self._signs.signs(version) * channel_signs[self._signs.channels(version)]
         weights = (self._products(self.fade) * triple_weights[:, None] * signs).flatten()
-        plan = [(wide, b, narrow, weights[places]) for wide, b, narrow, places in self._plan]
-
-        def scores(all_waves: Tensor) -> Tensor:
-            total = all_waves.new_zeros(all_waves.shape[2])
-            for rows, waves in _in_blocks(all_waves):
-                partial = torch.zeros_like(waves)
-                for wide, b, narrow, matrix in plan:
-                    product = (matrix @ waves[wide].flatten(0, 1)).view(waves.shape[1], -1, waves.shape[2])
-                    torch.sum(product.mul_(waves[narrow].flatten(0, 1)), 1, out=partial[b])
-                total[rows] = partial.mul_(waves).sum((0, 1))
-            return total
-
-        return scores
+        matrices = weights[torch.cat([places.flatten() for *_, places in self._plan])] if self._plan else weights
+        return FeatureScores([(wide, b, narrow, places.numel()) for wide, b, narrow, places in self._plan], matrices)
 
     def sums(self, all_waves: Tensor) -> Tensor:
         """Each feature's sum over the rows, weighted by how little of it is the data's own structure: [triples, f³]."""
@@ -174,11 +164,15 @@ class RankLayer:
         usual = (usual.mean(1, keepdim=True) * usual.mean(0) / usual.mean().clamp(min=1e-9)).clamp_(min=1)
         return sums / (usual + squared_z / CLIP**2) * self.weights[:, None]
 
-    def evidence(self, sums: Tensor, version: int, trusts: list[Tensor]) -> list[Evidence]:
-        """The evidence of all features, and then with each wave weighted by each trust: [columns, frequencies]."""
-        terms, channels = sums * self._signs.signs(version), self._signs.channels(version)
-        factors = [self.fade, *(self.fade * trust for trust in trusts)]
-        return [Evidence.by_channel(terms * self._products(each), channels) for each in factors]
+    def weighted(self, sums: Tensor, trusts: list[Tensor]) -> Tensor:
+        """The sums as they are, and with each wave weighted by each trust: [1 + trusts, triples, f³]."""
+        return torch.stack(
+            [sums * self._products(self.fade * trust) for trust in (torch.ones_like(self.fade), *trusts)]
+        )
+
+    def evidence(self, weighted: Tensor, version: int) -> list[Evidence]:
+        """The evidence of each of several weightings of the sums: [weightings, triples, f³]."""
+        return Evidence.several(weighted * self._signs.signs(version), self._signs.channels(version))
 
     def directions(self, triple_weights: Tensor) -> float:
         """About how many independent directions a score spreads over. With few, it would bend the data."""
@@ -196,6 +190,26 @@ class RankLayer:
         for _ in range(3):
             spread = torch.tensordot(spread, overlap, ([0], [0]))
         return float(total.square() / ((spread * cube).sum() / 6).clamp(min=1e-30))
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureScores:
+    """A function from waves to each row's weighted, signed sum of all features: [rows]."""
+
+    plan: list[tuple[slice, int, slice, int]]  # as RankLayer has it, with the size of each matrix
+    matrices: Tensor  # end to end
+
+    def __call__(self, all_waves: Tensor) -> Tensor:
+        total = all_waves.new_zeros(all_waves.shape[2])
+        matrices = torch.split(self.matrices, [size for *_, size in self.plan] or 1)
+        for rows, waves in _in_blocks(all_waves):
+            partial = torch.zeros_like(waves)
+            for (wide, b, narrow, _), matrix in zip(self.plan, matrices, strict=False):
+                factors = waves[wide].flatten(0, 1)
+                product = (matrix.view(-1, len(factors)) @ factors).view(waves.shape[1], -1, waves.shape[2])
+                torch.sum(product.mul_(waves[narrow].flatten(0, 1)), 1, out=partial[b])
+            total[rows] = partial.mul_(waves).sum((0, 1))
+        return total
 
 
 def _in_blocks(waves: Tensor) -> Iterator[tuple[slice, Tensor]]:

@@ -1,6 +1,7 @@
 """The seed layer's evidence: how many more rows than usual fall in each bucket. Only `_terms` looks at a sign."""
 
 import math
+from collections.abc import Iterable
 
 import torch
 from torch import Tensor
@@ -30,7 +31,9 @@ class SeedEvidence:
         mass = rows.counts.sqrt().float()
         mass /= mass.mean()
         tally = self._tally(mass)
-        ordinary = tally <= overfull_threshold(tally.mean(1, keepdim=True), len(rows))
+        ordinary = torch.le(
+            tally, overfull_threshold(tally.mean(1, keepdim=True), len(rows)), out=torch.empty_like(tally)
+        )
         counted = tally.mul_(ordinary).sum(1, keepdim=True)
         mean = (counted / ordinary.sum(1, keepdim=True)).clamp_(min=1e-9)
         excess = tally.sub_(mean).mul_(ordinary)
@@ -47,28 +50,34 @@ class SeedEvidence:
         return tally
 
     def _by_channel(self, excess: Tensor) -> tuple[Tensor, Tensor]:
-        terms, squares = (t.view(len(t), -1, CHANNELS).sum(1) for t in (excess * self._signs, excess.square()))
-        return terms, squares
+        terms, squares = excess * self._signs, excess.square_()
+        if self._groups.BUCKETS == CHANNELS:
+            return terms, squares
+        return terms[:, :CHANNELS] + terms[:, CHANNELS:], squares[:, :CHANNELS] + squares[:, CHANNELS:]
 
-    def of_groups(self, cutoff: float = HIGHEST_CUTOFF / 2) -> Evidence:
-        """The evidence of all groups, weighted as a marker with this cutoff would."""
+    def of_groups(self, cutoffs: Iterable[float]) -> list[Evidence]:
+        """The evidence of all groups, weighted as a marker with each of these cutoffs would."""
+        return _weighted(torch.stack([self._weights(cutoff) for cutoff in cutoffs]), self._terms, self._squares)
+
+    def _weights(self, cutoff: float) -> Tensor:
         # A small table cannot show a low match chance, but its columns' entropies suggest one.
         shown = preference(self._chances, max(cutoff, LOWEST_SHOWN))
         suggested = (self._entropies + math.log(cutoff)).sigmoid() if cutoff < LOWEST_SHOWN else 1
         weights = self._groups.weights * shown * suggested / self._dispersion
-        return _weighted(weights / weights.max().clamp(min=1e-30), self._terms, self._squares)
+        return weights / weights.max().clamp(min=1e-30)
 
     def of_best_groups(self, count: int) -> tuple[Evidence, int]:
         """The evidence of the groups that score best, and how many such choices there were, to be paid for."""
         weights = self._squares.sum(1).clamp(min=1e-18).rsqrt()
         best = (self._terms.sum(1) * weights).topk(min(count, len(weights))).indices
-        return _weighted(weights[best], self._terms[best], self._squares[best]), math.comb(len(weights), len(best))
+        [evidence] = _weighted(weights[None, best], self._terms[best], self._squares[best])
+        return evidence, math.comb(len(weights), len(best))
 
     def of_frequencies(self, surprises: Tensor) -> Evidence:
         """The evidence of how much more often than expected each distinct row occurs: [rows]."""
         weights = self._groups.weights * preference(self._chances + 1 / len(surprises), 1 / len(surprises))
         tally = self._tally(surprises)
-        return _weighted(weights / weights.max(), *self._by_channel(tally - tally.mean(1, keepdim=True)))
+        return _weighted(weights[None] / weights.max(), *self._by_channel(tally - tally.mean(1, keepdim=True)))[0]
 
 
 def overfull_threshold(mean: Tensor, rows: int) -> Tensor:
@@ -76,5 +85,7 @@ def overfull_threshold(mean: Tensor, rows: int) -> Tensor:
     return mean + 4 * mean.sqrt() + 1.2 + HIGHEST_CUTOFF * rows
 
 
-def _weighted(weights: Tensor, terms: Tensor, squares: Tensor) -> Evidence:
-    return Evidence((weights @ terms).double().cpu(), (weights.square() @ squares).double().cpu())
+def _weighted(weights: Tensor, terms: Tensor, squares: Tensor) -> list[Evidence]:
+    """A test for each row of weights: [tests, groups]."""
+    sums, squares = (weights @ terms).double().cpu(), (weights.square() @ squares).double().cpu()
+    return [Evidence(*pair) for pair in zip(sums, squares, strict=True)]

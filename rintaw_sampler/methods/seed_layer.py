@@ -16,7 +16,7 @@ from .variety import MatchChances
 # A seed's weight falls off once its match chance passes a cutoff. A high cutoff spreads the mark over small column
 # groups, which survive lost columns; a low one moves it to large groups, which bend a large release less.
 HIGHEST_CUTOFF, CUTOFF_STEPS = 1e-3, 24  # the others are this one, halved again and again
-NEGLIGIBLE = 1e-3  # groups that together hold this much of the score's variance are skipped
+NEGLIGIBLE = 1e-2  # groups that together hold this much of the score's variance are skipped
 
 
 def preference(chances: Tensor, cutoff: Tensor | float) -> Tensor:

@@ -9,6 +9,8 @@ from torch import Tensor
 
 from ..format.keyed import KeyedCells
 
+LARGE_POOL = 4096
+
 
 @dataclass(frozen=True, eq=False)
 class Pool:
@@ -64,6 +66,17 @@ class Pool:
         """Each row's chance of a place if the places were given by lot: [rows]."""
         sizes = torch.zeros_like(self.places).scatter_add_(0, self.strata, torch.ones_like(self.strata))
         return (self.places.float() / sizes)[self.strata]
+
+    def cut(self, priorities: Tensor) -> Tensor:
+        """About the priority that divides the kept rows from the others, if they were all of one stratum."""
+        some = priorities[:: 1 + (len(self) >> 14)]
+        return some.kthvalue(min(len(some), 1 + int((1 - self.kept_share) * len(some)))).values
+
+    def close_calls(self, priorities: Tensor, margin: float) -> Tensor:
+        """The rows whose priority is within a margin of the cut. In a small or stratified pool, all of them."""
+        if len(self) < LARGE_POOL or len(self.places) > 1:
+            return torch.arange(len(self), device=priorities.device)
+        return ((priorities - self.cut(priorities)).abs() < margin).nonzero()[:, 0]
 
     def best(self, priorities: Tensor) -> Tensor:
         """The rows of highest priority in each stratum."""

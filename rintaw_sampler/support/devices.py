@@ -38,3 +38,8 @@ def blocks(count: int, width: int, device: torch.device) -> Iterator[slice]:
 def sorted_rows(matrix: torch.Tensor) -> torch.Tensor:
     """Each row in ascending order. On a CPU, NumPy sorts ten times as fast as torch."""
     return torch.from_numpy(np.sort(matrix.numpy())) if matrix.is_cpu else matrix.sort().values
+
+
+def take_rows(table: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
+    """The entries at these positions of the last axis, which ascend. Indexing would be several times slower."""
+    return table if len(rows) == table.shape[-1] else table.gather(-1, rows.expand(*table.shape[:-1], -1))

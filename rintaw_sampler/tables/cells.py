@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TypeVar
+from functools import lru_cache
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,9 @@ from ..format.values import distinct_values
 from .columns import columns_of
 
 AnyCells = TypeVar("AnyCells", bound=Cells)
+_Column = tuple[np.ndarray, np.ndarray, np.ndarray, Any]
+FEW_CELLS, SHORT_TEXT = 4, 64
+_NO_TEXT = pa.array([], pa.large_binary())
 _FIRST_TEXT = np.float64(TEXT_RANGE[0]).view(np.uint64)
 
 
@@ -27,15 +31,14 @@ def read_cells(table: pd.DataFrame | Tensor, device: torch.device, columns: Sequ
         numbers = table.detach()[:, [column.place for column in columns]].to(device).double()
         return from_matrix(columns, numbers.T.contiguous())
     contents = [content for _, content in table.items()]
-    levels, texts = [np.empty(0)], [pa.array([], pa.large_binary())]
+    levels: list[np.ndarray] = []
+    texts: list[pa.Array] = []
 
     def entries() -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for column in columns:
-            index, numbers, is_text, its_texts = distinct_values(contents[column.place])
-            if len(its_texts):
-                texts.append(its_texts.cast(pa.large_binary()))
-                levels.append(_as_levels(texts[-1]))
-                numbers[is_text] = levels[-1]
+            numbers, index, its_levels, its_texts = _read_column(contents[column.place])
+            levels.append(its_levels)
+            texts.append(its_texts)
             yield numbers, index
 
     cells = from_entries(columns, entries(), len(table), device)
@@ -67,6 +70,30 @@ def joined(parts: Sequence[AnyCells]) -> AnyCells:
         counts=torch.cat([part.counts for part in parts]),
         texts=texts.take(pc.index_in(cells.levels.cpu().numpy(), texts["level"]).drop_null()),
     )
+
+
+def _read_column(column: pd.Series) -> _Column:
+    """The column as (numbers, index), and the levels that stand for text with their texts."""
+    if len(column) <= FEW_CELLS and column.dtype.kind == "O":
+        cells = tuple(column.array)
+        if all(type(cell) is str and len(cell) <= SHORT_TEXT for cell in cells):
+            return _read_few_labels(cells)
+    return _read_any(column)
+
+
+@lru_cache(1 << 14)
+def _read_few_labels(cells: tuple[str, ...]) -> _Column:
+    """Calls for one row read the same few labels again and again."""
+    return _read_any(pd.Series(cells, dtype=object))
+
+
+def _read_any(column: pd.Series) -> _Column:
+    index, numbers, is_text, texts = distinct_values(column)
+    if not len(texts):
+        return numbers, index, np.empty(0), _NO_TEXT
+    texts = texts.cast(pa.large_binary())
+    numbers[is_text] = _as_levels(texts)
+    return numbers, index, numbers[is_text], texts
 
 
 def _as_levels(texts: pa.Array) -> np.ndarray:

@@ -36,7 +36,7 @@ def test_the_mixer_is_splitmix64(word):
 
 def test_signs_are_the_bits_of_each_group_s_stream():
     secret, groups, positions = bytes(32), [-5, 0, 2**62], [0, 31, 32, 511, 512, 8191]
-    signs = sign_bits(sign_streams(plain.subkey(secret, "use"), torch.tensor(groups), 8192), torch.tensor(positions))
+    signs = sign_bits(sign_streams(plain.subkey(secret, "use"), torch.tensor(groups), 8192), 0, 8192)[:, positions]
     assert signs.tolist() == [[plain.sign(secret, "use", group, p) for p in positions] for group in groups]
 
 

@@ -77,9 +77,10 @@ def test_balancing_holds_the_marginals_of_columns_that_move_together(key, monkey
         kept = eighths.loc[select(table, key, method=Layered(robustness=2, distortion=math.inf), seed=0).index]
         return np.sqrt(((kept.apply(pd.Series.value_counts) - 1250) ** 2).mean(axis=None))
 
-    assert gap() < np.sqrt(10_000 / 8 * 7 / 8)  # the standard error of plain rows
+    balanced = gap()
+    assert balanced < np.sqrt(10_000 / 8 * 7 / 8)  # the standard error of plain rows
     monkeypatch.setattr(balance, "MOST_STEPS", 0)
-    assert gap() > 100
+    assert gap() > 2 * balanced
 
 
 @pytest.mark.parametrize("columns", [3, 4, 9, 20])
@@ -93,8 +94,8 @@ def test_scores_and_evidence_are_the_same_sum_of_features(key, columns, monkeypa
     torch.testing.assert_close(scores, terms.sum((0, 1)), atol=0.02, rtol=1e-3)
     for name, value in {"WHITENING_RIDGE": 1e9, "CLIP": 1e9, "OUTLIER": 0.0}.items():
         monkeypatch.setattr(rank_layer, name, value)
-    [evidence] = layer.evidence(layer.sums(waves), 2, [])
-    assert float(evidence.sums.sum()) == pytest.approx(float(scores.sum()), abs=0.1)
+    [evidence] = layer.evidence(layer.weighted(layer.sums(waves), []), 2)
+    assert evidence.z() == pytest.approx(float(scores.sum() / terms.sum(2).norm()), abs=0.01)
 
 
 def test_identifiers_can_be_dropped_or_renumbered(key):

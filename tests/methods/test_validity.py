@@ -71,7 +71,7 @@ def test_other_signs_change_the_sums_and_never_the_evidence(key, monkeypatch):
     table = pd.concat([customers(400), customers(400).head(200)]).assign(id=lambda t: t["balance"].astype(str) + "x")
     before = all_tests(table, key, Layered())
     for module in (seeds, features):
-        monkeypatch.setattr(module, "sign_bits", lambda streams, positions: torch.ones(len(streams), len(positions)))
+        monkeypatch.setattr(module, "sign_bits", lambda streams, _, count: torch.ones(len(streams), count))
     pairs = list(zip(before, all_tests(table, key, Layered()), strict=True))
     assert all(one.fraction == other.fraction for one, other in pairs)
     changed = [one for one, other in pairs if not torch.equal(one.evidence.squares, other.evidence.squares)]
