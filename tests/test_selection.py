@@ -5,7 +5,7 @@ import torch
 
 from rintaw_sampler import Key, Layered, Paper, RintawError, TooLittleVariety, detect, select, trace
 from rintaw_sampler.demo import customers
-from rintaw_sampler.marking import marker
+from rintaw_sampler.marking import marker, pools
 from rintaw_sampler.marking.strata import Apportioner
 
 METHODS = [Layered(), Paper()]
@@ -28,7 +28,7 @@ def test_a_seed_repeats_the_choice(key):
 def test_a_sorted_table_of_several_pools_is_marked_as_strongly(key, monkeypatch):
     table = customers(12_000).sort_values("income")
     whole = detect(select(table, key, seed=0).round({"income": -3, "balance": -3}), key).z
-    monkeypatch.setitem(marker.POOL_ROWS, "cpu", 4096)
+    monkeypatch.setitem(pools.POOL_ROWS, "cpu", 4096)
     kept = select(table, key, seed=0)
     assert len(kept) == 6000
     assert detect(kept.round({"income": -3, "balance": -3}), key).z > 0.85 * whole
@@ -105,7 +105,7 @@ def test_rows_are_found_whether_ignored_columns_stay_or_go(key, columns):
 
 @pytest.mark.parametrize("pool_rows", [1 << 17, 4096])
 def test_each_stratum_keeps_exactly_its_share(key, monkeypatch, pool_rows):
-    monkeypatch.setitem(marker.POOL_ROWS, "cpu", pool_rows)
+    monkeypatch.setitem(pools.POOL_ROWS, "cpu", pool_rows)
     table = customers(14_000).assign(kind=np.repeat(["fraud", "error", "late", "fine"], [88, 2, 510, 13_400]))
     rows = select(table, key, stratify="Kind", ignore=None, seed=0)
     assert rows["kind"].value_counts().to_dict() == {"fine": 6700, "late": 255, "fraud": 44, "error": 1}

@@ -15,6 +15,7 @@ from ..key import Key, require_key
 from ..methods.method import Method, require_method
 from ..support.arguments import require_number
 from ..support.devices import Device
+from ..support.torch_settings import own_settings
 from ..tables.sample import Sample, read_sample
 from .recipients import Names, Recipients, hashed_names
 from .result import Detection, Match, Verdict
@@ -71,7 +72,8 @@ class Detector:
             raise InputError(f"In the reference: {error}") from None
 
     def judge(self, sample: Sample) -> Detection:
-        return self.verdict(self.search(sample), sample)
+        with own_settings(sample.cells.codes.numel()):
+            return self.verdict(self.search(sample), sample)
 
     def search(self, sample: Sample, fraction: float = 1.0) -> Finding:
         """Looks for the mark with this fraction of alpha."""

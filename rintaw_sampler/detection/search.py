@@ -9,6 +9,7 @@ from ..key import Key
 from ..methods.evidence import Outcome, Reading, Test
 from ..methods.known import SOUGHT
 from ..methods.method import Method
+from ..support.torch_settings import own_settings
 from .recipients import NAMELESS_FRACTION, score_names
 from .variants import variants
 
@@ -45,12 +46,13 @@ def search(
     """Tests a table's distinct rows. With no method, all the usual ones are looked for."""
     made: list[Reading] = []
     outcomes: list[tuple[Outcome, Reading]] = []
-    for reading, may_stop in readings(rows, method, reference):
-        made.append(reading)
-        outcomes += _nameless_outcomes(reading, names)
-        if may_stop and any(outcome.p_value < min(CONCLUSIVE, alpha) for outcome, _ in outcomes):
-            break
-    return conclude(made, rows.key, names, alpha)
+    with own_settings(rows.codes.numel()):
+        for reading, may_stop in readings(rows, method, reference):
+            made.append(reading)
+            outcomes += _nameless_outcomes(reading, names)
+            if may_stop and any(outcome.p_value < min(CONCLUSIVE, alpha) for outcome, _ in outcomes):
+                break
+        return conclude(made, rows.key, names, alpha)
 
 
 def conclude(made: Sequence[Reading], key: Key, names: Sequence[str], alpha: float) -> Finding:

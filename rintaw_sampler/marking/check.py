@@ -17,6 +17,7 @@ from ..format.cells import Cells
 from ..format.keyed import KeyedCells, keyed
 from ..key import Key
 from ..methods.method import Method, Strength
+from ..support.devices import CPU
 from ..tables.cells import joined
 from ..tables.sample import SampleBuilder, read_sample
 
@@ -87,7 +88,7 @@ class SmallCalls:
 
 def is_found(table: object, marker: Settings, *, without: Iterable[Hashable] = (), clearly: bool = False) -> bool:
     try:
-        cells = read_sample(table, marker.device, without).cells
+        cells = read_sample(table, CPU, without).cells
     except InputError:  # an ignored column that no detector will read: it must be dropped anyway
         return True
     return _p_value(cells, marker, None) <= (CONCLUSIVE if clearly else SAFE_P)
@@ -111,7 +112,7 @@ def _p_value(cells: Cells, marker: Settings, reference: KeyedCells | None) -> fl
 def _require_found(cells: Cells, rows: int, marker: Settings) -> None:
     if _p_value(cells, marker, None) <= SAFE_P:
         return
-    if not marker.method.needs_reference or _p_value(cells, marker, marker.reference) > SAFE_P:
+    if not marker.method.needs_reference or _p_value(cells.to(CPU), marker, marker.reference) > SAFE_P:
         raise _too_little_variety(marker, rows)
     warn("These rows are found only with a reference. Keep some plain rows of the model, or use the default method.")
 

@@ -16,6 +16,8 @@ from ..format.ranks import Distributions, ranks_of
 from ..methods.method import Method, Scorer, Survey
 from ..methods.tournament import Pool
 from ..methods.variety import RowVariety
+from ..support.devices import CPU, moved
+from ..support.torch_settings import own_settings
 from ..tables.cells import joined
 
 OWN_RANKS = 1024  # a smaller pool has rough ranks, so it is ranked among recent candidates
@@ -39,11 +41,12 @@ class History:
         self._release_rows = 0.0
         self.survey: Survey | None = None
         self.scorer: Scorer
+        self._distributions: Distributions
 
     def priorities(self, pool: Pool, release_rows: float, describes: Describes) -> Tensor:
         """`describes` tells which columns that look like identifiers may be scored if the others fall short."""
         wanted = min(MOST_SURVEYED, max(FEWEST_SURVEYED, round(SURVEY_FACTOR * math.sqrt(release_rows))))
-        self._recent.insert(0, pool.cells.take(pool.shuffled(len(pool))[:wanted]))
+        self._recent.insert(0, pool.cells.take(pool.shuffled(len(pool))[:wanted]).to(CPU))
         self._unsurveyed += len(pool)
         if self.survey is None or self._is_stale(self.survey, release_rows, wanted):
             self.survey = self._refit(
@@ -54,7 +57,7 @@ class History:
         self._release_rows = release_rows
         pool = pool.only(self.survey.cells.labels)
         is_small = len(pool) < min(OWN_RANKS, len(self.survey.cells))
-        return self.scorer.priorities(pool, ranks_of(pool.cells, self.survey.distributions if is_small else None))
+        return self.scorer.priorities(pool, ranks_of(pool.cells, self._distributions if is_small else None))
 
     def _is_stale(self, survey: Survey, release_rows: float, wanted: int) -> bool:
         """Whether the release has outgrown the fit, the survey could be twice as large, or a new call can renew it."""
@@ -71,7 +74,10 @@ class History:
         self._recent, self._unsurveyed = [cells], 0
         cells = cells.only(self._scored_labels(max(pool, cells, key=len), cells, release_rows, describes))
         survey = Survey(cells, Distributions(cells), self._channel_signs, release_rows)
-        self.scorer = self._method.fit(survey, None if self.survey is None else self.scorer)
+        # Fitting is thousands of small operations, which suit the CPU whatever device the pools are on.
+        with own_settings(0):
+            scorer = self._method.fit(survey, None if self.survey is None else self.scorer)
+        self.scorer, self._distributions = moved((scorer, survey.distributions), pool.device)
         return survey
 
     def _scored_labels(

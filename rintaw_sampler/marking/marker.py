@@ -2,6 +2,7 @@
 
 import math
 import secrets
+import sys
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
@@ -28,18 +29,18 @@ from ..methods.method import Method, Strength, require_method
 from ..methods.tournament import Pool
 from ..record.folder import Record
 from ..support.arguments import ColumnNames, column_list
-from ..support.devices import Device, resolve
+from ..support.devices import CPU, Device, resolve
+from ..support.torch_settings import own_settings
 from ..tables.cells import read_cells
 from ..tables.columns import columns_of, matching
+from ..tables.containers import take
 from ..tables.sample import read_sample
 from .check import FEWEST_ROWS, SMALL_CALL_ROWS, Check, SmallCalls, is_found
 from .history import History
+from .pools import SMALLEST_POOL_LIMIT, halves, pool_limit
 from .recording import Recording
 from .strata import Apportioner
 
-POOL_ROWS = {"cpu": 1 << 17, "cuda": 1 << 21}
-POOL_CELLS = {"cpu": 1 << 20, "cuda": 1 << 27}
-SMALLEST_POOL_LIMIT = 4096
 PROSE_WORDS = 3  # text of so many words describes its row, even if it never repeats
 
 Table: TypeAlias = pd.DataFrame | Tensor
@@ -68,7 +69,7 @@ class Marker:
         self.ignore, self._stratify = column_list(ignore), column_list(stratify)
         self.recipient = None if recipient is None else recipient_name(recipient)
         self.record = None if record is None else Record.begin(record, self.key.fingerprint)
-        self._seed = seed
+        self._seed, self._most_rows = seed, sys.maxsize
         self.reset()
 
     def reset(self) -> None:
@@ -94,10 +95,9 @@ class Marker:
         """Recent candidates. They were made without the key."""
         return None if self._latest is None or self._latest.survey is None else self._latest.survey.cells.distinct()
 
-    def pool_rows(self, columns: int) -> int:
-        """The most candidates that one pool should hold."""
-        kind = resolve(self.device).type
-        return max(SMALLEST_POOL_LIMIT, min(POOL_ROWS[kind], POOL_CELLS[kind] // max(1, columns)))
+    def pool_rows(self, columns: int, table: object = None) -> int:
+        """The most candidates that one pool should hold, on the device where such a table would be scored."""
+        return min(self._most_rows, pool_limit(columns, resolve(self.device, table)))
 
     def shuffled(self, count: int, device: torch.device) -> Tensor:
         """A random order of `count` rows."""
@@ -131,20 +131,43 @@ class Marker:
 
     def _choose(self, table: Table, places: np.ndarray, strata: np.ndarray | None, call: "Call") -> Tensor:
         device, columns = resolve(self.device, table), columns_of(table)
-        if not (keep := int(places.sum())):
+        if not places.any():
             return torch.zeros(0, dtype=torch.int64, device=device)
         ignored = matching([column.name for column in columns], self.ignore)
-        if not (scored := [column for column in columns if column.name not in ignored]):
+        if all(column.name in ignored for column in columns):
             raise InputError("Every column is ignored, so nothing is left to carry the mark.")
         strata = np.zeros(len(table), np.int64) if strata is None else strata
         if self._stratify:
             chosen = matching([column.name for column in columns], self._stratify, "stratify by")
             values = read_cells(table, device, [column for column in columns if column.name in chosen]).row_hashes
             strata, places = self._apportioner.split(values.cpu().numpy(), strata, places, self._random)
+        return self._choose_within_memory(table, places, strata, call)
+
+    def _choose_within_memory(self, table: Table, places: np.ndarray, strata: np.ndarray, call: "Call") -> Tensor:
+        """Halves a pool that is far too large for its device, or for which memory runs out."""
+        if places.sum() < 2 or len(table) <= SMALLEST_POOL_LIMIT:
+            return self._tournament(table, places, strata, call)
+        if len(table) <= 2 * self.pool_rows(table.shape[1], table):
+            try:
+                return self._tournament(table, places, strata, call)
+            except torch.OutOfMemoryError:
+                self._most_rows = max(SMALLEST_POOL_LIMIT, len(table) // 4)
+        parts = [half for half in halves(strata, places, self._random) if half[1].any()]
+        kept = [
+            rows[self._choose_within_memory(take(table, rows), own, strata[rows], call).cpu().numpy()]
+            for rows, own in parts
+        ]
+        return torch.from_numpy(self._random.permutation(np.hstack(kept))).to(resolve(self.device, table))
+
+    def _tournament(self, table: Table, places: np.ndarray, strata: np.ndarray, call: "Call") -> Tensor:
+        device, columns, keep = resolve(self.device, table), columns_of(table), int(places.sum())
+        ignored = matching([column.name for column in columns], self.ignore)
+        scored = [column for column in columns if column.name not in ignored]
 
         def pool_of(some: list[Column]) -> Pool:
             cells = keyed(read_cells(table, device, some), self.key)
-            codes, counts = cells.codes.new_tensor(strata), cells.codes.new_tensor(places)
+            codes = cells.codes.new_zeros(len(cells)) if len(places) == 1 else cells.codes.new_tensor(strata)
+            counts = cells.codes.new_tensor(places)
             return Pool(
                 cells,
                 codes,
@@ -165,13 +188,13 @@ class Marker:
         if call.recording is not None and (survey := self._latest.survey) is not None:
             call.recording.add(table, pool.cells.only(survey.cells.labels), kept)
         if call.rows < FEWEST_ROWS:
-            self._small_calls.add(pool.cells.take(kept), self)
+            self._small_calls.add(pool.cells.take(kept).to(CPU), self)
         self.given += keep
         return kept
 
     def _priorities(self, pool: Pool, table: Table, call: "Call") -> Tensor:
         if pool.cells.labels not in self._histories:
-            signs = channel_signs(self.key, self.recipient, pool.cells.device)
+            signs = channel_signs(self.key, self.recipient, CPU)
             self._histories = dict(list(self._histories.items())[-1:])  # bounds memory if the columns keep changing
             self._histories[pool.cells.labels] = History(self.method, signs)
         return self._histories[pool.cells.labels].priorities(pool, call.release_rows, partial(_describes, table))
@@ -197,7 +220,8 @@ class Call:
 
         With `strata`, a code from 0 for each row, `keep` has a count for each stratum, and rows compete within theirs.
         """
-        return self.marker._choose(table, np.atleast_1d(keep), strata, self)
+        with own_settings(math.prod(table.shape)):
+            return self.marker._choose(table, np.atleast_1d(keep), strata, self)
 
     def deliver(self, table: Table, *, last: bool) -> None:
         """Takes note of rows as the user will get them. Raises TooLittleVariety if the call's would not be found."""

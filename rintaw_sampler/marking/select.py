@@ -53,7 +53,7 @@ def select(
         raise InputError(f"The table {'has too few rows' if rows else 'is empty'}: there is nothing to choose from.")
 
     # Rows are dealt to the pools at random, so that a sorted table gives each pool the ranks of the whole.
-    call, pools = marker.call(int(rows / ratio)), math.ceil(rows / marker.pool_rows(len(column_names(table))))
+    call, pools = marker.call(int(rows / ratio)), math.ceil(rows / marker.pool_rows(len(column_names(table)), table))
     order, kept = marker.shuffled(rows, resolve(device, table)), []
     for start, stop in pairwise(rows * i // pools for i in range(pools + 1)):
         members = order[start:stop].sort().values

@@ -20,7 +20,8 @@ from tqdm import tqdm
 from ..adapter import Adapter, DrawFor
 from ..errors import InputError, TooLittleVariety
 from ..key import Key, require_key
-from ..marking.marker import SMALLEST_POOL_LIMIT, Call, Marker
+from ..marking.marker import Call, Marker
+from ..marking.pools import SMALLEST_POOL_LIMIT
 from ..record.folder import Record
 from ..support.arguments import whole_number
 from ..tables.containers import as_table, numbered

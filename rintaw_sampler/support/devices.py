@@ -1,6 +1,8 @@
 """Where the work runs, and in pieces of what size."""
 
+import copy
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,10 +10,12 @@ import torch
 from ..errors import InputError
 
 Device = torch.device | str | None
+CPU = torch.device("cpu")
+_PACKAGE = __name__.split(".")[0]
 
 # Elements in one piece of work: a CPU wants them in its cache, a GPU wants few launches.
 _CPU_BLOCK = 1 << 19
-_GPU_BLOCK = 1 << 27
+_GPU_BLOCK = 1 << 25
 
 
 def resolve(device: Device, table: object = None) -> torch.device:
@@ -43,3 +47,15 @@ def sorted_rows(matrix: torch.Tensor) -> torch.Tensor:
 def take_rows(table: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
     """The entries at these positions of the last axis, which ascend. Indexing would be several times slower."""
     return table if len(rows) == table.shape[-1] else table.gather(-1, rows.expand(*table.shape[:-1], -1))
+
+
+def moved(value: Any, device: torch.device) -> Any:
+    """A copy of one of our objects with every tensor in it on the device."""
+    if isinstance(value, torch.Tensor):
+        return value.to(device)
+    if type(value) in (list, tuple):
+        return type(value)(moved(member, device) for member in value)
+    if type(value).__module__.startswith(_PACKAGE) and hasattr(value, "__dict__"):
+        members = {name: moved(member, device) for name, member in vars(value).items()}
+        vars(value := copy.copy(value)).update(members)
+    return value

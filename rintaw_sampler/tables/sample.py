@@ -11,6 +11,7 @@ from ..errors import InputError
 from ..format.cells import Cells
 from ..format.values import normal_name
 from ..support.devices import Device, resolve
+from ..support.torch_settings import own_settings
 from .cells import joined, read_cells
 from .columns import columns_of
 from .containers import as_table
@@ -44,7 +45,8 @@ class SampleBuilder:
             if len(part):
                 columns = columns_of(part)
                 wanted = [c for c in columns if not self._unwanted or normal_name(c.name) not in self._unwanted]
-                cells = read_cells(part, resolve(self._device, part), wanted or columns)
+                with own_settings(len(part) * len(columns)):
+                    cells = read_cells(part, resolve(self._device, part), wanted or columns)
                 self.add(Sample(cells, len(part), len(columns)))
 
     def add(self, part: Sample) -> None:
@@ -62,7 +64,8 @@ class SampleBuilder:
     def sample(self) -> Sample:
         if not self.rows:
             raise InputError("The table is empty: it has no rows.")
-        return Sample(joined(self._held).distinct(self._most_rows()), self.rows, self._columns)
+        with own_settings(sum(part.codes.numel() for part in self._held)):
+            return Sample(joined(self._held).distinct(self._most_rows()), self.rows, self._columns)
 
     def _most_rows(self) -> int:
         return max(LEAST_ROWS, min(MOST_ROWS, MOST_CELLS // len(self._held[0].columns)))

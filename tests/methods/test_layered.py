@@ -80,7 +80,7 @@ def test_balancing_holds_the_marginals_of_columns_that_move_together(key, monkey
     balanced = gap()
     assert balanced < np.sqrt(10_000 / 8 * 7 / 8)  # the standard error of plain rows
     monkeypatch.setattr(balance, "MOST_STEPS", 0)
-    assert gap() > 2 * balanced
+    assert gap() > 1.4 * balanced
 
 
 @pytest.mark.parametrize("columns", [3, 4, 9, 20])

@@ -1,0 +1,91 @@
+"""Marking and detection under the user's torch settings, and what they ask of a GPU."""
+
+import numpy as np
+import pytest
+import torch
+
+from rintaw_sampler import detect, select
+from rintaw_sampler.demo import customers
+from rintaw_sampler.marking import pools
+from rintaw_sampler.marking.marker import Marker
+from rintaw_sampler.methods import layered
+
+
+def normal(rows, columns):
+    return torch.from_numpy(np.random.default_rng(0).standard_normal((rows, columns), np.float32))
+
+
+@pytest.mark.parametrize("columns", [10, 200])
+def test_a_pool_takes_few_operations_and_syncs_at_any_width(key, pretend_cuda, columns):
+    table = normal(5000, columns)
+    with pretend_cuda(count=True) as stats:
+        kept = select(table.cuda(), key, seed=0)
+        operations, syncs = stats.operations.total(), stats.syncs.total()
+        kept = kept.cpu()
+    assert 0 < operations <= 1500
+    assert syncs <= 30
+    assert detect(kept, key)
+
+
+def test_pools_are_sized_from_free_memory_and_none_is_held(key, pretend_cuda):
+    with pretend_cuda(free=2**28) as stats:
+        marker = Marker(key, device="cuda", seed=0)
+        rows = marker.pool_rows(16)
+        marker.call(rows // 2).choose(normal(rows, 16), rows // 2)
+        assert 4096 < rows < 10**5
+        assert stats.peak < 2**28
+        assert stats.allocated < stats.peak / 10
+
+
+def test_the_size_of_a_pool_follows_the_table_s_own_device(key, pretend_cuda):
+    on_cpu = Marker(key).pool_rows(4)
+    with pretend_cuda():
+        assert Marker(key).pool_rows(4, normal(2, 4)) == on_cpu < Marker(key).pool_rows(4, normal(2, 4).cuda())
+
+
+def test_a_pool_is_halved_when_memory_runs_out(key, pretend_cuda):
+    table, strata, places = normal(12_000, 4), np.arange(12_000) % 3, np.array([2000, 1, 999])
+    with pretend_cuda() as stats:
+        marker = Marker(key, device="cuda", seed=0)
+        stats.fail_allocation(after=40)
+        kept = marker.call(3000).choose(table, places, strata).cpu()
+        assert marker.pool_rows(4) < 6000
+    assert np.bincount(strata[kept.unique()]).tolist() == places.tolist()
+    assert detect(table[kept], key)
+
+
+def test_halves_keep_every_place_with_its_rivals():
+    strata = np.repeat(np.arange(500), 2)
+    for rows, places in pools.halves(strata, np.ones(500, int), np.random.default_rng(0)):
+        assert np.bincount(strata[rows], minlength=500).tolist() == (2 * places).tolist()
+
+
+def test_autocast_changes_nothing(key):
+    table = customers(1000)
+    expected = select(table, key, seed=0)
+    with torch.autocast("cpu"):
+        rows = select(table, key, seed=0)
+        result = detect(rows, key, recipients=["Ada"])
+    assert rows.equals(expected)
+    assert result == detect(rows, key, recipients=["Ada"])
+
+
+@pytest.mark.cuda
+def test_deterministic_algorithms_and_a_default_gpu_are_no_obstacle(key):
+    torch.use_deterministic_algorithms(True)
+    try:
+        with torch.device("cuda"):
+            assert detect(select(customers(1000), key, recipient="Ada", seed=0), key, recipients=["Ada"]).recipients
+    finally:
+        torch.use_deterministic_algorithms(False)
+
+
+def test_a_small_table_uses_one_thread_and_leaves_the_user_s_setting(key, monkeypatch):
+    seen, own, before = [], layered.layered_readings, torch.get_num_threads()
+    monkeypatch.setattr(layered, "layered_readings", lambda *args: seen.append(torch.get_num_threads()) or own(*args))
+    torch.set_num_threads(2)
+    try:
+        detect(customers(300), key)
+        assert (set(seen), torch.get_num_threads()) == ({1}, 2)
+    finally:
+        torch.set_num_threads(before)
