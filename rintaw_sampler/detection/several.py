@@ -25,8 +25,12 @@ def judge_source(
     entity: ColumnNames = (),
     without: ColumnNames = (),
     device: Device = None,
+    stop_below: float = 0.0,
 ) -> Detection:
-    """The verdict on a table or a set of them. A set of references is matched to the tables by name."""
+    """The verdict on a table or a set of them. A set of references is matched to the tables by name.
+
+    Once a table has a p-value below `stop_below`, the others are left unread.
+    """
     tables, entity = named_tables(source), column_list(entity)
     references = {} if reference is None else named_tables(reference)
     parts = len(tables) * (2 if entity else 1)  # a table of sequences may have steps too
@@ -52,6 +56,8 @@ def judge_source(
             found += [] if steps is None else [replace(own, reference=None).search(steps, fraction)]
             verdicts[name], has_entity = own.verdict(_best_of(found), rows), has_entity or named
             findings += [each.without_rows() for each in found]
+            if verdicts[name].p_value < stop_below:
+                break
     if not verdicts:
         raise InputError("Every table is empty: there are no rows.")
     if entity and not has_entity:

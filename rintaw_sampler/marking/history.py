@@ -12,7 +12,7 @@ from torch import Tensor
 from ..errors import TooLittleVariety
 from ..format.identifiers import Summary, summaries
 from ..format.keyed import KeyedCells
-from ..format.ranks import Distributions, ranks_of
+from ..format.ranks import Distributions, Ranks, ranks_of
 from ..methods.method import Method, Scorer, Survey
 from ..methods.tournament import Pool
 from ..methods.variety import RowVariety
@@ -44,7 +44,14 @@ class History:
         self._distributions: Distributions
 
     def priorities(self, pool: Pool, release_rows: float, describes: Describes) -> Tensor:
-        """`describes` tells which columns that look like identifiers may be scored if the others fall short."""
+        pool, ranks = self.ranked(pool, release_rows, describes)
+        return self.scorer.priorities(pool, ranks)
+
+    def ranked(self, pool: Pool, release_rows: float, describes: Describes) -> tuple[Pool, Ranks]:
+        """Takes note of a pool, and gives its scored columns with their ranks, for `scorer`.
+
+        `describes` tells which columns that look like identifiers may be scored if the others fall short.
+        """
         wanted = min(MOST_SURVEYED, max(FEWEST_SURVEYED, round(SURVEY_FACTOR * math.sqrt(release_rows))))
         self._recent.insert(0, pool.cells.take(pool.shuffled(len(pool))[:wanted]).to(CPU))
         self._unsurveyed += len(pool)
@@ -57,7 +64,7 @@ class History:
         self._release_rows = release_rows
         pool = pool.only(self.survey.cells.labels)
         is_small = len(pool) < min(OWN_RANKS, len(self.survey.cells))
-        return self.scorer.priorities(pool, ranks_of(pool.cells, self._distributions if is_small else None))
+        return pool, ranks_of(pool.cells, self._distributions if is_small else None)
 
     def _is_stale(self, survey: Survey, release_rows: float, wanted: int) -> bool:
         """Whether the release has outgrown the fit, the survey could be twice as large, or a new call can renew it."""

@@ -15,6 +15,9 @@ from ..support.arguments import ColumnNames
 from ..support.devices import Device, resolve
 from ..tables.columns import column_names
 from ..tables.containers import as_table, take
+from ..tables.entities import Entities, Relationships, Schema, read_entities
+from ..tables.sets import read_whole
+from .entity_marker import EntityMarker
 from .marker import Marker
 
 
@@ -26,15 +29,19 @@ def select(
     recipient: str | int | None = None,
     ignore: ColumnNames = (),
     stratify: ColumnNames = (),
+    entity: ColumnNames = None,
+    relationships: Relationships = None,
     record: str | os.PathLike[str] | None = None,
     seed: int | None = None,
     device: Device = None,
 ) -> Any:
     """The marked share of a table: half of it by default, in its own container and order, with its index labels.
 
-    `candidates` may also be the path of a file. The other arguments are those of `WatermarkedSampler`.
+    `candidates` may also be the path of a file, and with `relationships` a dict of tables, a folder or a database.
+    The other arguments are those of `WatermarkedSampler`.
     """
-    marker = Marker(
+    schema = Schema.of(entity, relationships)
+    marker = (Marker if schema is None else EntityMarker)(
         key,
         method=method,
         device=device,
@@ -45,6 +52,8 @@ def select(
         record=record,
     )
     unscored = []
+    if schema is not None:
+        return _select_entities(read_entities(read_whole(candidates), schema), marker)
     if isinstance(candidates, str | os.PathLike):
         unscored = saved_index(candidates := read_table(candidates, exact=True))
     table = candidates.drop(columns=unscored) if unscored else as_table(candidates)
@@ -62,3 +71,12 @@ def select(
     marked = take(candidates, torch.cat(kept).sort().values)
     call.deliver(marked.drop(columns=unscored) if unscored else as_table(marked), last=True)
     return marked
+
+
+def _select_entities(entities: Entities, marker: Marker) -> Any:
+    if not (keep := int(len(entities) / marker.method.candidates)):
+        raise InputError(f"There are {len(entities)} entities, which is too few to choose from.")
+    call = marker.call(keep)
+    marked = entities.take(call.choose(entities, keep).numpy())
+    call.deliver(marked, last=True)
+    return marked.unwrapped()

@@ -91,6 +91,13 @@ class _LayeredScorer(Scorer):
         directions = ranks.directions(triple_weights)
         return triple_weights, {each: min(reached, limit.rank_weight(directions, each)) for each in (False, True)}
 
+    def scores(self, cells: KeyedCells, ranks: Ranks) -> tuple[Tensor, Tensor]:
+        rank_weight = self._rank_weights[False]
+        seed_weight = math.sqrt(1 - rank_weight**2)
+        seed_scores, match_chances = self._seeds.of(cells)
+        scores = seed_weight * seed_scores + rank_weight * self._rank_scores(self._ranks.waves(cells, ranks))
+        return scores, self._felt(match_chances, seed_weight)
+
     def priorities(self, pool: Pool, ranks: Ranks) -> Tensor:
         """The method: weaken the seed score to the limit and add noise; then add the rank score, and balance."""
         rank_weight = self._rank_weights[len(pool) >= FEWEST_ROWS]

@@ -48,6 +48,10 @@ class Scorer(ABC):
     def priorities(self, pool: Pool, ranks: Ranks) -> Tensor:
         """Each candidate's claim to a place: [rows]."""
 
+    @abstractmethod
+    def scores(self, cells: KeyedCells, ranks: Ranks) -> tuple[Tensor, Tensor]:
+        """For rows that do not compete on their own: a score of variance 1, and the match chance that limits it."""
+
 
 class Method(ABC):
     """A way to mark rows, and to read the mark back."""

@@ -82,6 +82,10 @@ class _PaperScorer(Scorer):
     method: Paper
     channel_signs: Tensor
 
+    def scores(self, cells: KeyedCells, ranks: Ranks) -> tuple[Tensor, Tensor]:
+        signs, channels = seed_signs(self.method.seeds(cells, ranks), cells.key)
+        return signs * self.channel_signs[channels], torch.zeros_like(signs)
+
     def priorities(self, pool: Pool, ranks: Ranks) -> Tensor:
         distinct, seeds = torch.unique(self.method.seeds(pool.cells, ranks), return_inverse=True)
         signs, channels = seed_signs(distinct, pool.cells.key)

@@ -29,6 +29,16 @@ def named_tables(source: Any) -> dict[Hashable, Any]:
     return {ONLY_TABLE: source}
 
 
+def read_whole(source: Any) -> Any:
+    """The table or tables at a path, with their cells as they stand. What is in memory stays as it is."""
+    if not isinstance(source, str | os.PathLike):
+        return source
+    from ..files import read_table
+
+    tables = {name: read_table(table, exact=True) for name, table in named_tables(source).items()}
+    return tables.get(ONLY_TABLE, tables)
+
+
 def read_samples(
     table: object, device: Device, entity: Sequence[Hashable], without: Sequence[Hashable], *, may_be_empty: bool
 ) -> tuple[Sample | None, Sample | None, bool]:

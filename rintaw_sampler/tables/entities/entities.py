@@ -1,5 +1,6 @@
 """Tables whose rows each belong to an entity, and how they are split and joined without breaking a key."""
 
+import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -50,6 +51,11 @@ class Entities:
 
     def __len__(self) -> int:
         return self.count
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The rows and columns of the member table that has most cells."""
+        return max((self.frames[name].shape for name in self.owners), key=math.prod)
 
     @cached_property
     def frames(self) -> dict[Hashable, pd.DataFrame]:

@@ -1,0 +1,71 @@
+"""Puts marked entities to the detector before they are handed out, as `check` does for rows."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..detection.detector import DEFAULT_ALPHA, Detector
+from ..detection.recipients import hashed_names
+from ..detection.search import CONCLUSIVE
+from ..detection.several import judge_source
+from ..errors import InputError, TooLittleVariety
+from ..support.devices import CPU
+from ..tables.entities import Entities
+from .check import FEWEST_ROWS, QUICK_ROWS, SAFE_P, SMALL_CALL_ROWS, Check, Settings, warn
+
+MOST_CHECKED = 1 << 21  # rows of one call that are held for the check
+
+
+class EntityCheck(Check):
+    """Checks the entities of one call. Those of small calls wait in `earlier` until there are enough."""
+
+    def __init__(self, marker: Settings, rows: int, earlier: list[Entities]) -> None:
+        super().__init__(marker, rows)
+        self._held = earlier if rows < FEWEST_ROWS else []
+        self._is_settled = False
+
+    def add(self, table: Any, *, last: bool) -> None:
+        is_small = self._rows < FEWEST_ROWS
+        if is_small and last and self._rows:
+            warn(f"Fewer than {FEWEST_ROWS} marked entities may be too few to detect on their own.")
+        if self._is_settled or not len(table):
+            return
+        if len(table) > 2 * QUICK_ROWS and not self._held:
+            some = table.take(np.arange(0, len(table), len(table) // QUICK_ROWS))
+            if all(self._p_value(some, without) <= CONCLUSIVE for without in {self._marker.ignore, ()}):
+                self._is_settled = True
+                return
+        self._held.append(table if last and not is_small else table.take(np.arange(len(table))))
+        is_full = sum(int(each.sizes.sum()) for each in self._held) > MOST_CHECKED
+        if sum(map(len, self._held)) >= SMALL_CALL_ROWS if is_small else last or is_full:
+            entities, self._held[:] = Entities.concat(self._held), []
+            self._require_found(entities)
+            self._is_settled = True
+
+    def _require_found(self, entities: Entities) -> None:
+        for without in {self._marker.ignore, ()}:
+            if self._p_value(entities, without) <= SAFE_P:
+                continue
+            if not (names := entities.layout.sequences) or self._p_value(entities, without, names) > SAFE_P:
+                raise TooLittleVariety(
+                    f"The generator has too little variety: the mark on these {len(entities):,} entities would not be"
+                    " found. An entity is one choice however many rows it has, so ask for more of them; or add columns"
+                    " or finer values, ignore fewer columns, or accept more error, as with Layered(distortion=2)."
+                )
+            given = names[0] if len(names) == 1 else list(names)
+            warn(f"These sequences are found only in their order, and with detect(..., entity={given!r}).")
+
+    def _p_value(self, entities: Entities, without: Any, entity: Any = ()) -> float:
+        marker = self._marker
+        names = {} if marker.recipient is None else hashed_names([marker.recipient])
+        detector = Detector(
+            marker.key, names, None, DEFAULT_ALPHA, marker.method if marker.method.needs_reference else None
+        )
+        options = {"entity": entity, "without": without, "device": CPU}
+        try:
+            return judge_source(detector, entities.frames, stop_below=CONCLUSIVE, **options).p_value
+        except InputError:  # an ignored column that no detector will read: it must be dropped anyway
+            if without or not marker.ignore:
+                raise
+            return -math.inf

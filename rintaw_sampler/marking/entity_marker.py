@@ -1,0 +1,143 @@
+"""Chooses the marked entities of each pool. Every table's rows are scored as usual, and each entity adds up its own."""
+
+import math
+from collections.abc import Hashable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from ..errors import TooLittleVariety
+from ..format.cells import Column
+from ..format.keyed import KeyedCells, keyed
+from ..format.signs import channel_signs
+from ..format.steps import MOST_COLUMNS, STEP_ROWS, previous_rows, steps
+from ..methods import entity_tournament
+from ..methods.distortion import Limit
+from ..methods.entity_tournament import RowScores
+from ..methods.tournament import Pool
+from ..support.devices import CPU, resolve
+from ..tables.cells import read_cells
+from ..tables.columns import columns_of, matching
+from ..tables.entities import Entities
+from .check import FEWEST_ROWS, SMALL_CALL_ROWS
+from .entity_check import EntityCheck
+from .history import History
+from .marker import Call, Marker, _describes
+
+# Sequences so long get steps, if a row's seeds would recur so often in the release. Their rows then count less.
+STEPS_LENGTH, STEPS_REPEATS, ROWS_BESIDE_STEPS = 4.0, 2.0, 0.4
+
+Scored = list[tuple[Hashable, np.ndarray, KeyedCells]]  # for the record: a table, some of its rows, and their cells
+
+
+class EntityMarker(Marker):
+    """A marker whose pools are `Entities`. It counts entities wherever a marker counts rows."""
+
+    totals: np.ndarray | None = None
+    """The rows that the next pool should leave in each table, if the generator sets their number."""
+
+    def forget_model(self) -> None:
+        super().forget_model()
+        self._by_table: dict[tuple[Hashable, tuple[str, ...]], History] = {}
+        self._unchecked: list[Entities] = []
+
+    def call(self, rows: int, job: range | None = None) -> Call:
+        return replace(super().call(rows, job), check=EntityCheck(self, rows, self._unchecked))
+
+    def _choose(self, table: Any, places: np.ndarray, strata: np.ndarray | None, call: Call) -> Tensor:
+        entities: Entities = table
+        if not (keep := int(places.sum())):
+            return torch.zeros(0, dtype=torch.int64, device=CPU)
+        strata = np.zeros(len(entities), np.int64) if strata is None else strata
+        if self._stratify:
+            strata, places = self._apportioner.split(self._stratum_values(entities), strata, places, self._random)
+
+        scored: Scored = []
+        scores = list(self._scores(entities, keep / len(entities), call, scored))
+        if not scores and keep >= FEWEST_ROWS:
+            raise TooLittleVariety("Every column is a key, an identifier or ignored, so nothing can carry a mark.")
+        priorities = entity_tournament.priorities(scores, len(entities), self._random)
+        kept = entity_tournament.winners(priorities, entities.sizes, strata, places, self._random)
+        if self.totals is not None and len(places) == 1:
+            kept = entity_tournament.with_totals(kept, priorities, entities.sizes, self.totals)
+
+        for name, rows, cells in scored:
+            assert call.recording is not None
+            owners = entities.owners[name][rows]
+            winners = torch.from_numpy(np.flatnonzero(kept[owners]))
+            call.recording.add(entities.frames[name].take(rows), cells, winners, table=str(name), units=owners)
+        self.given += keep
+        return torch.from_numpy(np.flatnonzero(kept))
+
+    def _stratum_values(self, entities: Entities) -> np.ndarray:
+        """A hash of the `stratify` columns in each entity's root row, or in the first row of its sequence."""
+        frame, owners = entities.frames[entities.layout.root], entities.owners[entities.layout.root]
+        chosen = matching(list(frame.columns), self._stratify, "stratify by")
+        present, first = np.unique(owners, return_index=True)
+        columns = [column for column in columns_of(frame) if column.name in chosen]
+        values = np.zeros(len(entities), np.int64)
+        values[present] = read_cells(frame.take(first), resolve(self.device), columns).row_hashes.cpu().numpy()
+        return values
+
+    def _scores(self, entities: Entities, kept_share: float, call: Call, scored: Scored) -> Iterator[RowScores]:
+        """The scores of each table that can carry a mark, and of the steps of coarse sequences."""
+        ignored = matching([name for frame in entities.frames.values() for name in frame.columns], self.ignore)
+        # A statistic's plain error is that of so many entities, and each of n rows has only 1/√n of a table's weight.
+        limit = Limit(getattr(self.method, "distortion", math.inf), call.release_rows, kept_share)
+
+        def limited(owners: np.ndarray, scores: Tensor, chances: Tensor, most: float = 1.0) -> RowScores:
+            count = call.rows if call.rows >= FEWEST_ROWS else SMALL_CALL_ROWS
+            weights = limit.row_strengths(chances, torch.ones_like(chances), count).clamp_(max=most)
+            return RowScores(owners, scores.cpu().numpy(), weights.cpu().numpy())
+
+        for name, owners in entities.owners.items():
+            frame, left_out = entities.frames[name], ignored | entities.layout.ids(name)
+            if not frame.size or not (columns := [c for c in columns_of(frame) if c.name not in left_out]):
+                continue
+            length = len(frame) / len(entities)
+            with suppress(TooLittleVariety):  # the table has only identifiers
+                score = partial(self._score_rows, name, frame, columns, kept_share)
+                scores, chances = score(call.release_rows, None, None if call.recording is None else scored)
+                repeats = float(chances.median()) * call.release_rows * length
+                can_step = entities.layout.sequences and len(columns) <= MOST_COLUMNS and length >= STEPS_LENGTH
+                if has_steps := can_step and repeats >= STEPS_REPEATS:
+                    yield limited(owners, *score(call.release_rows * length, previous_rows(owners), None))
+                yield limited(owners, scores, chances, ROWS_BESIDE_STEPS if has_steps else 1.0)
+
+    def _score_rows(
+        self,
+        name: Hashable,
+        frame: pd.DataFrame,
+        columns: list[Column],
+        kept_share: float,
+        release_rows: float,
+        previous: np.ndarray | None,
+        scored: Scored | None,
+    ) -> tuple[Tensor, Tensor]:
+        """Each row's score and match chance; with `previous`, those of its step. Rows are scored a pool at a time."""
+        device, width = resolve(self.device), len(columns) * (1 if previous is None else STEP_ROWS)
+        scores, chances = torch.empty((2, len(frame)), dtype=torch.float32, device=device)
+        pools = math.ceil(len(frame) / self.pool_rows(width))
+        for rows in map(np.sort, np.array_split(self._random.permutation(len(frame)), pools)):
+            part, its = (frame.take(rows), columns) if previous is None else steps(frame, columns, previous, rows)
+            cells = keyed(read_cells(part, device, its), self.key)
+            if (name, cells.labels) not in self._by_table:
+                self._by_table[name, cells.labels] = History(
+                    self.method, channel_signs(self.key, self.recipient, CPU)
+                )
+            history, strata = self._by_table[name, cells.labels], torch.zeros_like(cells.row_numbers)
+            pool = Pool(cells, strata, strata[:1], kept_share, len(rows), self._generator(device))
+            pool, ranks = history.ranked(pool, release_rows, partial(_describes, frame))
+            at = torch.from_numpy(rows).to(device)
+            scores[at], chances[at] = history.scorer.scores(pool.cells, ranks)
+            # The survey may have missed a row that is common, and its copies in the pool show it.
+            chances[at] = chances[at].maximum((pool.copies - 1) * (pool.copies > 2) / len(pool))
+            if scored is not None:
+                scored.append((name, rows, pool.cells))
+        return scores, chances
