@@ -128,9 +128,7 @@ class EntityMarker(Marker):
             part, its = (frame.take(rows), columns) if previous is None else steps(frame, columns, previous, rows)
             cells = keyed(read_cells(part, device, its), self.key)
             if (name, cells.labels) not in self._by_table:
-                self._by_table[name, cells.labels] = History(
-                    self.method, channel_signs(self.key, self.recipient, CPU)
-                )
+                self._by_table[name, cells.labels] = History(self.method, channel_signs(self.key, self.recipient, CPU))
             history, strata = self._by_table[name, cells.labels], torch.zeros_like(cells.row_numbers)
             pool = Pool(cells, strata, strata[:1], kept_share, len(rows), self._generator(device))
             pool, ranks = history.ranked(pool, release_rows, partial(_describes, frame))
