@@ -17,6 +17,7 @@ from ..support.arguments import require_number
 from ..support.devices import Device
 from ..support.torch_settings import own_settings
 from ..tables.sample import Sample, read_sample
+from .misread import misreading
 from .recipients import Names, Recipients, hashed_names
 from .result import Detection, Match, Verdict
 from .search import Finding, search
@@ -79,7 +80,8 @@ class Detector:
         """Looks for the mark with this fraction of alpha."""
         rows = keyed(sample.cells, self.key)
         reference = None if self.reference is None else keyed(self.reference.to(rows.device), self.key)
-        return search(rows, self.method, reference, list(self.names), self.alpha * fraction).within(fraction)
+        others = [keyed(cells, self.key) for cells in sample.others.values()]
+        return search(rows, self.method, reference, list(self.names), self.alpha * fraction, others).within(fraction)
 
     def verdict(self, finding: Finding, sample: Sample) -> Detection:
         share = finding.reading.marked_share() if finding.p_value <= self.alpha else None
@@ -91,7 +93,7 @@ class Detector:
             marked_share=share and share.estimate,
             marked_share_interval=share and (share.low, share.high),
             key_fingerprint=self.key.fingerprint,
-            advice=self._advice(judged["verdict"], sample.cells),
+            advice=self._advice(judged["verdict"], sample),
             **judged,
         )
 
@@ -114,10 +116,12 @@ class Detector:
             "recipients": [Match(self.names[name], max(SMALLEST_P, o.p_value), o.z) for name, o in finding.recipients],
         }
 
-    def _advice(self, verdict: Verdict, cells: Cells) -> str | None:
+    def _advice(self, verdict: Verdict, sample: Sample) -> str | None:
         if verdict == "found":
             return None
-        if self.reference is None and all(column.name == column.place for column in cells.columns):
+        if doubt := misreading(sample):
+            return doubt
+        if self.reference is None and all(column.name == column.place for column in sample.cells.columns):
             return NO_HEADER
         if verdict == "too few rows":
             return None if self.names else GIVE_NAMES

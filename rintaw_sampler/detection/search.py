@@ -41,13 +41,21 @@ class Finding:
 
 
 def search(
-    rows: KeyedCells, method: Method | None, reference: KeyedCells | None, names: Sequence[str], alpha: float
+    rows: KeyedCells,
+    method: Method | None,
+    reference: KeyedCells | None,
+    names: Sequence[str],
+    alpha: float,
+    others: Sequence[KeyedCells] = (),
 ) -> Finding:
-    """Tests a table's distinct rows. With no method, all the usual ones are looked for."""
+    """Tests a table's distinct rows, and `others`, the same rows read in other ways.
+
+    With no method, all the usual ones are looked for.
+    """
     made: list[Reading] = []
     outcomes: list[tuple[Outcome, Reading]] = []
     with own_settings(rows.codes.numel()):
-        for reading, may_stop in readings(rows, method, reference):
+        for reading, may_stop in readings(rows, method, reference, others):
             made.append(reading)
             outcomes += _nameless_outcomes(reading, names)
             if may_stop and any(outcome.p_value < min(CONCLUSIVE, alpha) for outcome, _ in outcomes):
@@ -80,10 +88,12 @@ def _nameless_outcomes(reading: Reading, names: Sequence[str]) -> list[tuple[Out
     return [(outcome, reading) for test in tests for outcome in test.outcomes()]
 
 
-def readings(rows: KeyedCells, method: Method | None, reference: KeyedCells | None) -> Iterator[tuple[Reading, bool]]:
+def readings(
+    rows: KeyedCells, method: Method | None, reference: KeyedCells | None, others: Sequence[KeyedCells] = ()
+) -> Iterator[tuple[Reading, bool]]:
     """Yields each reading, with its tests' fractions of the whole of alpha, and whether the search may stop there."""
     methods = SOUGHT if method is None else {method: 1.0}
-    for variant in variants(rows, reference):
+    for variant in variants(rows, reference, others):
         for each, fraction in methods.items():
             for reading in each.read(variant.rows, variant.reference):
                 tests = [replace(test, fraction=test.fraction * fraction * variant.fraction) for test in reading.tests]

@@ -1,23 +1,24 @@
 """The variants of a suspect table: the ways in which it may have stood when it was marked. None depends on a sign."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 
 from ..format.cells import Cells
-from ..format.dates import other_reading
 from ..format.features import level_waves
 from ..format.identifiers import Summary, summaries
 from ..format.keyed import KeyedCells
 from ..format.ranks import ranks_of
 from ..methods.damage import depends_on_others
+from .dates import redatings
 from .keys import join_sides, named_keys, unnamed_key
 
 MAIN, KEYLESS, OTHER = 4.0, 2.0, 1.0  # alpha is divided among the variants in proportion to these weights
 # The variants that leave out doubtful columns are slow to find, so this much weight is set aside for them beforehand.
 DOUBTFUL = 1.5
+OTHER_WAYS = 0.4  # of alpha, for the other ways in which a table can be read, if it has any
 FEW_ROWS = 5000  # in fewer, labels of many values can pass for identifiers
 NARROW = 12  # in a table with more columns, a few added ones do not hide the mark
 FEW_LABELS = 12
@@ -32,15 +33,30 @@ class Variant:
     may_stop: bool  # whether those that follow are long shots
 
 
-def variants(rows: KeyedCells, reference: KeyedCells | None) -> Iterator[Variant]:
-    """The variants of a table's distinct rows, the likeliest first. Their fractions add up to at most 1."""
+def variants(rows: KeyedCells, reference: KeyedCells | None, others: Sequence[KeyedCells] = ()) -> Iterator[Variant]:
+    """The variants of a table's distinct rows, the likeliest first. Their fractions add up to at most 1.
+
+    `others` are the same table, read in other ways.
+    """
+    fractions = [1 - OTHER_WAYS, *[OTHER_WAYS / len(others)] * len(others)] if others else [1.0]
+    ways = [(_variants(cells, reference), part) for cells, part in zip([rows, *others], fractions, strict=True)]
+    for way, part in ways:  # the likely variants of every way come before any long shot
+        for variant in way:
+            yield replace(variant, fraction=variant.fraction * part, may_stop=variant.may_stop and way is ways[-1][0])
+            if variant.may_stop:
+                break
+    for way, part in ways:
+        yield from (replace(variant, fraction=variant.fraction * part) for variant in way)
+
+
+def _variants(rows: KeyedCells, reference: KeyedCells | None) -> Iterator[Variant]:
     columns = summaries(rows)
     plain = _only(rows, {column.column.label for column in columns if not column.is_identifier} or {*rows.labels})
     weighted: list[tuple[KeyedCells, KeyedCells | None, float]] = [(plain, None, MAIN)]
     scored = [column for column in columns if column.column.label in plain.labels]
     weighted += [(_only(plain, {*plain.labels} - keys), None, KEYLESS) for keys in named_keys(scored)]
-    if (redated := _redated(plain)) is not plain:
-        weighted.append((redated.distinct(), None, OTHER))
+    redated = _redated(plain)
+    weighted += [(cells.distinct(), None, OTHER / len(redated)) for cells in redated]
     if reference is not None:
         from .renamed import renamed  # SciPy's optimiser is slow to import
 
@@ -89,14 +105,14 @@ def _unrelated(cells: Cells, most_rows: int) -> frozenset[str]:
     return frozenset(label for label, depends in zip(cells.labels, flags, strict=False) if not depends)
 
 
-def _redated(rows: KeyedCells) -> KeyedCells:
-    """The rows with the other reading of any dates that a file has left in doubt, or the rows themselves."""
-    levels = rows.levels.cpu().numpy().copy()
-    changed = False
-    for label, numbers in zip(rows.labels, np.split(levels, np.cumsum(rows.sizes)[:-1]), strict=True):
-        if (other := other_reading(label, numbers[:-1])) is not None:
-            numbers[:-1], changed = other, True
-    return rows.with_levels(torch.from_numpy(levels).to(rows.device)) if changed else rows
+def _redated(rows: KeyedCells) -> list[KeyedCells]:
+    """The rows with each other reading of any dates that a file has left in doubt."""
+    columns = [numbers[:-1] for numbers in np.split(rows.levels.cpu().numpy(), np.cumsum(rows.sizes)[:-1])]
+    ways = (
+        np.concatenate([np.append(way.get(place, numbers), np.nan) for place, numbers in enumerate(columns)])
+        for way in redatings(rows.labels, columns)
+    )
+    return [rows.with_levels(torch.from_numpy(levels).to(rows.device)) for levels in ways]
 
 
 def _only(cells: KeyedCells, labels: set[str]) -> KeyedCells:

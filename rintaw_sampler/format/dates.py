@@ -1,7 +1,5 @@
 """Dates, times and durations in folded text, as seconds. Each parser gives NaN for other text."""
 
-import re
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,9 +9,7 @@ from .spellings import Flags, Floats, matches
 DAY = 86_400
 # Two-digit years fall in the hundred years from this one: birthdays need the past more than plans need the future.
 FIRST_SHORT_YEAR = 1940
-SPREADSHEET_1970 = 25_569  # the serial number of 1 January 1970
 
-_DATE_NAME = re.compile("date|datum|fecha|time|day|dob|birth|born|when|created|updated|start|^end|^at$|ed(at|on)$")
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _MONTH = "|".join([*_MONTHS, "january|february|march|april|june|july|august|sept|september|october|november|december"])
 _ZONES = {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7, "cet": 1, "cest": 2}
@@ -112,28 +108,3 @@ def parse_durations(texts: pa.Array) -> Floats:
         parts = _Parts(texts.filter(found), _ISO_DURATION)
         seconds[found] = parts.sign() * (parts.number("day") * DAY + parts.clock())
     return seconds
-
-
-def other_reading(name: str, numbers: Floats) -> Floats | None:
-    """What a column's numbers would be if they are dates that a file has left in doubt, or None if there is no doubt.
-
-    name is the normalised name. The doubts: milliseconds since 1970, as pandas writes JSON; a spreadsheet's serial
-    numbers; and days that are all 12 or less, so that nothing showed whether day or month came first.
-    """
-    if not len(numbers) or not np.abs(numbers).max() < 1e13:
-        return None
-    typical = np.median(np.abs(numbers))
-    if typical > 1e11:
-        return numbers / 1000
-    # Serial numbers from 1954 to 2050; the older ones of birthdays need a name to suggest them.
-    if typical > 20_000 and numbers.max() < 55_000 and numbers.min() > (1000 if _DATE_NAME.search(name) else 20_000):
-        return np.asarray(np.round((numbers - SPREADSHEET_1970) * DAY, 3))
-    if not 1e7 < typical < 1e10:
-        return None
-    days = (numbers // DAY).astype(np.int64).view("datetime64[D]")
-    months = days.astype("datetime64[M]")
-    day, month = (days - months).view(np.int64), months.view(np.int64) % 12
-    if day.max() >= 12 or (day == month).all():
-        return None
-    swapped = (months + (day - month)).astype("datetime64[D]") + month
-    return np.asarray(numbers + (swapped - days).view(np.int64) * DAY)

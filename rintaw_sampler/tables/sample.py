@@ -2,12 +2,15 @@
 
 import os
 from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from copy import copy
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias
 
 import pandas as pd
 import torch
 
 from ..errors import InputError
+from ..files.reading import read_every_way
 from ..format.cells import Cells
 from ..format.values import normal_name
 from ..support.devices import Device, resolve
@@ -15,6 +18,9 @@ from ..support.torch_settings import own_settings
 from .cells import joined, read_cells
 from .columns import columns_of
 from .containers import as_table
+from .mending import mended
+
+Part: TypeAlias = pd.DataFrame | torch.Tensor
 
 MOST_ROWS, MOST_CELLS, LEAST_ROWS = 1 << 20, 1 << 24, 1 << 11  # of a sample; they bound memory
 PART_CELLS = 1 << 23  # a large table in memory is read in parts of this size
@@ -27,6 +33,7 @@ class Sample:
     cells: Cells
     rows: int
     columns: int
+    others: dict[str, Cells] = field(default_factory=dict)  # by name, the other ways in which it can be read
 
 
 class SampleBuilder:
@@ -37,35 +44,57 @@ class SampleBuilder:
         self._device, self._unwanted = device, {normal_name(name) for name in without}
         self._held: list[Cells] = []
         self._greatest_hash: torch.Tensor | None = None
+        self._others: dict[str, SampleBuilder] = {}
         self.rows = self._columns = 0
 
     def read(self, table: object) -> None:
         """Adds the rows of a table or a path."""
-        for part in parts_of(table):
-            if len(part):
-                columns = columns_of(part)
-                wanted = [c for c in columns if not self._unwanted or normal_name(c.name) not in self._unwanted]
-                with own_settings(len(part) * len(columns)):
-                    cells = read_cells(part, resolve(self._device, part), wanted or columns)
-                self.add(Sample(cells, len(part), len(columns)))
+        for part, others in ways_of(table):
+            self.read_part(part, others)
+
+    def read_part(self, part: Part, others: dict[str, pd.DataFrame]) -> None:
+        """Adds what `ways_of` gives."""
+        if len(part):
+            cells = self._cells(part)
+            if isinstance(part, pd.DataFrame) and (rows := mended(part, cells.texts["text"])) is not part:
+                others = {**others, "mended": rows}
+            self.add(Sample(cells, len(part), part.shape[1], {name: self._cells(way) for name, way in others.items()}))
+
+    def _cells(self, part: Part) -> Cells:
+        columns = columns_of(part)
+        wanted = [c for c in columns if not self._unwanted or normal_name(c.name) not in self._unwanted]
+        with own_settings(len(part) * len(columns)):
+            return read_cells(part, resolve(self._device, part), wanted or columns)
 
     def add(self, part: Sample) -> None:
         """Adds rows that follow those so far."""
+        for name in sorted(part.others.keys() - self._others.keys()):  # So far, it has made no difference.
+            other = self._others[name] = copy(self)
+            other._held, other._others = list(self._held), {}
+        for name, other in self._others.items():
+            cells = part.others.get(name, part.cells)
+            if not other._held or cells.labels == other._held[0].labels:
+                other.add(Sample(cells, part.rows, part.columns))
         cells = replace(part.cells, row_numbers=part.cells.row_numbers + self.rows)
         self.rows, self._columns = self.rows + part.rows, part.columns
         if self._greatest_hash is not None:
             cells = cells.take((cells.row_hashes <= self._greatest_hash).nonzero()[:, 0])
         self._held.append(cells)
         if len(self._held) > 1 and sum(map(len, self._held)) > 1.25 * self._most_rows():
-            self._held = [self.sample().cells]
+            self._held = [self._distinct()]
             if len(self._held[0]) == self._most_rows():
                 self._greatest_hash = self._held[0].row_hashes[-1]
 
     def sample(self) -> Sample:
         if not self.rows:
             raise InputError("The table is empty: it has no rows.")
+        cells, others = self._distinct(), {name: other._distinct() for name, other in self._others.items()}
+        others = {name: other for name, other in others.items() if not other.row_hashes.equal(cells.row_hashes)}
+        return Sample(cells, self.rows, self._columns, others)
+
+    def _distinct(self) -> Cells:
         with own_settings(sum(part.codes.numel() for part in self._held)):
-            return Sample(joined(self._held).distinct(self._most_rows()), self.rows, self._columns)
+            return joined(self._held).distinct(self._most_rows())
 
     def _most_rows(self) -> int:
         return max(LEAST_ROWS, min(MOST_ROWS, MOST_CELLS // len(self._held[0].columns)))
@@ -78,14 +107,12 @@ def read_sample(table: object, device: Device = None, without: Iterable[Hashable
     return builder.sample()
 
 
-def parts_of(table: object) -> Iterator[pd.DataFrame | torch.Tensor]:
-    """A table or a file, in parts of bounded size."""
+def ways_of(table: object) -> Iterator[tuple[Part, dict[str, pd.DataFrame]]]:
+    """A table or a file in parts of bounded size, each with the other ways in which the file may have meant it."""
     if isinstance(table, str | os.PathLike):
-        from ..files import read_batches
-
-        yield from read_batches(table)
+        yield from read_every_way(table)
     else:
         whole = as_table(table)
         step = max(1, PART_CELLS // max(1, whole.shape[1]))
         rows = whole.iloc if isinstance(whole, pd.DataFrame) else whole
-        yield from (rows[start : start + step] for start in range(0, len(whole), step))
+        yield from ((rows[start : start + step], {}) for start in range(0, len(whole), step))

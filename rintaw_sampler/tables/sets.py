@@ -15,7 +15,7 @@ from .cells import read_cells
 from .columns import columns_of
 from .containers import as_frame
 from .entities.entities import ONLY_TABLE
-from .sample import Sample, SampleBuilder, parts_of
+from .sample import Sample, SampleBuilder, ways_of
 
 MOST_STEPS = 1 << 18  # a mark shows long before this
 
@@ -45,8 +45,8 @@ def read_samples(
     """A table's rows, its steps, and whether it has the columns of `entity`. None stands for no rows or no steps."""
     rows, of_steps = SampleBuilder(device, (*without, *entity)), SampleBuilder(device)
     wanted, unwanted, named = {*map(normal_name, entity)}, {*map(normal_name, (*without, *entity))}, False
-    for part in parts_of(table):
-        rows.read(part)
+    for part, others in ways_of(table):
+        rows.read_part(part, others)
         if not wanted or not len(part) or of_steps.rows >= MOST_STEPS:
             continue
         frame, columns = as_frame(part), columns_of(part)

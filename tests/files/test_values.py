@@ -12,7 +12,6 @@ from pandas._libs.parsers import STR_NA_VALUES
 
 from rintaw_sampler.errors import InputError
 from rintaw_sampler.format import spellings
-from rintaw_sampler.format.dates import other_reading
 from rintaw_sampler.format.values import MAX_CELL_BYTES, distinct_values, normal_name
 
 from .cells import canonical
@@ -166,17 +165,3 @@ def test_names():
     assert normal_name("Âge") == normal_name("a\u0302ge")
     apart = ["年齢", "性別", "возраст", "пол", "कल", "काल", "#", "%", "age", "âge"]
     assert len({normal_name(name) for name in apart}) == len(apart)
-
-
-def test_dates_in_doubt_have_another_reading():
-    def seconds(*dates):
-        return np.array(canonical(dates))
-
-    meant = seconds("2024-02-01 10:00", "2023-11-05", "1960-12-03")
-    assert other_reading("x", seconds("01/02/2024 10:00", "05/11/2023", "03/12/1960")).tolist() == meant.tolist()
-    assert other_reading("x", meant * 1000).tolist() == meant.tolist()
-    assert other_reading("sold", np.array([45322.5])).tolist() == [JAN_31 + 43200]
-    assert other_reading("born", np.array([18264.0, 45322.0])).tolist() == seconds("1950-01-01", "2024-01-31").tolist()
-    assert other_reading("salary", np.array([18264.0, 45322.0])) is None
-    for settled in seconds("2024-02-01", "2024-02-13"), seconds("2024-01-01"), np.arange(9.0), np.array([np.inf]):
-        assert other_reading("date", settled) is None
