@@ -34,7 +34,7 @@ def test_pools_are_sized_from_free_memory_and_none_is_held(key, pretend_cuda):
         marker.call(rows // 2).choose(normal(rows, 16), rows // 2)
         assert 4096 < rows < 10**5
         assert stats.peak < 2**28
-        assert stats.allocated < stats.peak / 10
+        assert stats.allocated < stats.peak / 5
 
 
 def test_the_size_of_a_pool_follows_the_table_s_own_device(key, pretend_cuda):

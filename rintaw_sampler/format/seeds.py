@@ -43,6 +43,11 @@ class ColumnGroups(ABC):
     def words(self, cells: KeyedCells, forms: Sequence[int]) -> Tensor:
         """Each level's word in these forms, cut to WORD_MASK, or NO_SEED: [forms, levels] float64."""
 
+    @property
+    def needs_digits(self) -> Tensor:
+        """Which groups rest on more digits than the version's others: [groups]."""
+        return torch.zeros_like(self.numbers, dtype=torch.bool)
+
     def take(self, groups: Tensor) -> Self:
         return replace(self, members=self.members[groups], numbers=self.numbers[groups], weights=self.weights[groups])
 

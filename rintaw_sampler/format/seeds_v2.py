@@ -60,6 +60,10 @@ class GroupsV2(ColumnGroups):
         repeated = (numbers[:, None] == numbers).tril(-1).any(1)
         return cls(members, numbers, weights).take(~repeated)
 
+    @property
+    def needs_digits(self) -> Tensor:
+        return self.members[:, FINE:].flatten(1).any(1)
+
     def words(self, cells: KeyedCells, forms: Sequence[int]) -> Tensor:
         words = cells.levels.new_empty((len(forms), len(cells.levels)))
         for part in blocks(len(cells.levels), 16, cells.device):

@@ -16,6 +16,7 @@ from .variety import MatchChances
 # A seed's weight falls off once its match chance passes a cutoff. A high cutoff spreads the mark over small column
 # groups, which survive lost columns; a low one moves it to large groups, which bend a large release less.
 HIGHEST_CUTOFF, CUTOFF_STEPS = 1e-3, 24  # the others are this one, halved again and again
+MOST_FRAGILE, FRAGILE_TOLERANCE = 0.25, 6.0  # a share of the variance; and how far the aim may be missed to keep to it
 NEGLIGIBLE = 1e-2  # groups that together hold this much of the score's variance are skipped
 
 
@@ -39,7 +40,10 @@ class SeedScores:
         costs = variances * rare / variances.sum(1, keepdim=True)
         mean_chances = (costs @ groups.members.any(1).double()).amax(1)
         # Where no cutoff meets the limit, lower ones that gain little are not worth their loss of spread.
-        step = (mean_chances <= (1.1 * mean_chances.min()).clamp(min=most_chance)).long().argmax()
+        is_enough = mean_chances <= (1.1 * mean_chances.min()).clamp(min=most_chance)
+        # Nor is a little strength worth moving the mark to digits that printing would drop.
+        fragile = (variances @ groups.needs_digits.double() / variances.sum(1)).roll(-1) > MOST_FRAGILE
+        step = (is_enough | (fragile & (mean_chances <= FRAGILE_TOLERANCE * most_chance))).long().argmax()
         cutoff = cutoffs[step]
         self.felt_share = float(mean_chances[step] / costs[step].sum())  # of a row's match chance, by any one column
 
