@@ -18,7 +18,7 @@ from .evidence import Reading
 from .layered_tests import layered_readings
 from .method import Method, Scorer, Strength, Survey
 from .rank_layer import RankLayer
-from .seed_layer import SeedScores
+from .seed_layer import SeedScores, SeedWeights
 from .standard_scores import StandardScores
 from .tournament import Pool
 from .variety import RowVariety
@@ -62,27 +62,18 @@ class Layered(Method):
         return layered_readings(self.name, rows, reference, self.candidates)
 
 
-class _LayeredScorer(Scorer):
-    def __init__(self, method: Layered, survey: Survey, previous: "_LayeredScorer | None") -> None:
-        cells, ranks = survey.cells, ranks_of(survey.cells)
-        self._variety = RowVariety(cells)
-        self._limit = Limit(method.distortion, survey.release_rows, 1 / method.candidates)
-        self._ranks = RankLayer(cells, ranks)
-        triple_weights, self._rank_weights = self._solve_rank_layer(method.robustness)
-        raw_scores = self._ranks.scorer(triple_weights, survey.channel_signs, VERSION)
-        self._rank_scores = StandardScores(raw_scores, self._ranks.waves(cells, ranks, CALIBRATION_ROWS))
+class LayerWeights:
+    """How much each layer, triple, seed and row counts in a release of some size. No sign is looked at."""
 
-        self._layout: tuple[object, ...] = cells.labels, self._ranks.places.tolist()
-        earlier = previous._balancer if previous is not None and previous._layout == self._layout else None
-        self._balancer: Balancer = Balancer(self._ranks.gram, len(cells.columns), earlier)
-
-        seed_rows = max(CALIBRATION_ROWS, round(SEED_SURVEY * math.sqrt(survey.release_rows)))
-        most_chance = self._limit.match_chance(math.sqrt(1 - self._rank_weights[True] ** 2))
-        self._seeds = SeedScores(cells.take(slice(seed_rows)), GroupsV2.of(cells), survey.channel_signs, most_chance)
+    def __init__(self, method: Layered, survey: KeyedCells, ranks: Ranks, release_rows: float) -> None:
+        self.variety = RowVariety(survey)
+        self.limit = Limit(method.distortion, release_rows, 1 / method.candidates)
+        self.ranks = RankLayer(survey, ranks)
+        self.triples, self._rank_weights = self._solve_rank_layer(method.robustness)
 
     def _solve_rank_layer(self, robustness: float) -> tuple[Tensor, dict[bool, float]]:
         """The weights of the triples, and that of the whole layer for pools that can be balanced and that cannot."""
-        ranks, limit = self._ranks, self._limit
+        ranks, limit = self.ranks, self.limit
         directions = ranks.directions(ranks.weights)
         wanted = robustness * RANK_WEIGHT * min(1.0, directions / FULL_DIRECTIONS) ** DIRECTIONS_POWER
         most = float(np.interp(limit.rows, list(MOST_RANK_WEIGHTS), list(MOST_RANK_WEIGHTS.values())))
@@ -91,31 +82,52 @@ class _LayeredScorer(Scorer):
         directions = ranks.directions(triple_weights)
         return triple_weights, {each: min(reached, limit.rank_weight(directions, each)) for each in (False, True)}
 
+    def of_layers(self, pool_rows: int) -> tuple[float, float]:
+        """The weights of the seed layer and the rank layer in a pool of this size."""
+        rank_weight = self._rank_weights[pool_rows >= FEWEST_ROWS]
+        return math.sqrt(1 - rank_weight**2), rank_weight
+
+    def of_seeds(self, survey: KeyedCells) -> SeedWeights:
+        rows = max(CALIBRATION_ROWS, round(SEED_SURVEY * math.sqrt(self.limit.rows)))
+        most_chance = self.limit.match_chance(self.of_layers(FEWEST_ROWS)[0])
+        return SeedWeights(survey.take(slice(rows)), GroupsV2.of(survey), most_chance)
+
+    def felt(self, match_chances: Tensor, share: float) -> Tensor:
+        """The part of each row's match chance that one statistic can feel. Identical rows share all of theirs."""
+        return (share * match_chances).maximum(match_chances.clamp(max=self.variety.rare_chance))
+
+
+class _LayeredScorer(Scorer):
+    def __init__(self, method: Layered, survey: Survey, previous: "_LayeredScorer | None") -> None:
+        cells, ranks = survey.cells, ranks_of(survey.cells)
+        self._weights = LayerWeights(method, cells, ranks, survey.release_rows)
+        raw_scores = self._weights.ranks.scorer(self._weights.triples, survey.channel_signs, VERSION)
+        self._rank_scores = StandardScores(raw_scores, self._weights.ranks.waves(cells, ranks, CALIBRATION_ROWS))
+        self._seeds = SeedScores(cells, self._weights.of_seeds(cells), survey.channel_signs)
+
+        self._layout: tuple[object, ...] = cells.labels, self._weights.ranks.places.tolist()
+        earlier = previous._balancer if previous is not None and previous._layout == self._layout else None
+        self._balancer: Balancer = Balancer(self._weights.ranks.gram, len(cells.columns), earlier)
+
     def scores(self, cells: KeyedCells, ranks: Ranks) -> tuple[Tensor, Tensor]:
-        rank_weight = self._rank_weights[False]
-        seed_weight = math.sqrt(1 - rank_weight**2)
+        seed_weight, rank_weight = self._weights.of_layers(pool_rows=0)
         seed_scores, match_chances = self._seeds.of(cells)
-        scores = seed_weight * seed_scores + rank_weight * self._rank_scores(self._ranks.waves(cells, ranks))
-        return scores, self._felt(match_chances, seed_weight)
+        scores = seed_weight * seed_scores + rank_weight * self._rank_scores(self._weights.ranks.waves(cells, ranks))
+        return scores, self._weights.felt(match_chances, seed_weight**2 * self._seeds.felt_share)
 
     def priorities(self, pool: Pool, ranks: Ranks) -> Tensor:
         """The method: weaken the seed score to the limit and add noise; then add the rank score, and balance."""
-        rank_weight = self._rank_weights[len(pool) >= FEWEST_ROWS]
-        seed_weight = math.sqrt(1 - rank_weight**2)
+        seed_weight, rank_weight = self._weights.of_layers(len(pool))
         seed_scores, match_chances = self._seeds.of(pool.cells)
-        strengths = self._limit.row_strengths(self._felt(match_chances, seed_weight), pool.copies, pool.call_rows)
+        felt = self._weights.felt(match_chances, seed_weight**2 * self._seeds.felt_share)
+        strengths = self._weights.limit.row_strengths(felt, pool.copies, pool.call_rows)
         priorities = seed_weight * strengths * seed_scores + (1 - strengths.square()).sqrt() * pool.noise()
 
         # Only the rows near the cut can still win or lose their place, so the costly steps are for them alone.
         close = pool.close_calls(priorities, CLOSE_CALL + CLOSE_CALL_RANK * rank_weight)
-        waves = self._ranks.waves(pool.cells, ranks)
+        waves = self._weights.ranks.waves(pool.cells, ranks)
         priorities[close] += rank_weight * strengths[close] * self._rank_scores(take_rows(waves, close))
 
         mean = float(strengths.mean())
-        self.strength = Strength(self._variety.effective_rows, mean * seed_weight, mean * rank_weight)
+        self.strength = Strength(self._weights.variety.effective_rows, mean * seed_weight, mean * rank_weight)
         return self._balancer.balanced(priorities, close, pool, ranks, waves)
-
-    def _felt(self, match_chances: Tensor, seed_weight: float) -> Tensor:
-        """The part of each row's match chance that one statistic can feel. Identical rows share all of theirs."""
-        felt = seed_weight**2 * self._seeds.felt_share * match_chances
-        return felt.maximum(match_chances.clamp(max=self._variety.rare_chance))

@@ -18,7 +18,7 @@ from ..format.signs import CHANNELS, PERSONAL
 from .distortion import tournament_shift
 from .evidence import Evidence, MarkedShare
 from .frequencies import repeats_rows
-from .seed_layer import SeedScores
+from .seed_layer import SeedScores, SeedWeights
 
 MOST_ROWS, SURVEY_ROWS = 1 << 17, 1 << 12
 SHARED_ROWS = 0.1  # the most other rows that may share a row's seed, on average: the errors take rows as independent
@@ -42,7 +42,7 @@ def marked_share(rows: KeyedCells, groups: ColumnGroups, best: Evidence, candida
     rows = rows.take(slice(MOST_ROWS))
     channels = (torch.arange(CHANNELS, device=rows.device) >= start).float()
     for most_chance in (SHARED_ROWS / len(rows), *LOWER_CHANCES):
-        scorer = SeedScores(rows.take(slice(SURVEY_ROWS)), groups, channels, most_chance)
+        scorer = SeedScores(rows, SeedWeights(rows.take(slice(SURVEY_ROWS)), groups, most_chance), channels)
         scores = scorer.of(rows)[0].double()
         if scores.mean() * math.sqrt(len(rows)) >= wanted_z:
             squares = next(scorer.terms(rows))[1].double().square()

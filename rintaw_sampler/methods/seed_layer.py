@@ -25,10 +25,10 @@ def preference(chances: Tensor, cutoff: Tensor | float) -> Tensor:
     return (chances / cutoff).square_().add_(1).reciprocal_()
 
 
-class SeedScores:
-    """Scores rows by the signs of their seeds."""
+class SeedWeights:
+    """How much each bucket of each column group counts. No sign is looked at."""
 
-    def __init__(self, survey: KeyedCells, groups: ColumnGroups, channel_signs: Tensor, most_chance: float) -> None:
+    def __init__(self, survey: KeyedCells, groups: ColumnGroups, most_chance: float) -> None:
         """Spreads the weight as widely as keeps the mean match chance of a row's seeds within `most_chance`."""
         chances = MatchChances(survey, groups)
         by_bucket, shares = chances.by_bucket()
@@ -51,9 +51,16 @@ class SeedScores:
         weights /= weights.max()
         variance, order = (weights.square() * shares).sum(1).sort()
         used = order[variance.cumsum(0) >= NEGLIGIBLE * variance.sum()].sort().values
-        self._groups, self._chances = groups.take(used), by_bucket[used]
-        signs = self._groups.signs(survey) * channel_signs.repeat(groups.BUCKETS // CHANNELS)
-        self._terms = weights[used] * (signs - signs.mean(1, keepdim=True))
+        self.groups, self.chances, self.by_bucket = groups.take(used), by_bucket[used], weights[used]
+
+
+class SeedScores:
+    """Scores rows by the signs of their seeds."""
+
+    def __init__(self, survey: KeyedCells, weights: SeedWeights, channel_signs: Tensor) -> None:
+        self._groups, self._chances, self.felt_share = weights.groups, weights.chances, weights.felt_share
+        signs = self._groups.signs(survey) * channel_signs.repeat(self._groups.BUCKETS // CHANNELS)
+        self._terms = weights.by_bucket * (signs - signs.mean(1, keepdim=True))
 
     def terms(self, cells: KeyedCells) -> Iterator[tuple[slice, Tensor, Tensor]]:
         """For a few rows at a time, each seed's weight × sign and its bucket: [groups, rows]."""

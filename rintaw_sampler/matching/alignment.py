@@ -1,0 +1,106 @@
+"""All that matching finds out about one suspect table and one family of candidates."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ..format.cells import Cells
+from ..support.devices import CPU
+from .bins import values_of
+from .candidates import Candidates
+from .columns import label_text
+from .rows import Matcher, Matches
+from .suspect import Suspect
+from .weights import Weights, weightings
+
+SEARCH_PAIRS, FEWEST_SEARCHED, MOST_SEARCHED = 1e9, 1000, 16_384  # suspect rows × candidates, and suspect rows
+UNCHANGED = 0.97  # the share of rows found exactly, past which near matches are not looked for
+FEWEST_EXACT = 0.02  # the share below which exact matches are not tested on their own
+EXACT_LEAD = 5.0  # what a match gains by being exact
+
+
+class BestMatches(NamedTuple):
+    rows: np.ndarray  # each suspect row's likeliest candidate, or -1
+    leads: np.ndarray  # the log odds of that against the row's being foreign
+
+
+@dataclass(frozen=True, eq=False)
+class Alignment:
+    cells: Cells  # the suspect's distinct rows
+    candidates: Candidates
+    near: bool = field(default=True, kw_only=True)  # whether to look for changed rows too
+
+    @cached_property
+    def exact(self) -> np.ndarray:
+        return self.identical(self.cells)
+
+    def identical(self, cells: Cells) -> np.ndarray:
+        """For each row, the distinct candidate that is the same in every scored column, or -1."""
+        labels, known = self.candidates.facts.labels, self.candidates.distinct.hashes
+        if not {*labels} <= {*cells.labels}:
+            return np.full(len(cells), -1)
+        hashes = cells.only(labels).row_hashes.cpu().numpy()
+        places = np.searchsorted(known, hashes).clip(max=len(known) - 1)
+        return np.where(known[places] == hashes, places, -1)
+
+    @cached_property
+    def matcher(self) -> Matcher | None:
+        if not self.near or (self.exact >= 0).mean() >= UNCHANGED:
+            return None
+        return Matcher.best(self._suspect, self.candidates)
+
+    @cached_property
+    def _suspect(self) -> Suspect:
+        return Suspect(self.cells.to(CPU))
+
+    @cached_property
+    def _matches(self) -> Matches | None:
+        """Those of as many of the first rows as can be searched in a few seconds."""
+        searched = int(np.clip(SEARCH_PAIRS / len(self.candidates.distinct.first), FEWEST_SEARCHED, MOST_SEARCHED))
+        return None if self.matcher is None else self.matcher.match(self._suspect.values[:, :searched])
+
+    @property
+    def best_matches(self) -> BestMatches:
+        """For the rows that are unchanged, and the first of the others."""
+        return _best(self.exact, self._matches)
+
+    def best_matches_of(self, cells: Cells) -> BestMatches:
+        """For every one of some rows that have the suspect's columns."""
+        return _best(self.identical(cells), None if self.matcher is None else self.matcher.match(values_of(cells)))
+
+    def weightings(self) -> list[Weights]:
+        """Weights from the rows that are unchanged, and from the nearest candidates of all."""
+        counts, is_exact = self.cells.counts.cpu().numpy(), self.exact >= 0
+        found: list[Weights] = []
+        if is_exact.any() and (self.matcher is None or is_exact.mean() >= FEWEST_EXACT or is_exact.sum() >= 30):
+            found += weightings(self.candidates, self.exact[is_exact], counts[is_exact])
+        if self.matcher is not None and (matches := self._matches) is not None:
+            chances = matches.chances(self.matcher.share) * counts[: len(matches.rows), None]
+            if chances.max() > 1e-6:
+                found += weightings(self.candidates, matches.rows.ravel(), chances.ravel())
+        return found
+
+    def columns(self) -> dict[Hashable, str]:
+        """For each suspect column that was matched, the recorded column, as `plan` or for a flag `plan = basic`."""
+        names = {column.label: str(column.name) for column in self.candidates.survey.columns}
+        if self.matcher is None or (self.exact >= 0).mean() >= FEWEST_EXACT:
+            pairs = [(column, names[column.label]) for column in self.cells.columns if column.label in names]
+            pairs = pairs if (self.exact >= 0).any() else []
+        else:
+            pairs = []
+            for each in self.matcher.pairings:
+                flag = "" if each.flagged is None else f" = {label_text(self.candidates, each.label, each.flagged)}"
+                pairs.append((self.cells.columns[each.place], names[each.label] + flag))
+        return {column.name: recorded for column, recorded in sorted(pairs, key=lambda pair: pair[0].place)}
+
+
+def _best(exact: np.ndarray, near: Matches | None) -> BestMatches:
+    rows, leads = exact.copy(), np.where(exact >= 0, EXACT_LEAD, -np.inf)
+    if near is not None:
+        first, own = slice(len(near.rows)), near.scores[:, 0] - near.foreign
+        leads[first] = np.where(exact[first] >= 0, EXACT_LEAD + own.clip(min=0), own)
+        rows[first] = np.where(exact[first] >= 0, exact[first], near.rows[:, 0])
+    return BestMatches(rows, leads)

@@ -1,0 +1,148 @@
+"""The candidates of a record, held as one byte for each cell, so that tens of millions fit in memory."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import groupby
+
+import numpy as np
+import pandas as pd
+import torch
+
+from ..format.cells import Cells
+from ..record.folder import Facts, Part
+from ..support.devices import CPU
+from ..tables.cells import joined, read_cells
+from ..tables.columns import columns_of
+from ..tables.containers import concat
+from .bins import Bins, values_of
+
+# The most bins in a column, by the number of columns: a narrow table needs fine ones to tell its rows apart.
+MOST_BINS = {4: 1023, 12: 255, 24: 127}
+WIDE_BINS = 63
+MOST_COLUMNS, MOST_CODES = 256, 400_000_000  # past either, only the most varied columns are compared
+SURVEY_ROWS, SURVEY_POOLS = 32_768, 4
+READ_CELLS = 1 << 21  # small pools are read together, up to this size
+
+
+def families(parts: Sequence[Part]) -> list["Candidates"]:
+    """The parts, gathered by table, scored columns and method. Most records have one family."""
+
+    def kind(part: Part) -> str:
+        return repr((part.facts.table, part.facts.labels, part.facts.method, part.facts.settings))
+
+    return [Candidates(list(alike)) for _, alike in groupby(sorted(parts, key=kind), kind)]
+
+
+@dataclass(frozen=True, eq=False)
+class Distinct:
+    """The distinct candidates. A position counts through all the pools, and a row is a distinct candidate."""
+
+    hashes: np.ndarray  # [rows], ascending
+    first: np.ndarray  # [rows]: the position of each one's first copy
+    rows: np.ndarray  # [positions]
+    codes: np.ndarray  # [rows, compared columns]
+
+    @cached_property
+    def copies(self) -> np.ndarray:
+        return np.bincount(self.rows).astype(np.int32)
+
+
+class Candidates:
+    """The pools of one family. One that was marked for several recipients, or was marked again, counts once."""
+
+    def __init__(self, parts: Sequence[Part]) -> None:
+        self.parts = parts
+        self.parts_of: dict[str, list[Part]] = {}  # each pool, by its digest
+        for part in parts:
+            self.parts_of.setdefault(part.facts.pool, []).append(part)
+        self.pools = [alike[0] for alike in self.parts_of.values()]
+        self.starts = np.cumsum([0, *(pool.rows for pool in self.pools)])
+
+    def __len__(self) -> int:
+        return int(self.starts[-1])
+
+    @property
+    def facts(self) -> Facts:
+        """Those of one pool, for what all have in common."""
+        return self.pools[0].facts
+
+    @cached_property
+    def survey(self) -> Cells:
+        """Some candidates, from pools that are picked by their digests, and so at random."""
+        order = np.argsort([pool.facts.pool for pool in self.pools])
+        enough = np.searchsorted(np.diff(self.starts)[order].cumsum(), SURVEY_ROWS) + 1
+        shares = np.zeros(len(order))
+        shares[order[: max(SURVEY_POOLS, enough)]] = 1
+        return self.cells(self.sample(SURVEY_ROWS, shares))
+
+    @cached_property
+    def bins(self) -> dict[str, Bins]:
+        """The bins of each column that is compared, by label."""
+        survey = self.survey
+        most = next((bins for columns, bins in MOST_BINS.items() if len(survey.columns) <= columns), WIDE_BINS)
+        bins = {label: Bins.of(values, most) for label, values in zip(survey.labels, values_of(survey), strict=True)}
+        varied = sorted(bins, key=lambda label: float(bins[label].shares @ bins[label].shares))
+        return {label: bins[label] for label in sorted(varied[: max(8, min(MOST_COLUMNS, MOST_CODES // len(self)))])}
+
+    @cached_property
+    def distinct(self) -> Distinct:
+        kind = np.min_scalar_type(max(map(len, self.bins.values())))
+        hashes, codes, start = np.empty(len(self), np.int64), np.empty((len(self), len(self.bins)), kind), 0
+        for cells in self._read([(pool, None) for pool in self.pools]):
+            span = slice(start, start := start + len(cells))
+            hashes[span], codes[span] = cells.row_hashes.numpy(), self.codes(cells)
+        order = hashes.argsort().astype(np.int32)
+        hashes = hashes[order]
+        is_new = np.concatenate([[True], hashes[1:] != hashes[:-1]])
+        rows, first = np.empty_like(order), np.minimum.reduceat(order, np.flatnonzero(is_new))
+        rows[order] = is_new.cumsum(dtype=np.int32) - 1
+        return Distinct(hashes[is_new], first, rows, codes[first])
+
+    def codes(self, cells: Cells) -> np.ndarray:
+        """The bin of each cell that is compared: [rows, compared columns]."""
+        levels = np.split(cells.levels.numpy(), np.cumsum(cells.sizes)[:-1])
+        of_levels = [
+            self.bins[label].codes(values) if label in self.bins else np.zeros(len(values), int)
+            for label, values in zip(cells.labels, levels, strict=True)
+        ]
+        compared = [place for place, label in enumerate(cells.labels) if label in self.bins]
+        return np.concatenate(of_levels).astype(np.int16)[cells.codes.numpy()[compared]].T  # type: ignore[no-any-return]
+
+    def sample(self, count: int, shares: np.ndarray) -> np.ndarray:
+        """About so many positions, in random order, each with a chance in proportion to its pool's entry."""
+        random, sizes = np.random.default_rng(0), np.diff(self.starts)
+        expected = sizes * (count * shares / (shares @ sizes)).clip(max=1)
+        counts = np.diff(expected.cumsum().round(), prepend=0).astype(int).clip(max=sizes)
+        drawn = [self.starts[i] + random.choice(sizes[i], counts[i], replace=False) for i in np.flatnonzero(counts)]
+        return random.permutation(np.concatenate(drawn))
+
+    def pool_of(self, positions: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.starts, positions, side="right") - 1
+
+    def cells(self, positions: np.ndarray) -> Cells:
+        """The exact cells of the candidates at these positions, in the scored columns."""
+        order = positions.argsort()
+        cells = joined(list(self._read(self.by_pool(positions[order]))))
+        return replace(cells.take(torch.from_numpy(order.argsort())), row_numbers=torch.from_numpy(positions).long())
+
+    def by_pool(self, positions: np.ndarray) -> list[tuple[Part, np.ndarray]]:
+        """Ascending positions, as each pool and the rows of its own."""
+        ends = np.searchsorted(positions, self.starts)
+        return [
+            (self.pools[i], positions[ends[i] : ends[i + 1]] - self.starts[i]) for i in np.flatnonzero(np.diff(ends))
+        ]
+
+    def _read(self, wanted: Sequence[tuple[Part, np.ndarray | None]]) -> Iterator[Cells]:
+        held: list[pd.DataFrame] = []
+        size = 0
+        for count, (pool, rows) in enumerate(wanted, 1):
+            frame = pool.candidates(rows)
+            scored = {column.name: column for column in columns_of(frame) if column.label in self.facts.labels}
+            held.append(frame[list(scored)].set_axis([column.label for column in scored.values()], axis=1))
+            size += held[-1].size
+            if size >= READ_CELLS or count == len(wanted):
+                table = concat(held)
+                columns = [replace(column, place=table.columns.get_loc(column.label)) for column in scored.values()]
+                yield read_cells(table, CPU, columns)
+                held, size = [], 0
