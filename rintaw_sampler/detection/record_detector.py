@@ -1,77 +1,75 @@
 """A verdict from the key and the record together."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 
 from ..files.sources import PathLike
-from ..format.signs import recipient_name
-from ..key import Key, require_key
-from ..matching.alignment import Alignment
+from ..matching.alignment import Alignment, aligned
 from ..matching.candidates import Candidates, families
-from ..record.folder import Part, Record
+from ..record.folder import Record
+from ..support.torch_settings import own_settings
 from ..tables.sample import Sample
-from .detector import SMALLEST_P, Detector
+from .detector import Detector
 from .naming import DEFAULT_FDR, name_rows
-from .recorded import search_record
-from .result import Detection, Match
+from .recorded import record_findings
+from .result import Detection, Verdict
+from .search import Finding
+from .several import best_of
 
-KEY_FRACTION = 0.5  # of alpha, for the test that uses no record. The record can then cost a factor of 2 in p at most.
+KEY_FRACTION = 0.5  # of alpha, for the tests that use no record. So a record can at most double a p-value.
 NO_COLUMNS = "None of its columns could be matched to the record's."
 
 
-def open_record(path: PathLike, key: Key) -> list[Part]:
-    """The parts of a record, which must be this key's."""
-    return Record(path).of_key(require_key(key).fingerprint).parts
+@dataclass(frozen=True, eq=False)
+class RecordFinding(Finding):
+    alignments: Sequence[Alignment] = ()  # those that gave weights, the one that scored best first
+
+    def without_rows(self) -> Finding:
+        return Finding.without_rows(replace(self, alignments=()))
 
 
 @dataclass(frozen=True, eq=False)
-class RecordDetector:
+class RecordDetector(Detector):
     """A detector with a record, whose candidates are read once for any number of tables."""
 
-    detector: Detector
-    parts: Sequence[Part]
+    families: Sequence[Candidates] = field(default=(), repr=False)
 
-    @cached_property
-    def families(self) -> list[Candidates]:
-        return families(self.parts)
+    @classmethod
+    def around(cls, detector: Detector, record: PathLike) -> "RecordDetector":
+        """The detector, with a record of its key, and the recipients named there."""
+        parts = Record(record).of_key(detector.key.fingerprint).parts
+        names = {name: name for part in parts if (name := part.facts.recipient) is not None} | detector.names
+        return cls(detector.key, names, detector.reference, detector.alpha, detector.method, families(parts))
 
-    def judge(self, sample: Sample) -> Detection:
-        return self.judge_aligned(sample, self.align(sample))
-
-    def align(self, sample: Sample) -> list[Alignment]:
-        return [Alignment(sample.cells, candidates) for candidates in self.families]
-
-    def judge_aligned(self, sample: Sample, alignments: Sequence[Alignment]) -> Detection:
-        key, alpha = self.detector.key, self.detector.alpha
-        names = {name: name for part in self.parts if (name := part.facts.recipient) is not None} | self.detector.names
-        alone = replace(self.detector, names=names, alpha=alpha * KEY_FRACTION).judge(sample)
-        finding = search_record(alignments, key, alpha, 1 - KEY_FRACTION)
-
-        matches = [replace(match, p_value=match.p_value / KEY_FRACTION) for match in alone.recipients]
-        matches += [Match(names[name], max(SMALLEST_P, o.p_value), o.z) for name, o in finding.recipients.items()]
-        best: dict[str | int, Match] = {}
-        for match in sorted(matches, key=lambda match: (match.p_value, -match.z)):
-            best.setdefault(match.recipient, match)
-
-        p_alone = min(1.0, alone.p_value / KEY_FRACTION)
-        is_better = finding.p_value < p_alone or (finding.p_value <= 2 * SMALLEST_P and finding.z > alone.z)
-        p_value = max(SMALLEST_P, min(p_alone, finding.p_value))
-        result = replace(alone, p_value=p_value, z=finding.z if is_better else alone.z, alpha=float(alpha))
-        result = replace(result, recipients=list(best.values()), matched_rows=0, advice=None)
-        if finding.best is None:
-            result = replace(result, advice=None if alone.detected else NO_COLUMNS)
-        if p_value > alpha or finding.best is None:
-            return result
-        candidates = finding.best.candidates
-        traced = [recipient_name(name) for name in best]
-        named = name_rows(candidates, finding.best.best_matches, DEFAULT_FDR, traced, found=True)
-        return replace(
-            result,
-            detected=True,
-            verdict="found",
-            method=alone.method or candidates.facts.method,
-            version=alone.version or (1 if candidates.facts.method == "paper" else 2),
-            matched_columns=finding.best.columns(),
-            matched_rows=int(sample.cells.counts.cpu().numpy()[: len(named.ours)] @ named.ours),
+    def search(self, sample: Sample, fraction: float = 1.0) -> RecordFinding:
+        alone = Detector.search(self, sample, fraction * KEY_FRACTION)
+        findings, tests = [alone], [replace(test, fraction=test.fraction * KEY_FRACTION) for test in alone.tests]
+        merits: dict[Alignment, float] = {}
+        with own_settings(sample.cells.codes.numel()):
+            alignments, left = aligned(sample.cells, self.families), 1 - KEY_FRACTION
+            for alignment, part, finding in record_findings(alignments, self.key, self.alpha * fraction * left):
+                findings.append(finding.within(fraction * left * part))
+                tests += [replace(test, fraction=test.fraction * left * part) for test in finding.tests]
+                merits[alignment] = max(findings[-1].merit, merits.get(alignment, -1e300))
+        best = best_of(findings)
+        reading = replace(
+            best.reading, marked_share=alone.reading.marked_share if alone.p_value <= self.alpha else _unknown
         )
+        ranked = sorted(merits, key=merits.__getitem__, reverse=True)
+        return RecordFinding(**vars(replace(best, reading=reading, tests=tests)), alignments=ranked)
+
+    def verdict(self, finding: Finding, sample: Sample) -> Detection:
+        result = replace(Detector.verdict(self, finding, sample), matched_rows=0)
+        alignments = finding.alignments if isinstance(finding, RecordFinding) else ()
+        if not (result.detected and alignments):
+            return replace(result, advice=None if result.detected or alignments else NO_COLUMNS)
+        best, traced = alignments[0], [name for name, _ in finding.recipients]
+        ours = name_rows(best.candidates, best.best_matches, DEFAULT_FDR, traced, found=True).ours
+        return replace(result, matched_columns=best.columns(), matched_rows=int(best.cells.counts.cpu().numpy() @ ours))
+
+    def _advice(self, verdict: Verdict, sample: Sample) -> None:
+        return None
+
+
+def _unknown() -> None:
+    return None

@@ -2,8 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,39 +13,29 @@ from ..key import Key
 from ..matching.alignment import Alignment
 from ..matching.candidates import Candidates
 from ..matching.weights import REPEATING, Weights
-from ..methods.evidence import Evidence, Outcome, Test
-from ..methods.layered import Layered
-from ..methods.paper import Paper
+from ..methods import layered, paper
+from ..methods.evidence import Evidence, Reading, Test
 from ..methods.weighted_evidence import Release, WeightedEvidence, noise_evidence
-from .recipients import NAMELESS_FRACTION, score_names
+from .search import Finding, conclude
 
-METHODS: dict[str, Any] = {Layered.name: Layered, Paper.name: Paper}
+METHODS: dict[str, Any] = {"layered": layered.Layered, "paper": paper.Paper}
+VERSIONS = {"layered": layered.VERSION, "paper": paper.VERSION}
 SURVEY_FACTOR, FEWEST_SURVEYED, MOST_SURVEYED = 32, 4096, 32_768  # as the marker's survey grows with the release
 # Where several recipients' rows are mixed, the most present are also tested apart, which leaves out the others' noise.
 MOST_APART, LEAST_APART, APART_FRACTION = 12, 0.02, 0.4
 
 
-class RecordFinding(NamedTuple):
-    p_value: float
-    z: float
-    recipients: dict[str, Outcome]  # those that pass alpha
-    best: Alignment | None  # of the family that scored best
-
-
-def search_record(alignments: Sequence[Alignment], key: Key, alpha: float, fraction: float = 1.0) -> RecordFinding:
-    """Tests each family of candidates, with this fraction of alpha in all."""
+def record_findings(
+    alignments: Sequence[Alignment], key: Key, alpha: float
+) -> Iterator[tuple[Alignment, float, Finding]]:
+    """Yields each finding, with the fraction of alpha that it has yet to pay for. The fractions add up to 1."""
     weighted = [(alignment, weights) for alignment in alignments for weights in alignment.weightings()]
     matched = sum(weights.matched for _, weights in weighted)
-    outcomes: list[tuple[Outcome, Alignment | None]] = [(Outcome(-np.inf, 0.0, 1.0), None)]
-    recipients: dict[str, Outcome] = {}
     for alignment, weights in weighted:
-        share = fraction * (0.5 / len(weighted) + 0.5 * weights.matched / matched)
+        share, method = 0.5 / len(weighted) + 0.5 * weights.matched / matched, alignment.candidates.facts.method
         for part, tests, names in _looks(alignment.candidates, weights, key):
-            found, named = _outcomes(tests, key, names, alpha, share * part)
-            outcomes += [(outcome, alignment) for outcome in found]
-            recipients |= {name: max(outcome, recipients.get(name, outcome)) for name, outcome in named}
-    best, its_alignment = max(outcomes, key=lambda pair: pair[0].merit)
-    return RecordFinding(min(outcome.p_value for outcome, _ in outcomes), best.z, recipients, its_alignment)
+            reading = Reading(method, VERSIONS[method], tests, attainable_z=0.0)
+            yield alignment, share * part, conclude([reading], key, names, alpha * share * part)
 
 
 def _looks(candidates: Candidates, weights: Weights, key: Key) -> Iterator[tuple[float, list[Test], list[str]]]:
@@ -86,13 +75,14 @@ def _noise(candidates: Candidates, weights: Weights, rows: KeyedCells, values: t
     distinct = candidates.distinct
     if not (weights.whole and weights.shares.any() and len(candidates) > REPEATING * len(distinct.first)):
         return None
+    kept_share = 1 / candidates.facts.settings.get("candidates", 2)
     members = np.split(weights.rows.argsort()[distinct.rows], candidates.starts[1:-1])
     pools = (
-        (pool.facts.pool, torch.from_numpy(its), pool.facts.places / pool.rows, float(share))
+        (pool.facts.pool, torch.from_numpy(its), float(share))
         for pool, its, share in zip(candidates.pools, members, weights.shares, strict=True)
         if share
     )
-    return noise_evidence(rows, values / torch.from_numpy(distinct.copies[weights.rows]).sqrt(), pools)
+    return noise_evidence(rows, values / torch.from_numpy(distinct.copies[weights.rows]).sqrt(), pools, kept_share)
 
 
 def _apart(candidates: Candidates, weights: Weights, positions: np.ndarray) -> dict[str, tuple[np.ndarray, np.ndarray]]:
@@ -104,14 +94,3 @@ def _apart(candidates: Candidates, weights: Weights, positions: np.ndarray) -> d
     names = [name for name, mass in masses.most_common(MOST_APART) if name and LEAST_APART <= mass <= 0.8]
     members = {name: np.flatnonzero(owners == name) for name in names}
     return {name: (its, weights.values[its] - weights.values[its].mean()) for name, its in members.items()}
-
-
-def _outcomes(
-    tests: list[Test], key: Key, names: list[str], alpha: float, fraction: float
-) -> tuple[list[Outcome], list[tuple[str, Outcome]]]:
-    """The outcome of every test, and of each name that passes, where all together have this fraction of alpha."""
-    nameless = NAMELESS_FRACTION if names else 1.0
-    outcomes = [each for test in tests for each in replace(test, fraction=test.fraction * nameless).outcomes()]
-    named, best = score_names(tests, key, names, alpha * fraction) if names else ([], [])
-    outcomes += [outcome for outcome, _ in best]
-    return [each.within(fraction) for each in outcomes], [(name, each.within(fraction)) for name, each in named]

@@ -1,5 +1,6 @@
 """What detection returns."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -36,6 +37,9 @@ class Detection:
         version: its format version.
         recipients: those of the names given whose marks the table carries, best first.
         tables: for a set of tables, the result of each that has rows. Its p-value is corrected for their number.
+        matched_columns: with a record, the recorded column that each of the table's columns was matched to.
+        matched_rows: with a record, how many rows match released ones, at a false discovery rate of 1%. Only some
+            rows of a large, edited table are searched: `locate` goes through them all.
     """
 
     detected: bool
@@ -53,6 +57,8 @@ class Detection:
     version: int | None = None
     recipients: list[Match] = field(default_factory=list, hash=False)
     tables: dict[str, "Detection"] = field(default_factory=dict, hash=False)
+    matched_columns: dict[Hashable, str] = field(default_factory=dict, hash=False)
+    matched_rows: int | None = None
 
     def __bool__(self) -> bool:
         return self.detected
@@ -63,6 +69,9 @@ class Detection:
         text += f" in {len(self.tables):,} tables." if self.tables else "."
         if self.recipients:
             text += f" It carries the mark of {', '.join(repr(match.recipient) for match in self.recipients)}."
+        if self.matched_columns:
+            text += f" The record matches {len(self.matched_columns):,} of its columns"
+            text += f" and {self.matched_rows:,} of its rows." if self.matched_rows else "."
         if self.marked_share is not None and self.marked_share_interval is not None:
             low, high = self.marked_share_interval
             text += f" About {self.marked_share:.0%} of the rows carry it unchanged ({low:.0%} to {high:.0%})."

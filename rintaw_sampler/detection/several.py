@@ -54,7 +54,7 @@ def judge_source(
         if rows is not None:
             found = [own.search(rows, fraction)]
             found += [] if steps is None else [replace(own, reference=None).search(steps, fraction)]
-            verdicts[name], has_entity = own.verdict(_best_of(found), rows), has_entity or named
+            verdicts[name], has_entity = own.verdict(best_of(found), rows), has_entity or named
             findings += [each.without_rows() for each in found]
             if verdicts[name].p_value < stop_below:
                 break
@@ -68,12 +68,12 @@ def judge_source(
 
 
 def _overall(detector: Detector, verdicts: Mapping[Hashable, Detection], findings: Sequence[Finding]) -> Detection:
-    best = _best_of(findings)
+    best = best_of(findings)
     tests = list(joint_tests([each.tests for each in findings]))
     joint = Reading(best.reading.method, best.reading.version, tests, best.attainable_z)
     together = conclude([joint], detector.key, list(detector.names), detector.alpha * JOINT_FRACTION)
     lead = min(verdicts.values(), key=lambda each: (each.p_value, -each.rows))
-    whole = detector.revised(lead, _best_of([best, together.within(JOINT_FRACTION)]))
+    whole = detector.revised(lead, best_of([best, together.within(JOINT_FRACTION)]))
     if ONLY_TABLE in verdicts:
         return whole
     return replace(
@@ -86,7 +86,7 @@ def _overall(detector: Detector, verdicts: Mapping[Hashable, Detection], finding
     )
 
 
-def _best_of(findings: Sequence[Finding]) -> Finding:
+def best_of(findings: Sequence[Finding]) -> Finding:
     """The findings, which have each paid for their fraction of alpha, as one."""
     names: dict[str, Outcome] = {}
     for name, outcome in sorted(

@@ -3,7 +3,7 @@
 import math
 import sys
 import warnings
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Protocol
 
 import pandas as pd
@@ -17,15 +17,18 @@ from ..format.cells import Cells
 from ..format.keyed import KeyedCells, keyed
 from ..key import Key
 from ..methods.method import Method, Strength
+from ..record.folder import Part
 from ..support.devices import CPU
 from ..tables.cells import joined
 from ..tables.sample import SampleBuilder, read_sample
+from .record_check import p_with_record
 
 FEWEST_ROWS = 200  # fewer marked rows may not be found on their own
 QUICK_ROWS = 1000  # if so many are found conclusively, the rest need not be read
 SMALL_CALL_ROWS = 1000  # the rows of small calls are checked together, so many at a time
 SAFE_P = DEFAULT_ALPHA / 10  # leaves a margin for saving the rows in a file
 HOPELESS_Z = 4.0  # if the strength allows no more than this, a call is refused at its first part
+HOPELESS_ROWS = 25  # likewise with a record, for so few distinct candidates: z cannot pass the root of their number
 
 
 class Settings(Protocol):
@@ -48,8 +51,9 @@ class Settings(Protocol):
 class Check:
     """Checks the rows of one call, with the ignored columns and without."""
 
-    def __init__(self, marker: Settings, rows: int) -> None:
-        self._marker, self._rows = marker, rows
+    def __init__(self, marker: Settings, rows: int, recorded: Sequence[Part] = ()) -> None:
+        """`recorded` holds the call's parts of the record, as they are written."""
+        self._marker, self._rows, self._recorded = marker, rows, recorded
         self._doubted: dict[tuple[Hashable, ...], SampleBuilder] | None = None
 
     def add(self, table: pd.DataFrame | Tensor, *, last: bool) -> None:
@@ -59,14 +63,14 @@ class Check:
                 warn(f"Fewer than {FEWEST_ROWS} marked rows may be too few to detect on their own.")
             return
         if self._doubted is None:
-            _refuse_if_hopeless(marker, self._rows)
+            _refuse_if_hopeless(marker, self._rows, bool(self._recorded))
             some = (table if isinstance(table, Tensor) else table.iloc)[:: max(1, len(table) // QUICK_ROWS)]
             forms = [form for form in {marker.ignore, ()} if not is_found(some, marker, without=form, clearly=True)]
             self._doubted = {form: SampleBuilder(marker.device, form) for form in forms}
         for builder in self._doubted.values():
             builder.read(table)
             if last:
-                _require_found(builder.sample().cells, builder.rows, marker)
+                _require_found(builder.sample().cells, builder.rows, marker, self._recorded)
 
 
 class SmallCalls:
@@ -74,16 +78,19 @@ class SmallCalls:
 
     def __init__(self) -> None:
         self._parts: list[KeyedCells] = []
+        self._recorded: list[Part] = []
         self._rows = 0
 
-    def add(self, kept: KeyedCells, marker: Settings) -> None:
+    def add(self, kept: KeyedCells, marker: Settings, recorded: Sequence[Part]) -> None:
         if self._parts and self._parts[0].labels != kept.labels:
-            self._parts, self._rows = [], 0
+            self._parts, self._recorded, self._rows = [], [], 0
+        self._recorded += recorded
         self._parts.append(kept)
         self._rows += len(kept)
         if self._rows >= SMALL_CALL_ROWS:
             rows, self._parts, self._rows = joined(self._parts), [], 0
-            _require_found(rows.distinct(), len(rows), marker)
+            recorded, self._recorded = self._recorded, []
+            _require_found(rows.distinct(), len(rows), marker, recorded)
 
 
 def is_found(table: object, marker: Settings, *, without: Iterable[Hashable] = (), clearly: bool = False) -> bool:
@@ -109,26 +116,38 @@ def _p_value(cells: Cells, marker: Settings, reference: KeyedCells | None) -> fl
     return search(keyed(cells, marker.key), method, reference, names, DEFAULT_ALPHA).p_value
 
 
-def _require_found(cells: Cells, rows: int, marker: Settings) -> None:
+def _require_found(cells: Cells, rows: int, marker: Settings, recorded: Sequence[Part]) -> None:
     if _p_value(cells, marker, None) <= SAFE_P:
         return
+    # A record is matched on cells that have no key, so keyed ones are read again from it.
+    if recorded and p_with_record(None if isinstance(cells, KeyedCells) else cells, recorded, marker.key) <= SAFE_P:
+        return
     if not marker.method.needs_reference or _p_value(cells.to(CPU), marker, marker.reference) > SAFE_P:
-        raise _too_little_variety(marker, rows)
+        raise _too_little_variety(marker, rows, bool(recorded))
     warn("These rows are found only with a reference. Keep some plain rows of the model, or use the default method.")
 
 
-def _refuse_if_hopeless(marker: Settings, rows: int) -> None:
-    if (strength := marker.strength) is not None:
+def _refuse_if_hopeless(marker: Settings, rows: int, has_record: bool) -> None:
+    if has_record:
+        if marker.reference is not None and len(marker.reference) < HOPELESS_ROWS:
+            raise _too_little_variety(marker, rows, has_record)
+    elif (strength := marker.strength) is not None:
         squared_weight = strength.seed_layer**2 + strength.rank_layer**2
         if math.sqrt(marker.method.candidates * rows * squared_weight) < HOPELESS_Z:
-            raise _too_little_variety(marker, rows)
+            raise _too_little_variety(marker, rows, has_record)
 
 
-def _too_little_variety(marker: Settings, rows: int) -> TooLittleVariety:
+def _too_little_variety(marker: Settings, rows: int, has_record: bool) -> TooLittleVariety:
     variety = "" if marker.strength is None else f" It has about {marker.strength.variety:,.0f} distinct rows."
     one_call = " Or ask a new sampler for all the rows in one call." if marker.given > 2 * rows else ""
+    if has_record:
+        return TooLittleVariety(
+            f"The generator has too little variety: the mark on these {rows:,} rows would not be found, even with the"
+            f" record.{variety} Add columns or finer values, or ignore fewer columns. Identifiers do not"
+            f" count.{one_call}"
+        )
     return TooLittleVariety(
-        f"The generator has too little variety: the mark on these {rows:,} rows would not be found.{variety} Add"
-        " columns or finer values, ignore fewer columns, or accept more error in the data's statistics, as with"
-        f" Layered(distortion=2). Identifiers do not count.{one_call}"
+        f"The generator has too little variety: the mark on these {rows:,} rows would not be found.{variety} Keep a"
+        " record, with record=; or add columns or finer values, ignore fewer columns, or accept more error in the"
+        f" data's statistics, as with Layered(distortion=2). Identifiers do not count.{one_call}"
     )

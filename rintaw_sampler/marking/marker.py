@@ -15,6 +15,7 @@ from torch import Tensor
 
 from ..detection.detector import DEFAULT_ALPHA, Detector
 from ..detection.recipients import Recipients, hashed_names
+from ..detection.record_detector import RecordDetector
 from ..detection.result import Detection
 from ..errors import InputError
 from ..files.sources import PathLike
@@ -109,7 +110,9 @@ class Marker:
         release_rows = equivalent_rows(given, max(1, asked))
         facts = self.method, self.recipient, given, rows, release_rows
         recording = None if self.record is None else Recording(self.record, *facts)
-        return Call(self, rows, release_rows, Check(self, rows), recording)
+        return Call(
+            self, rows, release_rows, Check(self, rows, () if recording is None else recording.parts), recording
+        )
 
     def detect(
         self,
@@ -124,6 +127,8 @@ class Marker:
             recipients = [self.recipient]
         names = {} if recipients is None else hashed_names(recipients)
         detector = Detector(self.key, names, self.reference, alpha, self.method)
+        if self.record is not None:
+            detector = RecordDetector.around(detector, self.record.path)
         return detector.judge(read_sample(table, self.device, (*self.ignore, *column_list(without))))
 
     def _generator(self, device: torch.device) -> torch.Generator:
@@ -188,7 +193,9 @@ class Marker:
         if call.recording is not None and (survey := self._latest.survey) is not None:
             call.recording.add(table, pool.cells.only(survey.cells.labels), kept)
         if call.rows < FEWEST_ROWS:
-            self._small_calls.add(pool.cells.take(kept).to(CPU), self)
+            self._small_calls.add(
+                pool.cells.take(kept).to(CPU), self, call.recording.parts[-1:] if call.recording else ()
+            )
         self.given += keep
         return kept
 

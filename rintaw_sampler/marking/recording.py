@@ -58,7 +58,6 @@ class Recording:
             first_row=self.first_row,
             call_rows=self.call_rows,
             release_rows=self.release_rows,
-            places=len(kept),
         )
         self.parts.append(self.record.add(as_frame(candidates), kept.cpu().numpy(), facts, units))
 

@@ -1,6 +1,6 @@
 """All that matching finds out about one suspect table and one family of candidates."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -95,6 +95,12 @@ class Alignment:
                 flag = "" if each.flagged is None else f" = {label_text(self.candidates, each.label, each.flagged)}"
                 pairs.append((self.cells.columns[each.place], names[each.label] + flag))
         return {column.name: recorded for column, recorded in sorted(pairs, key=lambda pair: pair[0].place)}
+
+
+def aligned(cells: Cells, families: Sequence[Candidates]) -> list[Alignment]:
+    """The table beside each family that has most of its columns there by name, or else beside all."""
+    named = [each for each in families if 2 * len({*each.facts.labels} & {*cells.labels}) > len(each.facts.labels)]
+    return [Alignment(cells, candidates) for candidates in named or families]
 
 
 def _best(exact: np.ndarray, near: Matches | None) -> BestMatches:

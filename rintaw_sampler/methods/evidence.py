@@ -75,10 +75,6 @@ class Outcome(NamedTuple):
     def of(cls, z: float, tail: float, fraction: float) -> "Outcome":
         return cls(z * abs(z) / 2 + math.log(fraction), z, min(1.0, tail / fraction))
 
-    def within(self, fraction: float) -> "Outcome":
-        """The outcome where its whole search has only this fraction of alpha."""
-        return Outcome(self.merit + math.log(fraction), self.z, min(1.0, self.p_value / fraction))
-
 
 @dataclass(frozen=True, eq=False)
 class Test:

@@ -88,14 +88,16 @@ class WeightedEvidence:
         return layer.evidence(layer.weighted(sums, []), VERSION)[0]
 
 
-def noise_evidence(rows: KeyedCells, weights: Tensor, pools: Iterable[tuple[str, Tensor, float, float]]) -> Evidence:
+def noise_evidence(
+    rows: KeyedCells, weights: Tensor, pools: Iterable[tuple[str, Tensor, float]], kept_share: float
+) -> Evidence:
     """The evidence of the noise signs.
 
     Args:
-        pools: each one's digest, its candidates as places in `rows`, its kept share, and its share in the suspect.
+        pools: each one's digest, its candidates as places in `rows`, and their share in the suspect.
     """
     terms, channels = [], []
-    for digest, members, kept_share, held_share in pools:
+    for digest, members, held_share in pools:
         members, copies = torch.unique(members, return_counts=True)
         order = rows.row_hashes[members].argsort()
         members, spare = members[order], (copies[order] * kept_share).frac()

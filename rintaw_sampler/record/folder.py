@@ -48,7 +48,6 @@ class Facts:
     first_row: int  # how many rows the release had before the call
     call_rows: int
     release_rows: float  # the size of release that the mark was made to suit
-    places: int  # how many of the candidates were kept
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ def test_a_record_holds_every_candidate_and_the_released_rows(key, tmp_path):
     marked = select(candidates, key, recipient="acme", record=tmp_path / "r")
     [part] = Record(tmp_path / "r").parts
     assert torch.equal(hashes(part.candidates()), hashes(candidates))
-    assert (part.facts.recipient, part.facts.places, part.facts.settings["distortion"]) == ("acme", 500, 1.1)
+    assert (part.facts.recipient, part.facts.settings["distortion"]) == ("acme", 1.1)
     assert torch.equal(hashes(released_rows(tmp_path / "r")), hashes(marked))
     assert part.units().tolist() == list(range(1000))
     assert detect(marked, key, recipients=["acme"]).recipients

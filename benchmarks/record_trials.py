@@ -1,0 +1,58 @@
+"""What the benchmarks of the record share: a recorded release, and a customer's pipeline."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from rintaw_sampler import Key, select
+from rintaw_sampler.audit.edits import ALL_EDITS, EDITS, Edit, Editor, editable
+
+from .common import fresh_key, fresh_seed, target
+from .smooth import generator
+
+RECIPIENT, OTHERS = "acme", [f"customer {number}" for number in range(99)]
+LEAKED = 1000
+
+
+@dataclass(frozen=True)
+class Release:
+    key: Key
+    record: Path
+    candidates: pd.DataFrame
+    marked: pd.DataFrame
+    editor: Editor
+
+
+@contextmanager
+def release(name: str, table: pd.DataFrame, rows: int, data: Path, random: np.random.Generator) -> Iterator[Release]:
+    """A release of real rows if the table has enough and few are wanted, and otherwise of its smooth generator's."""
+    if rows <= 5000 and len(table) >= 3 * rows:
+        drawn = table.sample(min(len(table), 2 * rows + 10_000), random_state=random)
+    else:
+        drawn = generator(name, data)(2 * rows + 10_000, random)
+    drawn, key = editable(drawn), fresh_key(random)
+    candidates, editor = drawn[: 2 * rows], Editor(drawn[2 * rows :], target(name, table), random)
+    with tempfile.TemporaryDirectory() as folder:
+        marked = select(candidates, key, recipient=RECIPIENT, record=folder, seed=fresh_seed(random))
+        yield Release(key, Path(folder), candidates, marked, editor)
+
+
+def pipeline(table: pd.DataFrame, editor: Editor) -> pd.DataFrame:
+    """Joined with foreign columns, a tenth of the numbers imputed, one-hot encoded, standardised, renamed."""
+    table = EDITS["columns added"][1](table, editor)
+    numbers = table.select_dtypes("number")
+    numbers = numbers.mask(editor.random.random(numbers.shape) < 0.1)
+    table = ALL_EDITS["one-hot"][1](table.assign(**numbers.fillna(numbers.mean())), editor)
+    table = table.select_dtypes(["number", "bool"]).astype(float)
+    return ALL_EDITS["renamed"][1](((table - table.mean()) / table.std()).fillna(0), editor)
+
+
+TRIALS: dict[str, Edit] = {name: edit for name, (_, edit) in ALL_EDITS.items()} | {
+    "pipeline": pipeline,
+    "60 rows": lambda table, _: table.head(60),
+}
