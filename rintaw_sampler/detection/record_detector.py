@@ -10,6 +10,7 @@ from ..record.folder import Record
 from ..support.torch_settings import own_settings
 from ..tables.sample import Sample
 from .detector import Detector
+from .misread import misreading
 from .naming import DEFAULT_FDR, name_rows
 from .recorded import record_findings
 from .result import Detection, Verdict
@@ -62,13 +63,13 @@ class RecordDetector(Detector):
         result = replace(Detector.verdict(self, finding, sample), matched_rows=0)
         alignments = finding.alignments if isinstance(finding, RecordFinding) else ()
         if not (result.detected and alignments):
-            return replace(result, advice=None if result.detected or alignments else NO_COLUMNS)
+            return replace(result, advice=result.advice or (None if result.detected or alignments else NO_COLUMNS))
         best, traced = alignments[0], [name for name, _ in finding.recipients]
         ours = name_rows(best.candidates, best.best_matches, DEFAULT_FDR, traced, found=True).ours
         return replace(result, matched_columns=best.columns(), matched_rows=int(best.cells.counts.cpu().numpy() @ ours))
 
-    def _advice(self, verdict: Verdict, sample: Sample) -> None:
-        return None
+    def _advice(self, verdict: Verdict, sample: Sample) -> str | None:
+        return None if verdict == "found" else misreading(sample) or None
 
 
 def _unknown() -> None:

@@ -140,14 +140,13 @@ def _refuse_if_hopeless(marker: Settings, rows: int, has_record: bool) -> None:
 def _too_little_variety(marker: Settings, rows: int, has_record: bool) -> TooLittleVariety:
     variety = "" if marker.strength is None else f" It has about {marker.strength.variety:,.0f} distinct rows."
     one_call = " Or ask a new sampler for all the rows in one call." if marker.given > 2 * rows else ""
-    if has_record:
-        return TooLittleVariety(
-            f"The generator has too little variety: the mark on these {rows:,} rows would not be found, even with the"
-            f" record.{variety} Add columns or finer values, or ignore fewer columns. Identifiers do not"
-            f" count.{one_call}"
-        )
+    ways = (
+        "Add columns or finer values, or ignore fewer columns: even the record is not enough."
+        if has_record
+        else "Add columns or finer values, ignore fewer columns, keep a record with record=, or accept more error in"
+        " the data's statistics, as with Layered(distortion=2)."
+    )
     return TooLittleVariety(
-        f"The generator has too little variety: the mark on these {rows:,} rows would not be found.{variety} Keep a"
-        " record, with record=; or add columns or finer values, ignore fewer columns, or accept more error in the"
-        f" data's statistics, as with Layered(distortion=2). Identifiers do not count.{one_call}"
+        f"The generator has too little variety: the mark on these {rows:,} rows would not be found.{variety} {ways}"
+        f" Identifiers do not count.{one_call}"
     )
