@@ -6,7 +6,7 @@ import pandas as pd
 from rintaw_sampler import Layered, detect, select
 from rintaw_sampler.audit.edits import EDITS, Editor
 
-from .common import Deck, fresh_key, fresh_seed, parser, real_tables, show, target
+from .common import SIX, Deck, fresh_key, fresh_seed, parser, real_tables, show, target
 
 ROWS = 1000
 RIVAL_EDITS = ("none", "cells refilled", "alter", "jitter", "filter")  # those that TAB-DRW was measured on
@@ -34,15 +34,25 @@ def survival(
 
 def main() -> None:
     arguments = parser(__doc__, trials=100)
-    referred = [f"{edit}, reference" for edit in ("filter", "columns refilled", "renamed", "no header")]
+    referred = [f"{edit}, reference" for edit in ("filter", "renamed")]
     arguments.add_argument("--edits", nargs="+", default=[*EDITS, *referred])
     args = arguments.parse_args()
     random = np.random.default_rng(args.seed)
     results = {n: survival(n, t, args.trials, Layered(), random, args.edits) for n, t in real_tables(args).items()}
-    lines = [[e, *(f"{r.found[e]:.2f} ({r.z[e]:.1f})" for r in results.values())] for e in args.edits]
-    if set(RIVAL_EDITS) <= set(args.edits):
-        lines.append(["mean z on TAB-DRW's edits", *(f"{r.z[list(RIVAL_EDITS)].mean():.1f}" for r in results.values())])
-    show(["edit: share found (mean z)", *results], lines)
+    found, lenient, z = (
+        pd.DataFrame({n: r[what] for n, r in results.items()}) for what in ("found", "found at 1%", "z")
+    )
+    if len(results) <= len(SIX):
+        lines = [[e, *(f"{lenient.at[e, n]:.2f} ({z.at[e, n]:.1f})" for n in results)] for e in args.edits]
+        if set(RIVAL_EDITS) <= set(args.edits):
+            lines.append(["mean z on TAB-DRW's edits", *(f"{mean:.1f}" for mean in z.loc[list(RIVAL_EDITS)].mean())])
+        show(["edit: share found at alpha 0.01 (mean z)", *results], lines)
+
+    def misses(edit: str) -> str:
+        return ", ".join(f"{name} {share:.1f}" for name, share in found.loc[edit].items() if share < 1)
+
+    lines = [[e, found.loc[e].mean(), f"{z.loc[e].mean():.1f}", misses(e)] for e in args.edits]
+    show(["edit", "found at the default alpha", "mean z", "tables with misses, and the share found"], lines)
 
 
 if __name__ == "__main__":

@@ -21,8 +21,8 @@ from ..support.torch_settings import own_settings
 from ..tables.cells import joined
 
 OWN_RANKS = 1024  # a smaller pool has rough ranks, so it is ranked among recent candidates
-# A survey of 32·√rows candidates shows the dependence between columns that matters in a release of so many rows.
-SURVEY_FACTOR, FEWEST_SURVEYED, MOST_SURVEYED = 32, 4096, 1 << 17
+# A survey of 130·√rows candidates shows the dependence between columns that matters in a release of so many rows.
+SURVEY_FACTOR, FEWEST_SURVEYED, MOST_SURVEYED = 130, 4096, 1 << 16
 GROWTH = 1.25  # a fit for later calls suits a release this much larger, so that it is not redone at each
 FEW_REPEATS = 0.25  # copies of a row in the release, up to which columns that may be identifiers are not needed
 TELLING_ROWS = 100  # in fewer, any column may happen never to repeat

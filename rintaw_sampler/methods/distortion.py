@@ -17,7 +17,7 @@ from torch import Tensor
 # some of it back.
 SEED_PART, MOST_SEED_PART = 0.3, 0.75
 # On average over the directions of the rank score, by the size of the release: balancing pairs takes many rows.
-RANK_PARTS, UNBALANCED_RANK_PART = {2000: 1.0, 50_000: 6.0}, 0.25
+RANK_PARTS, UNBALANCED_RANK_PART = {2000: 1.0, 50_000: 5.6}, 0.25
 TRIPLE_PART, INDEPENDENT_TRIPLE_PART = 11.0, 0.3  # in any one triple of columns
 EARNED_PART = 0.8  # of the variance that evenly spaced noise saves on identical rows
 # A large release aims lower than it must: an excerpt shows clearly rare column groups better than borderline ones.

@@ -32,7 +32,7 @@ MOST_GROWTH = 2.0  # of the other triples' weights, where some are capped
 DEPENDENCE = 3.5  # standard errors from which two columns are taken to depend on each other
 OUTLIER = 30.0  # a squared z past this says no more about a feature's neighbours
 WHITENING_RIDGE, WHITENING_CAUTION = 1.0, 40.0  # more whiten less; the second is for each wave per row
-SURVEY_ROWS = 16_384  # enough to measure how columns depend on each other
+SURVEY_ROWS = 65_536  # enough to measure how columns depend on each other
 
 
 class RankLayer:

@@ -21,7 +21,7 @@ class StandardScores:
         squeezed, (count, rows) = self._squeezed(raw), waves.shape
         ridge = (RIDGE * rows + CAUTION * count) * torch.eye(count, dtype=waves.dtype, device=waves.device)
         self._trend = torch.linalg.solve(waves @ waves.T + ridge, waves @ squeezed)
-        self._deviation = squeezed.square().mean().sqrt().clamp(min=1e-6)
+        self._deviation = (squeezed - self._trend @ waves).square().mean().sqrt().clamp(min=1e-6)
 
     def __call__(self, waves: Tensor) -> Tensor:
         """[columns, frequencies, rows] to [rows]."""
