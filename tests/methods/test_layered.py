@@ -68,19 +68,20 @@ def test_marked_rows_are_as_close_to_the_generator_as_plain_ones():
     assert classifier_auc(marked, unmarked) < 0.53
 
 
-def test_balancing_holds_the_marginals_of_columns_that_move_together(key, monkeypatch):
+def test_balancing_holds_the_pairs_of_columns_that_move_together(key, monkeypatch):
     random = np.random.default_rng(0)
     table = pd.DataFrame(random.normal(size=(20_000, 1)) + 0.5 * random.normal(size=(20_000, 6)))
-    eighths = np.ceil(table.rank(pct=True) * 8)
+    quarters = np.ceil(table.rank(pct=True) * 4)
 
-    def gap():
-        kept = eighths.loc[select(table, key, method=Layered(robustness=2, distortion=math.inf), seed=0).index]
-        return np.sqrt(((kept.apply(pd.Series.value_counts) - 1250) ** 2).mean(axis=None))
+    def squared_gap():
+        """Between the kept rows' two-way tables and the candidates', over that of rows kept by lot."""
+        kept = quarters.loc[select(table, key, method=Layered(robustness=2, distortion=math.inf), seed=0).index]
+        counts = [(quarters.value_counts(pair), kept.value_counts(pair)) for pair in ([0, 1], [2, 3], [4, 5])]
+        return np.mean([(own.sub(every / 2, fill_value=0) ** 2).sum() for every, own in counts]) / (20_000 / 4)
 
-    balanced = gap()
-    assert balanced < np.sqrt(10_000 / 8 * 7 / 8)  # the standard error of plain rows
+    assert squared_gap() < 2
     monkeypatch.setattr(balance, "MOST_STEPS", 0)
-    assert gap() > 1.4 * balanced
+    assert squared_gap() > 6
 
 
 @pytest.mark.parametrize("columns", [3, 4, 9, 20])
