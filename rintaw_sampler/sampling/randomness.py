@@ -3,14 +3,14 @@
 import os
 import pickle
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
 
-from ..adapter import GLOBAL_STATE
+from ..adapter import GLOBAL_STATE, swapped
 
 States = tuple[Any, np.ndarray, Any]
 
@@ -48,15 +48,63 @@ class PrivateRandom:
     @contextmanager
     def installed(self) -> Iterator[None]:
         """Inside, the global generators carry on from where they stopped the last time."""
-        gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)  # type: ignore[no-untyped-call]
-        with GLOBAL_STATE, torch.random.fork_rng(gpus):
+        with GLOBAL_STATE:
             theirs = _exchange(self._states)
             try:
-                for gpu in gpus:
-                    torch.cuda.default_generators[gpu].manual_seed(random.getrandbits(63))
-                yield
+                with _gpus_seeded(self._states[2]):
+                    yield
             finally:
                 self._states = _exchange(theirs)
+
+
+@contextmanager
+def _gpus_seeded(state: Any) -> Iterator[None]:
+    """Seeds the generators of CUDA and of Apple's MPS from a state of `random`, and restores them afterwards.
+
+    `random` moves on only if one of them was used, so a CPU model gives the same rows with and without a GPU.
+    """
+    borrowed: list[tuple[torch.Generator, torch.Tensor, torch.Tensor]] = []  # each with its own state, and ours
+
+    def borrow(generators: Iterable[torch.Generator]) -> None:
+        seeds = random.Random(0)
+        seeds.setstate(state)
+        for generator in generators:
+            own = generator.get_state()
+            borrowed.append((generator, own, generator.manual_seed(seeds.getrandbits(63)).get_state()))
+
+    try:
+        if torch.backends.mps.is_available() and not torch.mps._is_in_bad_fork():
+            borrow([torch.mps._get_default_mps_generator()])
+        with _once_cuda_runs(lambda: borrow(torch.cuda.default_generators)):
+            yield
+    finally:
+        if any(not torch.equal(generator.get_state(), ours) for generator, _, ours in borrowed):
+            random.seed(random.getrandbits(128))
+        for generator, own, _ in borrowed:
+            generator.set_state(own)
+
+
+@contextmanager
+def _once_cuda_runs(action: Callable[[], None]) -> Iterator[None]:
+    """Acts at once, or when CUDA starts inside the block. Starting it here would deny it to any process forked later.
+
+    `torch.cuda.manual_seed_all` also waits for the start, but it would displace a seed that the caller left waiting.
+    """
+    if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
+        action()
+        yield
+        return
+    waiting = torch.cuda._lazy_seed_tracker
+
+    def at_start() -> None:
+        for apply_seed, _ in filter(None, waiting.get_calls()):
+            apply_seed()
+        action()
+
+    ours = type(waiting)()
+    ours.queue_seed_all(at_start, [])  # type: ignore[no-untyped-call]
+    with swapped(torch.cuda, _lazy_seed_tracker=ours):
+        yield
 
 
 def lineage() -> tuple[int, ...]:
@@ -87,6 +135,6 @@ def _global_states() -> States:
 def _exchange(states: States) -> States:
     before = _global_states()
     np.random.set_state(states[0])
-    torch.set_rng_state(torch.tensor(states[1]))
+    torch.set_rng_state(torch.from_numpy(states[1].copy()))
     random.setstate(states[2])
     return before
