@@ -18,6 +18,8 @@ _LOG_LEVELS = {
     "ray.data._internal.progress": logging.ERROR,  # it warns that its bars are off
     "ray.data.dataset": logging.ERROR,  # it warns of a hang while the last stage's workers are leaving
 }
+# Ray shows every GPU of a node to a worker that was given none, and a model would load onto the first.
+_NO_GPUS = {"env_vars": {"RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "1"}}
 
 Step = Callable[[Key, list[Any]], object]
 """Makes one result from the key and a few items. A RintawError that it raises is raised again in the driver."""
@@ -70,6 +72,7 @@ class Stages:
             compute=self._ray.data.ActorPoolStrategy(size=workers, max_tasks_in_flight_per_actor=1),
             num_cpus=1,
             num_gpus=gpus,
+            runtime_env={} if gpus else _NO_GPUS,
         )
 
     def results(self, data: Any) -> Iterator[Any]:

@@ -74,6 +74,17 @@ class Stalled(Plain):
             threading.Event().wait()
 
 
+class Watching(Plain):
+    """Notes which GPUs its worker can see."""
+
+    def __init__(self, signs):
+        super().__init__()
+        self.signs = signs
+
+    def before_shard_rows(self):
+        (self.signs / "visible GPUs").write_text(repr(os.environ.get("CUDA_VISIBLE_DEVICES")))
+
+
 class Failing(Plain):
     def before_shard_rows(self):
         raise ValueError("the licence has expired")

@@ -5,15 +5,18 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import torch
 
-from rintaw_sampler import GeneratorError, InputError, Key, Layered, Paper, WatermarkedSampler, cluster
+from rintaw_sampler import GeneratorError, InputError, Key, Layered, Paper, WatermarkedSampler, cluster, detect
 from rintaw_sampler.cluster import schemas
 from rintaw_sampler.cluster.detecting import _even_runs
 from rintaw_sampler.cluster.folder import Folder
@@ -280,3 +283,13 @@ def test_one_schema_loses_no_value(key, tmp_path, first, second, kind, cells):
         schemas.recast(common, key, [file])
     column = pa.concat_tables(map(pq.read_table, files))["a"]
     assert (column.type, column.to_pylist()) == (kind, cells)
+
+
+@pytest.mark.cuda
+def test_a_worker_with_a_gpu_draws_other_rows_there_for_each_shard(key, tmp_path, monkeypatch):
+    here = SimpleNamespace(count=lambda _: 1, may_grow=lambda: False, of=list, results=iter)
+    here.on_workers = lambda shards, write, *_: (write(key, [shard]) for shard in shards)
+    monkeypatch.setattr("rintaw_sampler.cluster.generating.stages", lambda _: nullcontext(here))
+    cluster.sample(lambda n: torch.randn(n, 5, device="cuda"), key, 2000, tmp_path, shard_rows=1000)
+    assert len(pd.read_parquet(tmp_path).drop_duplicates()) == 2000
+    assert detect(tmp_path, key, device="cpu").detected

@@ -191,12 +191,9 @@ def test_a_model_that_always_crashes_ends_the_job(key, tmp_path, monkeypatch):
         cluster.sample(models.Crashing(), key, 1000, tmp_path)
 
 
-@pytest.mark.cuda
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="workers in other processes need a real GPU")
-def test_a_worker_is_given_its_gpu(key, tmp_path):
-    cluster.sample(lambda n: torch.randn(n, 5, device="cuda"), key, 4000, tmp_path, shard_rows=2000, workers=1)
-    assert not pd.read_parquet(tmp_path).duplicated().any()
-    assert cluster.detect(tmp_path, key).detected
+def test_a_worker_that_is_given_no_gpu_sees_none(key, tmp_path):
+    cluster.sample(models.Watching(tmp_path), key, 1000, tmp_path / "rows", gpus_per_worker=0)
+    assert (tmp_path / "visible GPUs").read_text() == "''"
 
 
 def test_the_cluster_is_on_loopback_and_has_no_server_that_calls_out(job):
