@@ -10,15 +10,18 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 from torch.nn.functional import silu
 
-from rintaw_sampler import Key, WatermarkedSampler, select
+from rintaw_sampler import Key, WatermarkedSampler
 from rintaw_sampler.adapters.tabsyn import Multistep, Original, TabSyn
 from rintaw_sampler.adapters.tabsyn.checkpoint import Checkpoint
 from rintaw_sampler.adapters.tabsyn.folder import locate, read_folder
 from rintaw_sampler.adapters.tabsyn.networks import DENOISER_PREFIX, embed_levels, linear
+from rintaw_sampler.sampling.registry import adapter_for
+from rintaw_sampler.sampling.supply import CALL_ROWS
 
 from .common import CACHE, best_time, show
 
@@ -55,7 +58,7 @@ def fitted(name: str, data: Path) -> Any:
     return pickle.loads(path.read_bytes())
 
 
-def time_model(name: str, args: argparse.Namespace, key: Key) -> list[object]:
+def time_model(name: str, args: argparse.Namespace, key: Key) -> Iterator[list[object]]:
     model = fitted(name, args.data)
     network = getattr(model, "_model", model)
     if hasattr(network, "set_device"):
@@ -64,11 +67,16 @@ def time_model(name: str, args: argparse.Namespace, key: Key) -> list[object]:
     def marked(rows: int) -> None:
         WatermarkedSampler(model, key, device=args.device).sample(rows)
 
-    small = best_time(partial(marked, SMALL_ROWS)) / best_time(partial(model.sample, SMALL_ROWS))
-    plain, ours = best_time(partial(model.sample, args.rows)), best_time(partial(marked, args.rows))
-    candidates = model.sample(2 * args.rows)
-    selecting = best_time(partial(select, candidates, key, device=args.device))
-    return [name, plain, ours, ours / plain, selecting / plain, small]
+    def candidates(rows: int) -> None:
+        adapter, calls = adapter_for(model), -(-2 * rows // CALL_ROWS)
+        for _ in range(calls):
+            adapter.draw(2 * rows // calls)
+
+    for rows, repeats in ((args.rows, 2), (SMALL_ROWS, 7)):
+        jobs = [partial(job, rows) for job in (model.sample, marked, candidates)]
+        # Taking turns, the three meet the same load on the machine.
+        plain, ours, drawing = np.min([[best_time(job, 1) for job in jobs] for _ in range(repeats)], axis=0)
+        yield [name, f"{rows:,}", round(1000 * plain), round(1000 * ours), ours / plain, drawing / plain]
 
 
 def original_rows(model: TabSyn, checkpoint: Checkpoint, rows: int) -> pd.DataFrame:
@@ -127,8 +135,8 @@ def main() -> None:
     key = Key.generate()
     print(f"Device {args.device}, {torch.get_num_threads()} threads, SDV {version('sdv')}, ctgan {version('ctgan')}.")
     if names := [name for name in args.models if name in MODELS]:
-        header = [f"{args.rows:,} rows of Adult", "plain, s", "marked, s", "marked ÷ plain", "`select` ÷ plain"]
-        show([*header, f"marked ÷ plain at {SMALL_ROWS:,} rows"], (time_model(name, args, key) for name in names))
+        header = ["model of Adult", "rows", "plain, ms", "marked, ms", "marked ÷ plain", "drawing alone ÷ plain"]
+        show(header, (line for name in names for line in time_model(name, args, key)))
     if "TabSyn" in args.models:
         header = ["TabSyn", "width", "rows", "settings", "plain in 99 passes, s", "marked, s", "marked ÷ plain"]
         show(header, time_tabsyn(args, key))

@@ -5,7 +5,6 @@ index, and the condition vector is a look-up instead of a matrix product. docs/f
 """
 
 import re
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -15,16 +14,34 @@ import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import batch_norm
 
 from rintaw_sampler.adapter import GeneratorError
 
-# The releases whose sampling this module and the SDV one were compared with. Any other release samples natively.
-VERIFIED = {
-    "ctgan": {"0.12.1"},
-    "rdt": {"1.22.0", "2.0.0"},
-    "copulas": {"0.14.1"},
-    "sdv": {"1.38.5", "2.0.0"},
+from ..layers import dense, inference
+from ..stock import is_stock, is_unchanged, overridden
+
+# The code that this module replaces.
+_TABLE_CODE = {
+    "ctgan.data_transformer:DataTransformer.inverse_transform": "98d424d2be62",
+    "ctgan.data_transformer:DataTransformer._inverse_transform_continuous": "63943974d21f",
+    "ctgan.data_transformer:DataTransformer._inverse_transform_discrete": "939171d9f70b",
+    "rdt.transformers:ClusterBasedNormalizer.reverse_transform": "bb592b349f12",
+    "rdt.transformers:OneHotEncoder.reverse_transform": "bb592b349f12",
+    "rdt.transformers:OneHotEncoder._reverse_transform": "3479bf434221",
+    "rdt.transformers.utils:try_convert_to_dtype": "0bd89561fd16",
+}
+CTGAN_CODE = _TABLE_CODE | {
+    "ctgan:CTGAN.sample": "734c611d142e",
+    "ctgan:CTGAN._apply_activate": "33a33fc69b3a",
+    "ctgan:CTGAN._gumbel_softmax": "1fb732c14760",
+    "ctgan.synthesizers.ctgan:Generator.forward": "9389b35dd844",
+    "ctgan.synthesizers.ctgan:Residual.forward": "0638ae587943",
+    "ctgan.data_sampler:DataSampler.sample_original_condvec": "21fe4d342f98",
+    "ctgan.data_sampler:DataSampler.generate_cond_from_condition_column_info": "52d3e066afb5",
+}
+TVAE_CODE = _TABLE_CODE | {
+    "ctgan:TVAE.sample": "2b1807f41b80",
+    "ctgan.synthesizers.tvae:Decoder.forward": "ed9e2de0fe0c",
 }
 GENERATOR_LAYERS = "Generator Sequential( Residual Linear BatchNorm1d ReLU)* Linear"
 DECODER_LAYERS = "Decoder Sequential( Linear ReLU)* Linear"
@@ -54,30 +71,10 @@ def accelerated(model: Any) -> Iterator[None]:
         yield
 
 
-@contextmanager
-def overridden(target: object, method: str, replacement: Callable[..., Any]) -> Iterator[None]:
-    """Hides a method of one object, and of no other of its class."""
-    vars(target)[method] = replacement
-    try:
-        yield
-    finally:
-        del vars(target)[method]
-
-
-def is_stock(target: object, package: str, *classes: str) -> bool:
-    """Whether an object is exactly one of these classes, from a verified release, with no method replaced."""
-    kind = type(target)
-    return (
-        kind.__name__ in classes
-        and kind.__module__.startswith(f"{package}.")
-        and getattr(sys.modules.get(package), "__version__", None) in VERIFIED[package]
-        and not any(callable(value) and callable(getattr(kind, name, None)) for name, value in vars(target).items())
-    )
-
-
 def _fast_sample(model: Any) -> Callable[..., Any] | None:
     if (
         is_stock(model, "ctgan", "CTGAN")
+        and is_unchanged(CTGAN_CODE)
         and is_stock(model._data_sampler, "ctgan", "DataSampler")
         and _is_stock_transformer(model._transformer)
         and _is_stock_network(model._generator, GENERATOR_LAYERS)
@@ -86,6 +83,7 @@ def _fast_sample(model: Any) -> Callable[..., Any] | None:
         return _sample_ctgan
     if (
         is_stock(model, "ctgan", "TVAE")
+        and is_unchanged(TVAE_CODE)
         and _is_stock_transformer(getattr(model, "transformer", None))
         and _is_stock_network(getattr(model, "decoder", None), DECODER_LAYERS)
     ):
@@ -112,6 +110,7 @@ def _is_stock_network(network: Any, pattern: str) -> bool:
     )
 
 
+@inference()
 def _sample_ctgan(model: Any, n: int, condition_column: Any = None, condition_value: Any = None) -> Any:
     if not _is_count(n):
         return type(model).sample(model, n, condition_column, condition_value)
@@ -124,16 +123,18 @@ def _sample_ctgan(model: Any, n: int, condition_column: Any = None, condition_va
     return _table(model._transformer, values, choices)
 
 
+@inference()
 def _sample_tvae(model: Any, samples: int) -> Any:
     if not _is_count(samples):
         return type(model).sample(model, samples)
 
+    *hidden, last = (layer for layer in model.decoder.seq if isinstance(layer, nn.Linear))
+
     def network(rows: int, source: torch.Generator | None) -> Tensor:
-        *hidden, last = model.decoder.seq
-        state = torch.randn(rows, model.embedding_dim, generator=source, device=model._device)
+        state = last.weight.new_empty(rows, model.embedding_dim).normal_(generator=source)
         for layer in hidden:
-            state = state.relu_() if isinstance(layer, nn.ReLU) else layer(state)
-        return torch.addmm(last.bias[:, None], last.weight, state.T)
+            state = dense(state, layer.weight, layer.bias, "relu")
+        return dense(last.weight, state, None).add_(last.bias[:, None])
 
     values, choices = _draw(model.transformer, network, _largest_index, samples, 1, model._device)
     spread = model.decoder.sigma.detach().cpu().numpy()[_value_outputs(model.transformer)]
@@ -148,42 +149,45 @@ def _is_count(rows: object) -> bool:
 def _generator(model: Any, condition: int | None) -> Network:
     """CTGAN's generator, on any number of whole batches. Each batch is normalised by its own statistics."""
     *blocks, last = model._generator.seq
-    noise_width, batch = model._embedding_dim, model._batch_size
-    conditions = model._data_sampler.dim_cond_vec()
-    width = last.in_features - conditions
+    sampler, batch = model._data_sampler, model._batch_size
+    conditions = sampler.dim_cond_vec()
+    frequencies = sampler._discrete_column_category_prob[sampler._discrete_column_category_prob != 0]
 
-    @torch.no_grad()
-    def offsets(layer: nn.Linear) -> Tensor:
-        """[conditions, outputs]: the bias, plus what each one-hot condition adds."""
-        return (layer.weight[:, -conditions:].T + layer.bias).contiguous() if conditions else layer.bias[None]
+    def prepared(layer: nn.Linear) -> Callable[[Tensor, Tensor], Tensor]:
+        """The layer as a function of its other inputs and of each row's condition, which selects its own bias."""
+        weight = layer.weight[:, : layer.in_features - conditions].contiguous()
+        biases = (layer.weight[:, -conditions:].T + layer.bias).contiguous() if conditions else layer.bias[None]
+        return lambda state, chosen: dense(state, weight, None).add_(biases.index_select(0, chosen))
 
-    block_offsets, last_offsets = [offsets(block.fc) for block in blocks], offsets(last)
+    layers, last_layer = [prepared(block.fc) for block in blocks], prepared(last)
 
     def network(rows: int, source: torch.Generator | None) -> Tensor:
         if conditions and condition is None:
-            chosen = torch.as_tensor(model._data_sampler.sample_original_condvec(rows).argmax(1), device=model._device)
+            drawn = np.random.choice(len(frequencies), rows, p=frequencies / frequencies.sum())
         else:
-            chosen = torch.full((rows,), condition or 0, device=model._device)
-        # Each block puts its output to the left of its input, so one buffer is filled from the right.
-        state = torch.empty(rows, width, device=model._device)
-        known = noise_width
-        state[:, -known:] = torch.randn(rows, known, generator=source, device=model._device)
-        for block, offset in zip(blocks, block_offsets, strict=True):
-            hidden = offset.index_select(0, chosen).addmm_(state[:, -known:], block.fc.weight[:, :known].T)
-            output = state[:, -known - hidden.shape[1] : -known]
-            for group, place in zip(torch.split(hidden, batch), torch.split(output, batch), strict=True):
-                normal = batch_norm(group, None, None, block.bn.weight, block.bn.bias, training=True, eps=block.bn.eps)
-                torch.clamp(normal, min=0, out=place)
-            known += hidden.shape[1]
-        return torch.mm(last.weight[:, :width], state.T).add_(last_offsets.index_select(0, chosen).T)
+            drawn = np.full(rows, condition or 0)
+        chosen = torch.from_numpy(drawn).to(last.weight.device)
+        state = last.weight.new_empty(rows, model._embedding_dim).normal_(generator=source)
+        for block, layer in zip(blocks, layers, strict=True):
+            state = torch.cat([_normalised(layer(state, chosen), block.bn, batch).relu_(), state], 1)
+        return last_layer(state, chosen).T.contiguous()
 
     return network
+
+
+def _normalised(hidden: Tensor, norm: nn.BatchNorm1d, batch: int) -> Tensor:
+    """BatchNorm in training mode, in place, on each batch of [rows, features] by itself."""
+    batches = hidden.view(-1, batch, hidden.shape[1])
+    batches -= batches.mean(1, keepdim=True)
+    scale = norm.weight * (batches.square().mean(1, keepdim=True) + norm.eps).rsqrt()
+    torch.addcmul(norm.bias, batches, scale, out=batches)
+    return hidden
 
 
 def _draw_index(logits: Tensor, source: torch.Generator | None) -> Tensor:
     """One category a row from [categories, rows]. The winner of a Gumbel softmax follows softmax(logits)."""
     totals = (logits - logits.amax(0)).exp_().cumsum_(0)
-    cut = torch.rand(logits.shape[1], generator=source, device=logits.device) * totals[-1]
+    cut = torch.empty_like(totals[-1]).uniform_(generator=source).mul_(totals[-1])
     return totals[:-1].le_(cut).sum(0)
 
 
@@ -201,7 +205,6 @@ def _value_outputs(transformer: Any) -> list[int]:
     return [int(end) - 1 for span, end in zip(spans, ends, strict=True) if span.activation_fn == "tanh"]
 
 
-@torch.no_grad()
 def _draw(
     transformer: Any,
     network: Network,
@@ -213,14 +216,14 @@ def _draw(
     """Positions within a mode [continuous columns, rows], and each column's mode or category [columns, rows]."""
     on_cpu = torch.device(device).type == "cpu"
     # The model's random state is torch's CPU generator, so a GPU's generator is seeded from that.
-    source = None if on_cpu else torch.Generator(device).manual_seed(int(torch.randint(2**62, ())))
+    source = None if on_cpu else torch.Generator(device).manual_seed(int(torch.randint(2**62, (), device="cpu")))
     cells = CPU_CHUNK_CELLS if on_cpu else GPU_CHUNK_CELLS
     chunk = max(cells // (transformer.output_dimensions + HIDDEN_CELLS), MIN_CHUNK_ROWS)
     chunk = -(-chunk // batch) * batch
     spans = [span for column in transformer.output_info_list for span in column]
-    value_outputs = _value_outputs(transformer)
-    values = torch.empty(len(value_outputs), rows)
-    choices = torch.empty(len(transformer.output_info_list), rows, dtype=torch.int32)
+    value_outputs = torch.tensor(_value_outputs(transformer), dtype=torch.int64, device=device)
+    values = torch.empty(len(value_outputs), rows, dtype=torch.float64, device="cpu")
+    choices = torch.empty(len(transformer.output_info_list), rows, dtype=torch.int32, device="cpu")
     for start in range(0, rows, chunk):
         wanted = min(chunk, rows - start)
         outputs = network(-(-wanted // batch) * batch, source)[:, :wanted]
@@ -229,7 +232,7 @@ def _draw(
         parts = zip(spans, torch.split(outputs, [span.dim for span in spans]), strict=True)
         picked = [choose(logits, source) for span, logits in parts if span.activation_fn == "softmax"]
         choices[:, start : start + wanted] = torch.stack(picked)
-        values[:, start : start + wanted] = outputs[value_outputs].tanh_()
+        values[:, start : start + wanted] = outputs.index_select(0, value_outputs).tanh_()
     return values.numpy(), choices.numpy()
 
 
@@ -240,7 +243,7 @@ def _table(transformer: Any, values: np.ndarray, choices: np.ndarray) -> Any:
         name, encoder = column.column_name, column.transform
         dtype = transformer._column_raw_dtypes[name]
         if column.column_type == "continuous":
-            pairs = np.column_stack([next(positions), choice]).astype(np.float64, copy=False)
+            pairs = np.column_stack([next(positions), choice])
             columns[name] = encoder._reverse_transform(pairs).astype(dtype)
         else:
             columns[name] = pd.Series(encoder.dummies).astype(dtype).take(choice)

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from rintaw_sampler.adapter import InputError
 
+from ..layers import inference
 from .checkpoint import Checkpoint, check_decoder, check_denoiser
 from .networks import LATENT_SCALE, Denoiser, Weights, decode
 from .reading import Unusable, blaming, read_array, read_tensors
@@ -54,7 +55,7 @@ def read_folder(root: Path, name: str, verify: bool) -> Checkpoint:
         numerical, sizes, width = check_decoder(decoder)
     with blaming(latents_path):
         latents = read_array(latents_path)[:, 1:, :]  # The first token stands for the whole row, and is not decoded.
-        mean = torch.tensor(latents.mean(0, dtype=np.float64), dtype=torch.float32)
+        mean = torch.tensor(latents.mean(0, dtype=np.float64), dtype=torch.float32, device="cpu")
         if not mean.isfinite().all():
             raise Unusable("holds values that are not finite")
     _agree(
@@ -87,7 +88,7 @@ def read_folder(root: Path, name: str, verify: bool) -> Checkpoint:
 
     if verify:
         rows = np.unique(np.linspace(0, len(latents) - 1, PROBE_ROWS).astype(int))
-        probe = torch.tensor(latents[rows], dtype=torch.float32)
+        probe = torch.tensor(latents[rows], dtype=torch.float32, device="cpu")
         decodes = _agreement(decoder, probe, [x[rows] for x in numbers], [x[rows] for x in codes]) >= MIN_AGREEMENT
         error = _denoising_error(denoiser, ((probe - mean) / LATENT_SCALE).flatten(1))
         advice = "Restore the files of one training run, or pass verify=False."
@@ -169,6 +170,7 @@ def _encoded(column: np.ndarray) -> tuple[np.ndarray, list[Any]]:
     return codes, values.tolist()
 
 
+@inference()
 def _agreement(decoder: Weights, latents: Tensor, numbers: list[np.ndarray], codes: list[np.ndarray]) -> float:
     """How well latents decode to their rows: the mean rank correlation or Cohen's kappa of the columns that vary."""
     scores, logits = decode(decoder, latents)
@@ -184,9 +186,10 @@ def _agreement(decoder: Weights, latents: Tensor, numbers: list[np.ndarray], cod
     return float(np.mean(agreements)) if agreements else 1.0
 
 
+@inference()
 def _denoising_error(weights: Weights, clean: Tensor) -> float:
     """The squared error in recovering these latents from noisy ones, as a share of that with a silent network."""
-    noisy = clean + PROBE_SIGMA * torch.randn(clean.shape, generator=torch.Generator().manual_seed(0))
+    noisy = clean + PROBE_SIGMA * clean.new_empty(clean.shape).normal_(generator=torch.Generator().manual_seed(0))
     network = Denoiser(weights, [PROBE_SIGMA], torch.device("cpu"), torch.float32)
     error = denoise(network, noisy, PROBE_SIGMA) - clean
     baseline = denoise(lambda x, _: x * 0, noisy, PROBE_SIGMA) - clean

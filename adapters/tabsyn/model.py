@@ -13,6 +13,7 @@ from torch import Tensor
 
 from rintaw_sampler.adapter import Device, GeneratorError, InputError, resolve, whole_number
 
+from ..layers import inference
 from .checkpoint import Checkpoint, is_export, read_export
 from .folder import locate, read_folder
 from .graphs import Graphed
@@ -41,7 +42,7 @@ class TabSyn:
     ) -> None:
         self._requested_device = device  # A pickle keeps this, so that the default is chosen anew where it is loaded.
         self._checkpoint, self._precision, self._cuda_graphs = checkpoint, precision, cuda_graphs
-        self.device = resolve(device)
+        self.device = torch.device("mps") if _is_available_mps(device) else resolve(device)
         self._mean = checkpoint.latent_mean.to(self.device)
         if precision not in PRECISIONS:
             raise InputError(f"precision must be one of {', '.join(map(str, PRECISIONS))}, not {precision!r}.")
@@ -68,7 +69,7 @@ class TabSyn:
         Args:
             root: TabSyn's project folder, which holds `tabsyn/` and `data/`; one data set's folder in it; or an export.
             name: the data set. It is needed only if the folder holds several.
-            device: a GPU if there is one, unless given.
+            device: a CUDA GPU if there is one, unless given. "mps" is Apple's.
             solver: `Multistep()` unless given. `Original()` is TabSyn's own sampler.
             precision: of the denoiser's layers. The solver and the decoder stay in float32.
             cuda_graphs: whether to replay the solver as a CUDA graph.
@@ -90,7 +91,7 @@ class TabSyn:
         solver = _checked(self.solver if solver is None else solver)
         chunk = CPU_CHUNK_ROWS if self.device.type == "cpu" else GPU_CHUNK_ROWS
         shapes = ((solver.draws, min(chunk, n - start), self._mean.numel()) for start in range(0, n, chunk))
-        return self._table(n, (self._solve(solver, torch.randn(shape, device=self.device)) for shape in shapes))
+        return self._table(n, (self._solve(solver, self._mean.new_empty(shape).normal_()) for shape in shapes))
 
     def latents(self, noise: Tensor | np.ndarray) -> Tensor:
         """The solver's result [rows, D] for given standard normal draws [solver.draws, rows, D]."""
@@ -117,7 +118,7 @@ class TabSyn:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._checkpoint, self._requested_device, self.solver, self._precision, self._cuda_graphs)
 
-    @torch.no_grad()
+    @inference()
     def _solve(self, solver: Solver, noise: Tensor) -> Tensor:
         if solver not in self._prepared:
             network = Denoiser(self._checkpoint.denoiser, solver.levels(), self.device, self._precision)
@@ -125,10 +126,10 @@ class TabSyn:
             self._prepared[solver] = Graphed(solve) if self._cuda_graphs else solve
         return self._prepared[solver](noise)
 
-    @torch.no_grad()
+    @inference()
     def _table(self, rows: int, chunks: Iterable[Tensor]) -> pd.DataFrame:
-        scores = torch.empty(len(self._checkpoint.quantiles), rows, dtype=torch.float32)
-        codes = torch.empty(len(self._checkpoint.labels), rows, dtype=torch.int32)
+        scores = torch.empty(len(self._checkpoint.quantiles), rows, dtype=torch.float32, device="cpu")
+        codes = torch.empty(len(self._checkpoint.labels), rows, dtype=torch.int32, device="cpu")
         done = 0
         for latents in chunks:
             if not latents.isfinite().all():
@@ -139,6 +140,11 @@ class TabSyn:
                 code[done : done + len(latents)] = logit.argmax(1)
             done += len(latents)
         return self._checkpoint.table(scores.numpy(), codes.numpy())
+
+
+def _is_available_mps(device: Device) -> bool:
+    """Rows cannot be scored on Apple's GPU, which has no float64, but the networks can run there."""
+    return str(device) in ("mps", "mps:0") and torch.backends.mps.is_available()
 
 
 def _checked(solver: object) -> Solver:

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from ..layers import dense
+
 DATA_SIGMA = 0.5  # The spread that the denoiser assumes of its latents.
 LATENT_SCALE = 2  # The denoiser works on centred latents divided by this.
 FREQUENCY_BASE = 10_000
@@ -40,7 +42,7 @@ class Denoiser:
 
     def __init__(self, stored: Weights, sigmas: list[float], device: torch.device, precision: torch.dtype) -> None:
         weights = {name.removeprefix(DENOISER_PREFIX): tensor for name, tensor in stored.items()}
-        levels = embed_levels(weights, torch.tensor(sigmas)) + weights["proj.bias"]
+        levels = embed_levels(weights, torch.tensor(sigmas, dtype=torch.float32, device="cpu")) + weights["proj.bias"]
         self._entry = (weights["mlp.0.weight"] @ weights["proj.weight"]).to(device, precision)
         self._biases = dict(zip(sigmas, linear(weights, "mlp.0", levels).to(device, precision), strict=True))
         self._layers = [
@@ -51,10 +53,11 @@ class Denoiser:
 
     def __call__(self, scaled: Tensor, sigma: float) -> Tensor:
         """[rows, D] -> [rows, D], for latents already divided by their spread at this level."""
-        hidden = functional.linear(scaled.to(self._entry.dtype), self._entry, self._biases[sigma])
-        for weight, bias in self._layers:
-            hidden = functional.linear(functional.silu(hidden, inplace=True), weight, bias)
-        return hidden.float()
+        *inner, last = self._layers
+        hidden = scaled.to(self._entry.dtype)
+        for weight, bias in ((self._entry, self._biases[sigma]), *inner):
+            hidden = dense(hidden, weight, bias, "swish")
+        return dense(hidden, *last).float()
 
 
 def decode(weights: Weights, tokens: Tensor) -> tuple[Tensor, list[Tensor]]:

@@ -15,6 +15,8 @@ from rintaw_sampler.adapters.ctgan import fast
 from rintaw_sampler.adapters.ctgan.fast import accelerated
 from rintaw_sampler.errors import GeneratorError
 
+from .torch_settings import TORCH_SETTINGS
+
 pytestmark = [pytest.mark.sdv, pytest.mark.filterwarnings("ignore")]
 BOTH = pytest.mark.parametrize("kind", ["CTGAN", "TVAE"])
 DEVICES = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
@@ -106,18 +108,19 @@ def test_conditions_act_as_they_do_natively(column, value):
     assert p_value(model.sample(5000), rows) < 1e-6
 
 
+@pytest.mark.parametrize("rows", [60, 200])  # many rows take another kernel
 @pytest.mark.parametrize("widths", [(), (8,), (8, 24, 16)])
 @pytest.mark.parametrize("discrete", [[], ["floor"]])
-def test_logits_equal_the_native_generators_batch_by_batch(widths, discrete):
+def test_logits_equal_the_native_generators_batch_by_batch(widths, discrete, rows):
     model = fit("CTGAN", training()[["pay", "floor"]], discrete, generator_dim=widths, embedding_dim=5)
     np.random.seed(0)
-    conditions = model._data_sampler.sample_original_condvec(60)
-    inputs = torch.randn(60, 5, generator=torch.Generator().manual_seed(0))
+    conditions = model._data_sampler.sample_original_condvec(rows)
+    inputs = torch.randn(rows, 5, generator=torch.Generator().manual_seed(0))
     if discrete:
         inputs = torch.cat([inputs, torch.from_numpy(conditions)], 1)
     np.random.seed(0)
     with torch.no_grad():
-        ours = fast._generator(model, None)(60, torch.Generator().manual_seed(0))
+        ours = fast._generator(model, None)(rows, torch.Generator().manual_seed(0))
         torch.testing.assert_close(ours.T, torch.cat([model._generator(batch) for batch in inputs.split(20)]))
 
 
@@ -192,6 +195,18 @@ def test_the_models_random_state_decides_the_rows_and_advances(kind, device):
 
 
 @BOTH
+@DEVICES
+@pytest.mark.parametrize("setting", TORCH_SETTINGS)
+def test_the_users_torch_settings_change_no_row(kind, device, setting):
+    model, twin = fresh(kind), fresh(kind)
+    model.set_device(device)
+    twin.set_device(device)
+    with TORCH_SETTINGS[setting](device):
+        rows = fast_sample(model, 200)
+    pd.testing.assert_frame_equal(rows, fast_sample(twin, 200), check_exact=True)
+
+
+@BOTH
 def test_the_model_is_as_it_was_even_after_an_error(kind):
     model = fresh(kind)
     network = model._generator if kind == "CTGAN" else model.decoder
@@ -215,6 +230,10 @@ def test_a_refit_is_picked_up(kind):
     assert "gratis" in set(rows["plan"])
 
 
+def least_likely(encoder, data):
+    return pd.Series(encoder.dummies).take(data.to_numpy().argmin(1)).reset_index(drop=True)
+
+
 def as_subclass(model, _):
     model.__class__ = type(type(model).__name__, (type(model),), {"__module__": __name__})
 
@@ -223,14 +242,14 @@ def as_subclass(model, _):
     "alter",
     [
         as_subclass,
-        lambda model, patch: patch.setattr("ctgan.__version__", "0.13.0"),
-        lambda model, patch: patch.setattr("rdt.__version__", "2.1.0"),
+        lambda model, patch: patch.setattr("ctgan.CTGAN._apply_activate", lambda self, data: data.tanh()),
+        lambda model, patch: patch.setattr("rdt.transformers.OneHotEncoder._reverse_transform", least_likely),
         lambda model, patch: model._generator.eval(),
         lambda model, patch: model._generator.seq.append(torch.nn.ReLU()),
         lambda model, patch: model._generator.seq[0].register_forward_hook(lambda _, __, output: output * 2),
         lambda model, patch: patch.setattr(model, "_apply_activate", torch.tanh),
     ],
-    ids=["subclass", "ctgan release", "rdt release", "eval mode", "extra layer", "hook", "replaced method"],
+    ids=["subclass", "ctgan changed", "rdt changed", "eval mode", "extra layer", "hook", "replaced method"],
 )
 def test_an_unverified_model_samples_natively(alter, monkeypatch):
     model, twin = fresh("CTGAN"), fresh("CTGAN")

@@ -2,6 +2,7 @@ import copy
 import pickle
 import warnings
 from functools import cache
+from pkgutil import resolve_name
 
 import numpy as np
 import pandas as pd
@@ -9,13 +10,15 @@ import pytest
 import torch
 from scipy import stats
 
-from rintaw_sampler.adapters.sdv.fast import MIN_TABLE_ROWS, accelerated, tabulated
+from rintaw_sampler.adapters.sdv import quantiles, reverse
+from rintaw_sampler.adapters.sdv.fast import accelerated
+from rintaw_sampler.adapters.sdv.quantiles import MIN_TABLE_ROWS, interpolated, table_of
 
 from .test_fast_ctgan import ALPHA, p_value
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 NEURAL = ["CTGAN", "TVAE", "CopulaGAN"]
-ROWS = 2 * MIN_TABLE_ROWS
+ROWS = 4 * MIN_TABLE_ROWS
 MARGINALS = {"pay": "gamma", "hours": "truncnorm", "low": "gaussian_kde", "high": "norm"}
 
 
@@ -48,12 +51,13 @@ def fit(model, data):
     return model
 
 
-def unfitted(kind, data, **options):
+def unfitted(kind, data, labels=(), **options):
     from sdv import single_table
     from sdv.metadata import Metadata
 
     special = {"id": {"sdtype": "id", "regex_format": r"ID_\d{6}"}, "plan": {"sdtype": "categorical"}}
     special |= {"member": {"sdtype": "boolean"}, "joined": {"sdtype": "datetime"}}
+    special |= {name: {"sdtype": "categorical"} for name in labels}
     table = {"columns": {name: special.get(name, {"sdtype": "numerical"}) for name in data}}
     metadata = Metadata.load_from_dict({"tables": {"table": table | ({"primary_key": "id"} if "id" in data else {})}})
     return getattr(single_table, f"{kind}Synthesizer")(metadata, **options)
@@ -119,7 +123,7 @@ def assert_nearly_equal(native, ours):
 )
 def test_tables_stay_within_their_tolerance(distribution):
     scores = np.random.default_rng(0).uniform(-4.5, 4.5, 20_000)
-    ours = tabulated(distribution.ppf, stats.norm.cdf(scores))
+    ours = interpolated(table_of(distribution.ppf), distribution.ppf, scores)
     below, above = (distribution.ppf(stats.norm.cdf(scores + shift)) for shift in (-2e-6, 2e-6))
     slack = 2e-12 * np.ptp(distribution.ppf([0.01, 0.99])) + 2 * np.spacing(np.abs(above))
     assert ((below - slack <= ours) & (ours <= above + slack)).all()
@@ -132,8 +136,9 @@ def test_tables_spare_most_exact_quantiles_and_leave_the_ends_to_them():
         asked.append(len(shares))
         return stats.gamma.ppf(shares, 2)
 
-    shares = np.r_[0, 1, np.nan, 1e-300, np.random.default_rng(0).random(100_000)]
-    np.testing.assert_array_equal(tabulated(exact, shares)[:4], stats.gamma.ppf(shares[:4], 2))
+    scores = np.r_[-np.inf, np.inf, np.nan, -30, np.random.default_rng(0).normal(size=100_000)]
+    ends = interpolated(table_of(exact), exact, scores)[:4]
+    np.testing.assert_array_equal(ends, stats.gamma.ppf(stats.norm.cdf(scores[:4]), 2))
     assert sum(asked) < 2500
 
 
@@ -204,15 +209,74 @@ def test_a_refit_is_picked_up():
 
 @pytest.mark.sdv
 @pytest.mark.parametrize("kind", ["GaussianCopula", "CopulaGAN"])
-@pytest.mark.parametrize("change", ["release", "subclass"])
-def test_an_unverified_model_samples_natively(kind, change, monkeypatch):
+def test_a_subclass_samples_natively(kind):
     model = fresh(kind)
-    if change == "release":
-        monkeypatch.setattr("sdv.__version__", "2.1.0")
-    else:
-        model.__class__ = type(type(model).__name__, (type(model),), {"__module__": __name__})
+    model.__class__ = type(type(model).__name__, (type(model),), {"__module__": __name__})
     with accelerated(model):
         pd.testing.assert_frame_equal(frame(model.sample(ROWS)), frame(fresh(kind).sample(ROWS)), check_exact=True)
+
+
+@pytest.mark.sdv
+@pytest.mark.parametrize(
+    "method",
+    [
+        "sdv.data_processing.numerical_formatter:NumericalFormatter.format_data",
+        "rdt.transformers:FloatFormatter._reverse_transform",
+        "copulas.multivariate:GaussianMultivariate.sample",
+    ],
+)
+def test_changed_code_is_run_and_not_replaced(method, monkeypatch):
+    before, own = frame(fresh("GaussianCopula").sample(50)), resolve_name(method)
+    monkeypatch.setattr(method.replace(":", "."), lambda *args, **options: own(*args, **options) * 0.5)
+    native, ours = both("GaussianCopula", lambda model: model.sample(50))
+    assert not native["pay"].equals(before["pay"])
+    pd.testing.assert_frame_equal(ours, native, check_exact=True)
+
+
+@pytest.mark.sdv
+def test_tables_are_kept_between_draws_and_change_no_row(monkeypatch):
+    built = []
+    monkeypatch.setattr(quantiles, "_tables", {})
+    monkeypatch.setattr(quantiles, "table_of", lambda exact: built.append(exact) or table_of(exact))
+
+    def draw():
+        built.clear()
+        with accelerated(model := fresh("GaussianCopula")):
+            return frame(model.sample(MIN_TABLE_ROWS))
+
+    first = draw()
+    assert built
+    pd.testing.assert_frame_equal(draw(), first, check_exact=True)
+    assert not built
+
+
+def many_types(n=200):
+    source = np.random.default_rng(1)
+    whole, text = source.integers(0, 100, n), source.choice(["NaN", "", "é", "1"], n).astype(object)
+    numbers = {
+        kind: pd.Series(whole, dtype=kind) for kind in ("int8", "uint8", "uint64", "float32", "float64", "Int16")
+    }
+    numbers |= {"cents": source.normal(size=n).round(2), "free": source.normal(size=n), "huge": whole * 2**55 + 1}
+    numbers |= {"top": (whole + 156).astype("uint8"), "one": 3}
+    labels = {"text": text, "only": "x", "codes": whole % 3, "mixed": np.where(whole < 50, text, 7)}
+    labels |= {"ordered": pd.Categorical(text, ordered=True), "string": pd.array(text, "string")}
+    return pd.DataFrame(numbers | labels | {"gaps": np.where(whole < 80, text, None)}), [*labels, "gaps"]
+
+
+@pytest.mark.sdv
+@pytest.mark.parametrize(("clipped", "rounded"), [(True, True), (False, True), (True, False), (False, False)])
+def test_every_type_of_column_comes_back_as_it_does_natively(clipped, rounded, monkeypatch):
+    data, labels = many_types()
+    if not clipped:  # SDV itself fails on a negative draw
+        data = data.drop(columns=["uint8", "uint64", "top"])
+    options = {"enforce_min_max_values": clipped, "enforce_rounding": rounded, "default_distribution": "norm"}
+    model = fit(unfitted("GaussianCopula", data, labels, **options), data)
+    native = frame(copy.deepcopy(model).sample(2000))
+    done, own = {}, reverse._formatted
+    monkeypatch.setattr(reverse, "_formatted", lambda *args: done.setdefault(args[1], own(*args)))
+    with accelerated(model):
+        pd.testing.assert_frame_equal(frame(model.sample(2000)), native, check_exact=True)
+    assert all(done[name] is not None for name in ("cents", "free", "one", "text"))
 
 
 @pytest.mark.sdv

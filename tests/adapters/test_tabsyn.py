@@ -13,8 +13,10 @@ from rintaw_sampler import WatermarkedSampler, detect
 from rintaw_sampler.adapters.tabsyn import Multistep, Original, TabSyn
 from rintaw_sampler.errors import InputError
 from rintaw_sampler.sampling.loading import load_model
+from tests.pretend_cuda import pretend_mps
 
 from .tiny_tabsyn import COLUMNS, LABELS, NUMBERS, write_checkpoint
+from .torch_settings import TORCH_SETTINGS
 
 TRAINED = pytest.mark.parametrize("name", ["abalone", "shoppers"])
 
@@ -195,6 +197,23 @@ def test_cuda_graphs_change_no_latent(root, solver):
     for rows in (100, 70, 1):
         noise = torch.randn(solver.draws, rows, 4 * len(COLUMNS))
         torch.testing.assert_close(graphed.latents(noise), eager.latents(noise), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+@pytest.mark.parametrize("setting", TORCH_SETTINGS)
+def test_the_users_torch_settings_change_no_row(root, device, setting):
+    with TORCH_SETTINGS[setting](device):
+        rows = sampled(TabSyn.load(root, device=device))
+    pd.testing.assert_frame_equal(rows, sampled(TabSyn.load(root, device=device)), check_exact=True)
+
+
+@pytest.mark.parametrize("device", [None, "mps"])
+def test_it_loads_and_is_marked_on_a_mac(root, key, device):
+    with pretend_mps(), torch.device("mps"):
+        model = TabSyn.load(root, device=device)
+        assert model.device.type == (device or "cpu")
+        rows = WatermarkedSampler(model, key, seed=0).sample(1000)
+    assert detect(rows, key).detected
 
 
 def test_weights_saved_on_a_gpu_sample_without_one(tmp_path, monkeypatch):
