@@ -8,6 +8,7 @@ import numpy as np
 from ..format.cells import TEXT_RANGE, Cells
 
 FEW_BINS = 48  # a column with no more values than this may hold labels, whatever their type
+CLASSES = 12  # into which the bins of any other column can be gathered
 _LARGEST = TEXT_RANGE[1]  # stands for infinity, so that differences stay numbers
 
 
@@ -71,6 +72,11 @@ class Bins:
         order = np.argsort(-self.shares, kind="stable")
         ranks: np.ndarray = (self.shares[order].cumsum() - self.shares[order] / 2)[order.argsort()]
         return ranks
+
+    @cached_property
+    def classes(self) -> np.ndarray:
+        """For each code, missing cells' included, a coarser one."""
+        return np.arange(len(self) + 1) if self.is_few else np.append((self.ranks * CLASSES).astype(int), CLASSES)
 
     @cached_property
     def moments(self) -> tuple[float, float]:

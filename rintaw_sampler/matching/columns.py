@@ -189,7 +189,7 @@ def _correlations(ranks: np.ndarray) -> np.ndarray:
 
 def _explained(ranks: np.ndarray, bins: Bins, codes: np.ndarray, chances: np.ndarray) -> np.ndarray:
     """The share of the variance of each suspect column that a recorded one explains, less what chance would."""
-    coarse = codes if bins.is_few else np.append((bins.ranks * 12).astype(int), 12)[codes]
+    coarse = bins.classes[codes]
     members = np.equal.outer(coarse, np.unique(coarse)) * chances[:, None]
     between = ((ranks @ members) ** 2 / members.sum(0)).sum(1) / (ranks**2 @ chances).clip(min=1e-9)
     by_chance = min(0.99, 1.5 * members.shape[1] * (chances @ chances) / chances.sum() ** 2)

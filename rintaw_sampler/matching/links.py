@@ -80,10 +80,14 @@ def _first_line(own: Bins, theirs: Bins) -> tuple[float, float]:
     (mean, spread), (their_mean, their_spread) = own.moments, theirs.moments
     looks_standard = abs(mean) < 0.1 and abs(spread - 1) < 0.1
     is_near = abs(mean - their_mean) < 1.5 * their_spread and 0.3 < spread / their_spread < 3
-    is_recorded = own.shares[np.isin(own.low, theirs.low)].sum() > 0.9
-    if own.is_text or theirs.is_text or is_recorded or (is_near and not looks_standard):
+    if own.is_text or theirs.is_text or _is_recorded(own, theirs) or (is_near and not looks_standard):
         return 1.0, 0.0
     return their_spread / spread, their_mean - mean * their_spread / spread
+
+
+def _is_recorded(own: Bins, theirs: Bins) -> bool:
+    """Whether the suspect's values are the very ones that the record has."""
+    return bool(own.shares[np.isin(own.low, theirs.low)].sum() > 0.9)
 
 
 def _senses(own: Bins, theirs: Bins, flagged: int | None, line: tuple[float, float]) -> torch.Tensor:
@@ -105,7 +109,7 @@ def _senses(own: Bins, theirs: Bins, flagged: int | None, line: tuple[float, flo
 
     mapped, spread = own.middle * line[0] + line[1], theirs.moments[1]
     senses = [torch.from_numpy(np.equal.outer(theirs.codes(mapped), np.arange(len(theirs)))).float()[None]]
-    if own.is_few and theirs.is_few and theirs.is_text:
+    if own.is_few and theirs.is_few and theirs.is_text and not _is_recorded(own, theirs):
         senses.append(by_rank(own.frequency_ranks, theirs.frequency_ranks)[:2])
     if not (own.is_text or theirs.is_text):
         added = np.outer(ADDED_NOISE, np.ones(len(theirs)))

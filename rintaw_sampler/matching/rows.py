@@ -16,8 +16,10 @@ LEARNING_PAIRS, FEWEST_LEARNT, MOST_LEARNT = 3e7, 192, 16_384  # rows × candida
 MOST_ROUNDS, STEPS = 5, 4  # searches, and steps of expectation-maximisation after each
 MOST_SEARCHED = 32  # columns, the most telling first
 SEARCH_ROWS = 8192  # at a time, which bounds memory
-# A foreign row too has a nearest candidate. A true match must be this much likelier, in logs, than the runners-up.
-LEAD = 3.0
+# A foreign row too has a nearest candidate, so a true match must lead the runners-up: by this much, in logs, where the
+# clearest 1.5% of rows lead by that much. Where no row stands out, to ask for a lead would discard them all.
+LEADS = {5.0: 0.0, 14.0: 3.0}
+FEWEST_TAUGHT = 100.0  # matches count for at least so many rows when links learn, however doubtful they are
 GOOD_FIT = 3.0  # mean log likelihood ratio, past which other pairings are not worth a try
 USELESS = 0.85  # the share of unrelated cells past which a column is not said to match
 
@@ -44,6 +46,7 @@ class Matcher:
         self._suspect, self._candidates, self._codes = suspect, candidates, candidates.distinct.codes
         self._places = {label: place for place, label in enumerate(candidates.bins)}
         self.links: list[Link] = []
+        self._lead = 0.0
         self.share, self.fit = 0.5, -np.inf  # of the rows that come from candidates; the mean log likelihood ratio
         values = suspect.values[:, : int(np.clip(LEARNING_PAIRS / len(self._codes), FEWEST_LEARNT, MOST_LEARNT))]
         for _ in range(MOST_ROUNDS):
@@ -107,28 +110,32 @@ class Matcher:
             found.append(nearest([by_column[place] for place in columns], self._codes, columns, SHORTLIST))
         return np.concatenate(found)
 
-    def _scored(self, own: np.ndarray, shortlist: np.ndarray) -> Matches:
+    def _scored(self, own: np.ndarray, shortlist: np.ndarray, is_learning: bool = False) -> Matches:
         theirs, scores = self._codes[shortlist], np.zeros(shortlist.shape)
         for link, codes in zip(self.links, own, strict=True):
             scores += link.table()[codes[:, None], theirs[:, :, self._places[link.pairing.label]]]
         order = np.argsort(-scores, 1, kind="stable")
         scores, shortlist = (np.take_along_axis(each, order, 1) for each in (scores, shortlist))
         runners_up = logsumexp(np.pad(scores[:, 1:], ((0, 0), (0, 1)), constant_values=-np.inf), 1)
-        return Matches(shortlist, scores, np.maximum(np.log(len(self._codes)), LEAD + runners_up))
+        if is_learning:
+            clearest = np.quantile(scores[:, 0] - np.maximum(np.log(len(self._codes)), runners_up), 0.985)
+            self._lead = float(np.interp(clearest, list(LEADS), list(LEADS.values())))
+        return Matches(shortlist, scores, np.maximum(np.log(len(self._codes)), self._lead + runners_up))
 
     def _learn(self, values: np.ndarray) -> Matches:
         own = self._own_codes(values)
-        matches = self._scored(own, self._shortlist(own))
+        matches = self._scored(own, self._shortlist(own), is_learning=True)
         for _ in range(STEPS):
             for _ in range(3):
                 chances = matches.chances(self.share)
                 self.share = float(np.clip(chances.sum(1).mean(), 0.01, 0.99))
+            chances *= max(1, min(FEWEST_TAUGHT / (chances.sum() + 1e-9), 0.9 / (chances.max() + 1e-9)))
             rows, places = np.nonzero(chances > 0.03 * chances.max())
             theirs = self._codes[matches.rows[rows, places]]
             for link, codes in zip(self.links, own, strict=True):
                 link.learn(codes[rows], theirs[:, self._places[link.pairing.label]], chances[rows, places])
-            matches = self._scored(own, matches.rows)
-        lead = logsumexp(matches.scores, 1) - matches.foreign
+            matches = self._scored(own, matches.rows, is_learning=True)
+        lead = logsumexp(matches.scores, 1) - np.maximum(np.log(len(self._codes)), matches.foreign - self._lead)
         self.fit = float(np.logaddexp(lead + np.log(self.share), np.log1p(-self.share)).mean())
         return matches
 

@@ -12,6 +12,7 @@ from .candidates import Candidates
 MOST_MATCHED = 32_768  # candidates that a test reads. Past this, z is far beyond any threshold.
 UNMATCHED_FOR_EACH, FEWEST_UNMATCHED, MOST_UNMATCHED = 8, 4096, 32_768  # a sample of the others stands for them all
 MOST_GROUPS, ROWS_FOR_EACH_GROUP = 64, 16  # of calls, each with a share of its own in the suspect table
+MOST_RAKED, RAKING_CAUTION = 4, 3.0  # columns, and the χ² for each degree of freedom from which one is raked
 REPEATING = 1.2  # copies for each distinct candidate, from which the mark lies in how often each occurs
 
 
@@ -45,13 +46,14 @@ def weightings(candidates: Candidates, rows: np.ndarray, counts: np.ndarray) -> 
     # A candidate that many rows lie near counts for more, but not in proportion: that is mostly the data's own doing.
     rates = np.sqrt(totals / copies + 0.25) - 0.5
     whole = len(chosen) == len(distinct.first)
+    classes = [bins.classes[codes] for bins, codes in zip(candidates.bins.values(), distinct.codes[chosen].T, strict=True)]
 
     def centred(groups: np.ndarray, by_group: sparse.csr_array, observed: np.ndarray) -> Weights:
         scaled = sparse.diags_array(stands_for / copies) @ by_group
         gram, sums = (by_group.T @ scaled).toarray(), scaled.T @ observed
         root = np.linalg.cholesky(gram + np.eye(len(gram)) * 1e-9 * (1 + gram.trace()))
         shares = nnls(root.T, np.linalg.solve(root, sums), maxiter=100 * len(gram))[0]
-        values = (observed - by_group @ shares) * stands_for
+        values = observed * stands_for - _raked(by_group @ shares * stands_for, observed * stands_for, classes)
         return Weights(chosen, values, np.append(shares, 0)[groups[calls]], float(counts.sum()), whole)
 
     count = int(np.clip(len(chosen) // ROWS_FOR_EACH_GROUP, 1, min(MOST_GROUPS, len(numbers))))
@@ -62,6 +64,19 @@ def weightings(candidates: Candidates, rows: np.ndarray, counts: np.ndarray) -> 
         scaled = sparse.diags_array(stands_for / copies) @ held
         best = np.argmax(scaled.T @ totals / np.sqrt((scaled * held).sum(0) + 1e-9))
         yield centred(np.where(np.arange(len(numbers)) == best, 0, -1), held[:, [best]], totals)
+
+
+def _raked(expected: np.ndarray, observed: np.ndarray, classes: list[np.ndarray]) -> np.ndarray:
+    """The expected counts, scaled to the suspect's in the columns that it has clearly been filtered or resampled by."""
+    size = np.sum((observed - expected) ** 2) / max(expected.sum(), 1e-9)  # of one count's noise
+    for _ in range(MOST_RAKED):
+        sums = [(np.bincount(its, observed), np.bincount(its, expected) + 1e-9) for its in classes]
+        excess = [np.sum((seen - due) ** 2 / (due + size)) - RAKING_CAUTION * size * (len(due) + 4) for seen, due in sums]
+        if max(excess) <= 0:
+            break
+        seen, due = sums[worst := int(np.argmax(excess))]
+        expected = expected * (seen / due)[classes[worst]]
+    return expected
 
 
 def _chosen(totals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
