@@ -4,6 +4,7 @@ import hmac
 import os
 import re
 import secrets
+import unicodedata
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -92,6 +93,13 @@ class Key:
             raise InputError(f"{path} already exists, and a key file is never overwritten.") from None
         except OSError as error:
             raise InputError(f"Cannot write the key to {path}: {error.strerror}.") from None
+
+    @_hiding_locals
+    def derive(self, name: str) -> "Key":
+        """The key of one release. An auditor who is shown it learns nothing of this key, or of any other."""
+        if not isinstance(name, str) or not (text := unicodedata.normalize("NFC", name).strip()):
+            raise InputError("A derived key is named by a text that is not empty, such as '2027-03 acme'.")
+        return Key(blake3(text.encode(errors="surrogatepass"), key=self.subkey("derived keys")).digest())
 
     def subkey(self, use: str) -> bytes:
         """32 secret bytes for one use, independent of those for any other."""

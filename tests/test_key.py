@@ -94,3 +94,10 @@ def test_a_failed_save_leaves_no_file(tmp_path, monkeypatch):
     with pytest.raises(RintawError, match="No space"):
         Key.generate().save(tmp_path / "key")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_derived_key_is_fixed_by_its_parent_and_name(key):
+    assert key.derive("März") == key.derive(" Ma\u0308rz ")
+    assert len({key, key.derive("a"), key.derive("A"), key.derive("a").derive("a"), Key(bytes(32)).derive("a")}) == 5
+    with pytest.raises(InputError, match="not empty"):
+        key.derive(" ")

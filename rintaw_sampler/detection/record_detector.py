@@ -17,7 +17,7 @@ from .result import Detection, Verdict
 from .search import Finding
 from .several import best_of
 
-KEY_FRACTION = 0.5  # of alpha, for the tests that use no record. So a record can at most double a p-value.
+KEY_FRACTION = 1 / 3  # of alpha, for the tests that use no record. So a record can at most triple their p-value.
 NO_COLUMNS = "None of its columns could be matched to the record's."
 
 

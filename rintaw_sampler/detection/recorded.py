@@ -23,6 +23,7 @@ VERSIONS = {"layered": layered.VERSION, "paper": paper.VERSION}
 SURVEY_FACTOR, FEWEST_SURVEYED, MOST_SURVEYED = 32, 4096, 32_768  # as the marker's survey grows with the release
 # Where several recipients' rows are mixed, the most present are also tested apart, which leaves out the others' noise.
 MOST_APART, LEAST_APART, APART_FRACTION = 12, 0.02, 0.4
+LEAST_NAMED = 1e-3  # of the weight on the pool that has most
 
 
 def record_findings(
@@ -45,15 +46,19 @@ def _looks(candidates: Candidates, weights: Weights, key: Key) -> Iterator[tuple
     masses = (weights.shares + 1e-12) * np.diff(candidates.starts)
     evidence = _evidence_for(candidates, masses / masses.sum(), key)
 
-    names = sorted({part.facts.recipient for part in candidates.parts if part.facts.recipient is not None})
+    # Each name costs alpha, so only those are scored whose pools the suspect seems to hold some of.
+    held = [pool for pool, mass in zip(candidates.pools, masses, strict=True) if mass >= LEAST_NAMED * masses.max()]
+    names = sorted(
+        {name for pool in held for part in candidates.parts_of[pool.facts.pool] if (name := part.facts.recipient)}
+    )
     apart = _apart(candidates, weights, positions)
     yield (
         1 - APART_FRACTION * bool(apart),
-        evidence.tests(rows, values, _noise(candidates, weights, rows, values)),
+        evidence.tests(rows, values, weights.matched, _noise(candidates, weights, rows, values)),
         names,
     )
     for name, (members, own) in apart.items():
-        tests = evidence.tests(rows.take(torch.from_numpy(members)), torch.from_numpy(own).float())
+        tests = evidence.tests(rows.take(torch.from_numpy(members)), torch.from_numpy(own).float(), weights.matched)
         yield APART_FRACTION / len(apart), tests, [name]
 
 

@@ -46,7 +46,9 @@ def weightings(candidates: Candidates, rows: np.ndarray, counts: np.ndarray) -> 
     # A candidate that many rows lie near counts for more, but not in proportion: that is mostly the data's own doing.
     rates = np.sqrt(totals / copies + 0.25) - 0.5
     whole = len(chosen) == len(distinct.first)
-    classes = [bins.classes[codes] for bins, codes in zip(candidates.bins.values(), distinct.codes[chosen].T, strict=True)]
+    classes = [
+        bins.classes[codes] for bins, codes in zip(candidates.bins.values(), distinct.codes[chosen].T, strict=True)
+    ]
 
     def centred(groups: np.ndarray, by_group: sparse.csr_array, observed: np.ndarray) -> Weights:
         scaled = sparse.diags_array(stands_for / copies) @ by_group
@@ -71,7 +73,9 @@ def _raked(expected: np.ndarray, observed: np.ndarray, classes: list[np.ndarray]
     size = np.sum((observed - expected) ** 2) / max(expected.sum(), 1e-9)  # of one count's noise
     for _ in range(MOST_RAKED):
         sums = [(np.bincount(its, observed), np.bincount(its, expected) + 1e-9) for its in classes]
-        excess = [np.sum((seen - due) ** 2 / (due + size)) - RAKING_CAUTION * size * (len(due) + 4) for seen, due in sums]
+        excess = [
+            np.sum((seen - due) ** 2 / (due + size)) - RAKING_CAUTION * size * (len(due) + 4) for seen, due in sums
+        ]
         if max(excess) <= 0:
             break
         seen, due = sums[worst := int(np.argmax(excess))]

@@ -139,11 +139,11 @@ class RankLayer:
         matrices = weights[torch.cat([places.flatten() for *_, places in self._plan])] if self._plan else weights
         return FeatureScores([(wide, b, narrow, places.numel()) for wide, b, narrow, places in self._plan], matrices)
 
-    def sums(self, all_waves: Tensor) -> Tensor:
+    def sums(self, all_waves: Tensor, *, whitened: bool = True) -> Tensor:
         """Each feature's sum over the rows, weighted by how little of it is the data's own structure: [triples, f³]."""
         # Taking out of each wave what the others predict of it removes much of that structure.
         gram = self.gram.flatten(0, 1).flatten(1)
-        ridge = WHITENING_RIDGE + WHITENING_CAUTION * len(gram) / self._surveyed
+        ridge = WHITENING_RIDGE + WHITENING_CAUTION * len(gram) / self._surveyed if whitened else math.inf
         whitening = torch.linalg.inv(gram / ridge + torch.eye(len(gram), dtype=gram.dtype, device=gram.device))
         all_waves = (whitening @ all_waves.flatten(0, 1)).view_as(all_waves)
         energy = (whitening @ gram * whitening).sum(1).view(self.gram.shape[:2])
@@ -173,6 +173,13 @@ class RankLayer:
     def evidence(self, weighted: Tensor, version: int) -> list[Evidence]:
         """The evidence of each of several weightings of the sums: [weightings, triples, f³]."""
         return Evidence.several(weighted * self._signs.signs(version), self._signs.channels(version))
+
+    def row_variances(self, all_waves: Tensor, triple_weights: Tensor) -> Tensor:
+        """The variance of each row's score, over the signs: [rows]."""
+        energy = (all_waves * self.fade[:, None]).square_().sum(1)
+        cube = energy.new_zeros((len(energy),) * 3).index_put_(tuple(self._triples), triple_weights.square())
+        parts = (energy[:, rows] for rows in blocks(energy.shape[1], len(energy) ** 2, energy.device))
+        return torch.cat([((cube @ part).mul_(part).sum(1) * part).sum(0) for part in parts])
 
     def directions(self, triple_weights: Tensor) -> float:
         """About how many independent directions a score spreads over. With few, it would bend the data."""

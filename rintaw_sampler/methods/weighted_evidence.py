@@ -24,6 +24,9 @@ from .paper import Paper
 # that exact matches need, and features are all that is left when a match is only a neighbour.
 BLENDED, SEEDS_ALONE, RANKS_ALONE = 6, 1, 1
 NOISE_BLENDS = {30.0: 3, 55.0: 3, 80.0: 3}  # from the layers (0 degrees) to the noise signs (90)
+FEW_ROWS = 150  # so few are found only if both layers are whole, so the blend gets all of alpha
+LEAST_VARIANCE = 0.05  # of a row's rank score, against the mean
+RANK_SCALE = 0.5  # centring leaves little of the data's own structure, so sums are clipped half as readily as usual
 
 
 @dataclass(frozen=True)
@@ -45,8 +48,8 @@ class WeightedEvidence:
             self._seeds = self._layers.of_seeds(survey)
             self._signs = self._seeds.groups.signs(survey)
 
-    def tests(self, rows: KeyedCells, weights: Tensor, noise: Evidence | None = None) -> list[Test]:
-        """Tests whose fractions add up to 1. `noise` is the evidence of the noise signs, if it is worth a test."""
+    def tests(self, rows: KeyedCells, weights: Tensor, matched: float, noise: Evidence | None = None) -> list[Test]:
+        """Tests whose fractions add up to 1, given how many rows were matched and any evidence of noise signs."""
         ranks = ranks_of(rows, self._distributions)
         if isinstance(self._method, Paper):
             seeds, of_row = torch.unique(self._method.seeds(rows, ranks), return_inverse=True)
@@ -59,7 +62,7 @@ class WeightedEvidence:
         of_seeds, weights = self._of_seeds(rows, weights, seed_weight)
         of_ranks = self._of_ranks(rows, ranks, weights)
         both = blend(of_ranks, of_seeds, math.degrees(math.atan2(seed_weight, rank_weight)))
-        weighted = [(BLENDED, both), (SEEDS_ALONE, of_seeds), (RANKS_ALONE, of_ranks)]
+        weighted = [(BLENDED, both), (SEEDS_ALONE, of_seeds), (RANKS_ALONE, of_ranks)][: 1 if matched < FEW_ROWS else 3]
         if noise is not None:
             weighted += [(weight, blend(both, noise, degrees)) for degrees, weight in NOISE_BLENDS.items()]
         return [Test(weight / sum(each for each, _ in weighted), evidence) for weight, evidence in weighted]
@@ -81,9 +84,13 @@ class WeightedEvidence:
 
     def _of_ranks(self, rows: KeyedCells, ranks: Ranks, weights: Tensor) -> Evidence:
         layer = self._layers.ranks
+        waves = layer.waves(rows, ranks)
+        # A row is kept or not by the sign of its score, so one whose score is apt to be large should count no more.
+        variances = layer.row_variances(waves, self._layers.triples)
+        weights = weights / (variances / variances.mean().clamp(min=1e-30) + LEAST_VARIANCE).sqrt()
+        weights = weights * (RANK_SCALE / weights.square().mean().sqrt().clamp(min=1e-18))
         # A feature is a product of three waves, so it takes a row's weight if each wave takes the cube root.
-        weights = weights / weights.square().mean().sqrt().clamp(min=1e-18)
-        sums = layer.sums(layer.waves(rows, ranks) * weights.sign() * weights.abs() ** (1 / 3))
+        sums = layer.sums(waves * weights.sign() * weights.abs() ** (1 / 3), whitened=False)
         sums *= (self._layers.triples / layer.weights.clamp(min=1e-18))[:, None]
         return layer.evidence(layer.weighted(sums, []), VERSION)[0]
 
