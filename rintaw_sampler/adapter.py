@@ -3,7 +3,7 @@
 import inspect
 import random
 import threading
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
@@ -16,18 +16,22 @@ from .support.arguments import whole_number
 from .support.attributes import attributes_of, swapped, working_copy
 from .support.devices import Device, resolve
 from .tables.containers import concat
+from .tables.entities import Entities, read_sequences
 
 __all__ = [
     "GLOBAL_STATE",
     "Adapter",
     "Device",
     "DrawFor",
+    "Entities",
     "GeneratorError",
     "InputError",
     "Stream",
+    "Tournaments",
     "comes_from",
     "concat",
     "missing_extra",
+    "read_sequences",
     "resolve",
     "swapped",
     "whole_number",
@@ -42,6 +46,19 @@ DrawFor = Callable[[np.ndarray], tuple[Any, np.ndarray]]
 _COUNT_NAMES = ("n", "num_rows", "n_samples", "num_samples", "samples", "size", "count")
 
 
+class Tournaments(Protocol):
+    """For a model of related tables that must have its entities chosen before it has finished its own sampling."""
+
+    ratio: float
+    """The candidates to draw for each entity that is kept."""
+
+    def keep(self, tables: Mapping[Any, Any], relationships: Any, root: Hashable, totals: Mapping[Any, int]) -> Any:
+        """The tables with only their marked entities: `totals[root]` of them, with close to the other totals."""
+
+    def deliver(self, tables: Mapping[Any, Any], relationships: Any) -> None:
+        """Call this with the finished tables before anyone sees them. It raises if their mark would not be found."""
+
+
 class Stream(Protocol):
     """Where an adapter's sampling methods get marked rows."""
 
@@ -53,8 +70,15 @@ class Stream(Protocol):
 
         Candidates compete within their stratum. Those that `draw` fails to give are not asked for again, so entries
         may go without a row. The result is `finish(rows, entries)`, where `entries` are the sorted positions of those
-        that got one, and `rows` is None if none did.
+        that got one, and `rows` is None if none did. For a model of sequences, `draw` gives and `finish` takes
+        `Entities`, which `read_sequences` makes.
         """
+
+    def batches(self, n: int, /, *args: Any, **options: Any) -> Iterator[Any]:
+        """The rows of `rows(n)` as a series of tables."""
+
+    def during(self, sample: Callable[[Tournaments], Any]) -> Any:
+        """The result of `sample`, which runs the model under the sampler's random seed and holds the tournaments."""
 
     def with_seed(self, seed: int) -> AbstractContextManager["Stream"]:
         """A stream for one call that brings its own random seed. The same seed gives the same rows."""
@@ -93,6 +117,10 @@ class Adapter:
     def draw(self, n: int, /, *args: Any, **options: Any) -> Any:
         """About n unmarked rows, in any supported container. Fewer or more will do; none, if the model has run dry."""
         return self._function()(n, *args, **options)
+
+    def entities(self) -> dict[str, Any]:
+        """For sequences or related tables, the sampler's `entity` or `relationships`. n then counts entities."""
+        return {}
 
     def added_columns(self) -> Sequence[Hashable]:
         """Columns that are made independently of the model, such as keys. They are never scored."""
@@ -133,6 +161,10 @@ class Adapter:
             if first.name in options or isinstance(first.default, int):
                 return stream.rows(options.pop(first.name, first.default), **options)
         raise InputError("Say how many rows to sample, as in sample(1000).")
+
+    def batches(self, stream: Stream, n: int, /, *args: Any, **options: Any) -> Iterator[Any]:
+        """Answer `sampler.iter_batches(...)`."""
+        return stream.batches(n, *args, **options)
 
     @contextmanager
     def _with_new_generators(self) -> Iterator[None]:

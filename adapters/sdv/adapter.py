@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import pandas as pd
 
@@ -24,7 +24,7 @@ from .conditions import Conditions, condition_frames
 from .fast import accelerated
 
 # The attributes that lead from a synthesizer to each object that is patched during a draw.
-_PARTS = (
+PARTS = (
     *("_model", "univariates", "_data_processor", "_hyper_transformer", "_gaussian_normalizer_hyper_transformer"),
     *("field_transformers", "_transformers_sequence", "_univariate"),
 )
@@ -33,13 +33,14 @@ _PARTS = (
 class SDVAdapter(Adapter):
     """Draws candidates without keys and personal data, and has SDV generate those for the kept rows alone."""
 
-    forwarded = (
+    forwarded: ClassVar[tuple[str, ...]] = (
         *("fit", "fit_processed_data", "preprocess", "validate", "metadata", "locales"),
         *("enforce_min_max_values", "enforce_rounding", "add_constraints", "get_constraints", "validate_constraints"),
         *("auto_assign_transformers", "get_transformers", "update_transformers", "get_info", "get_metadata"),
         *("get_parameters", "get_learned_distributions", "get_loss_values", "get_loss_values_plot"),
     )
-    sampling_methods = ("sample", "sample_from_conditions", "sample_remaining_columns")
+    sampling_methods: ClassVar[tuple[str, ...]] = ("sample", "sample_from_conditions", "sample_remaining_columns")
+    parts: ClassVar[tuple[str, ...]] = PARTS
 
     _eager: tuple[set[Hashable], ...] = ()  # conditioned columns under which generated ones could not be put off
     _table_name: str | None = None  # the key of SDV 2's dict
@@ -47,17 +48,6 @@ class SDVAdapter(Adapter):
 
     @classmethod
     def accepts(cls, model: object) -> bool:
-        name = type(model).__name__
-        if comes_from(model, "sdv.multi_table"):
-            raise GeneratorError(
-                f"{name} is a multi-table synthesizer, and dropping rows would break its foreign keys."
-                " Use a single-table synthesizer."
-            )
-        if comes_from(model, "sdv.sequential"):
-            raise GeneratorError(
-                f"{name} is a sequential synthesizer, and dropping rows would break its sequences."
-                " Use a single-table synthesizer."
-            )
         return comes_from(model, "sdv.single_table")
 
     @classmethod
@@ -75,17 +65,7 @@ class SDVAdapter(Adapter):
 
     @contextmanager
     def seeded(self) -> Iterator[None]:
-        with self.on_copy(*_PARTS), ExitStack() as stack:
-            try:
-                inner = self.model._model
-                stack.enter_context(swapped(self.model, _random_state_set=True))
-                if hasattr(inner, "random_state"):
-                    stack.enter_context(swapped(inner, random_state=None))
-                for part in (inner, *columns.modelling_transformers(self.model)):
-                    if hasattr(part, "random_states"):
-                        stack.enter_context(swapped(part, random_states=None))
-            except AttributeError as error:
-                raise GeneratorError("This version of SDV cannot be seeded or sharded. Leave out seed=.") from error
+        with self.on_copy(*self.parts), unseeded(self.model):
             yield
 
     def start_at(self, first_row: int | None) -> None:
@@ -131,7 +111,7 @@ class SDVAdapter(Adapter):
         return stream.rows_for(conditions.strata, conditions.draw_for, conditions.finish)
 
     def _candidates(self, sample: Callable[[], Any], given: Sequence[Hashable] = ()) -> pd.DataFrame:
-        with GLOBAL_STATE, self.on_copy(*_PARTS), accelerated(self.model) if self.fast else nullcontext():
+        with GLOBAL_STATE, self.on_copy(*self.parts), accelerated(self.model) if self.fast else nullcontext():
             if set(given) not in self._eager and columns.can_defer(self.model):
                 try:
                     with columns.deferred(self.model, given):
@@ -146,7 +126,7 @@ class SDVAdapter(Adapter):
             return rows.rename(columns=str)
 
     def _add_generated(self, rows: pd.DataFrame) -> pd.DataFrame:
-        with GLOBAL_STATE, self.on_copy(*_PARTS):
+        with GLOBAL_STATE, self.on_copy(*self.parts):
             rows = columns.add_generated(self.model, rows)
         if self._next_row is not None:
             shards.number_keys(self.model, rows, self._next_row)
@@ -168,6 +148,23 @@ class SDVAdapter(Adapter):
         signature = next(each for each in map(inspect.signature, methods) if not _is_open(each))
         given = list(signature.bind(self.model, *args, **options).arguments.items())[1:]
         return {name: value for name, value in given if value is not signature.parameters[name].default}
+
+
+@contextmanager
+def unseeded(synthesizer: Any) -> Iterator[None]:
+    """Inside, a single-table synthesizer draws from the global random generators."""
+    with ExitStack() as stack:
+        try:
+            inner = synthesizer._model
+            stack.enter_context(swapped(synthesizer, _random_state_set=True))
+            if hasattr(inner, "random_state"):
+                stack.enter_context(swapped(inner, random_state=None))
+            for part in (inner, *columns.modelling_transformers(synthesizer)):
+                if hasattr(part, "random_states"):
+                    stack.enter_context(swapped(part, random_states=None))
+        except AttributeError as error:
+            raise GeneratorError("This version of SDV cannot be seeded or sharded. Leave out seed=.") from error
+        yield
 
 
 def _is_open(signature: inspect.Signature) -> bool:

@@ -59,10 +59,16 @@ def add_generated(model: Any, rows: pd.DataFrame) -> pd.DataFrame:
     lacking = set(generators(model)) - set(rows.columns)
     if not lacking or rows.empty or not can_defer(model):
         return rows
-    with _only(model, lacking):
-        made = model._data_processor.reverse_transform(pd.DataFrame(index=range(len(rows))))
-    rows = pd.concat([rows, made.set_axis(rows.index)], axis=1)
+    rows = pd.concat([rows, make_generated(model, lacking, len(rows)).set_axis(rows.index)], axis=1)
     return rows[[name for name in table_columns(model) if name in rows]]
+
+
+def make_generated(model: Any, names: set[Any], rows: int) -> pd.DataFrame:
+    """So many rows of those of these columns that the model generates."""
+    if not (rows and (wanted := names & set(generators(model)))):
+        return pd.DataFrame(index=range(rows))
+    with _only(model, wanted):
+        return model._data_processor.reverse_transform(pd.DataFrame(index=range(rows)))
 
 
 def table_columns(model: Any) -> list[str]:

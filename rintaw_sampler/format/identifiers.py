@@ -11,6 +11,10 @@ HARDLY_REPEATS = 0.7  # distinct values for each cell
 _NAMED_AS_ID = re.compile(r"(?i:(^|[^a-z])(id|index|key))$|[a-z](Id|ID)$")
 
 
+def is_named_as_id(name: object) -> bool:
+    return _NAMED_AS_ID.search(str(name)) is not None
+
+
 class Summary(NamedTuple):
     """What a column holds, over the table's distinct rows."""
 
@@ -32,7 +36,7 @@ class Summary(NamedTuple):
 
     @property
     def named_as_id(self) -> bool:
-        return _NAMED_AS_ID.search(str(self.column.name)) is not None
+        return is_named_as_id(self.column.name)
 
     @property
     def is_identifier(self) -> bool:

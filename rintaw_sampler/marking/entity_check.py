@@ -11,7 +11,8 @@ from ..detection.search import CONCLUSIVE
 from ..detection.several import judge_source
 from ..errors import InputError, TooLittleVariety
 from ..support.devices import CPU
-from ..tables.entities import Entities
+from ..tables.entities import Entities, joined
+from ..tables.entities.ids import UsedIds
 from .check import FEWEST_ROWS, QUICK_ROWS, SAFE_P, SMALL_CALL_ROWS, Check, Settings, warn
 
 MOST_CHECKED = 1 << 21  # rows of one call that are held for the check
@@ -39,7 +40,7 @@ class EntityCheck(Check):
         self._held.append(table if last and not is_small else table.take(np.arange(len(table))))
         is_full = sum(int(each.sizes.sum()) for each in self._held) > MOST_CHECKED
         if sum(map(len, self._held)) >= SMALL_CALL_ROWS if is_small else last or is_full:
-            entities, self._held[:] = Entities.concat(self._held), []
+            entities, self._held[:] = UsedIds().apart(joined(self._held)), []
             self._require_found(entities)
             self._is_settled = True
 

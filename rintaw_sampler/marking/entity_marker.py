@@ -17,6 +17,7 @@ from ..format.cells import Column
 from ..format.keyed import KeyedCells, keyed
 from ..format.signs import channel_signs
 from ..format.steps import MOST_COLUMNS, STEP_ROWS, previous_rows, steps
+from ..key import Key
 from ..methods import entity_tournament
 from ..methods.distortion import Limit
 from ..methods.entity_tournament import RowScores
@@ -24,7 +25,7 @@ from ..methods.tournament import Pool
 from ..support.devices import CPU, resolve
 from ..tables.cells import read_cells
 from ..tables.columns import columns_of, matching
-from ..tables.entities import Entities
+from ..tables.entities import Entities, Schema
 from .check import FEWEST_ROWS, SMALL_CALL_ROWS
 from .entity_check import EntityCheck
 from .history import History
@@ -32,6 +33,8 @@ from .marker import Call, Marker, _describes
 
 # Sequences so long get steps, if a row's seeds would recur so often in the release. Their rows then count less.
 STEPS_LENGTH, STEPS_REPEATS, ROWS_BESIDE_STEPS = 4.0, 2.0, 0.4
+
+RARER = 3.0  # than one in the table's rows. More finds a child table better, and less outlives more lost columns.
 
 Scored = list[tuple[Hashable, np.ndarray, KeyedCells]]  # for the record: a table, some of its rows, and their cells
 
@@ -41,6 +44,10 @@ class EntityMarker(Marker):
 
     totals: np.ndarray | None = None
     """The rows that the next pool should leave in each table, if the generator sets their number."""
+
+    def __init__(self, key: Key, *, schema: Schema, **options: Any) -> None:
+        super().__init__(key, **options)
+        self._sequences = schema.entity if schema.relationships is None else ()
 
     def forget_model(self) -> None:
         super().forget_model()
@@ -77,12 +84,11 @@ class EntityMarker(Marker):
 
     def _stratum_values(self, entities: Entities) -> np.ndarray:
         """A hash of the `stratify` columns in each entity's root row, or in the first row of its sequence."""
-        frame, owners = entities.frames[entities.layout.root], entities.owners[entities.layout.root]
+        frame, present = entities.first_rows()
         chosen = matching(list(frame.columns), self._stratify, "stratify by")
-        present, first = np.unique(owners, return_index=True)
         columns = [column for column in columns_of(frame) if column.name in chosen]
         values = np.zeros(len(entities), np.int64)
-        values[present] = read_cells(frame.take(first), resolve(self.device), columns).row_hashes.cpu().numpy()
+        values[present] = read_cells(frame, resolve(self.device), columns).row_hashes.cpu().numpy()
         return values
 
     def _scores(self, entities: Entities, kept_share: float, call: Call, scored: Scored) -> Iterator[RowScores]:
@@ -101,13 +107,15 @@ class EntityMarker(Marker):
             if not frame.size or not (columns := [c for c in columns_of(frame) if c.name not in left_out]):
                 continue
             length = len(frame) / len(entities)
+            # A detector tells a seed from the data's own repeats only if it is rare among the rows, not the entities.
+            rows = call.release_rows * max(1.0, length) * min(max(1.0, length), RARER)
             with suppress(TooLittleVariety):  # the table has only identifiers
                 score = partial(self._score_rows, name, frame, columns, kept_share)
-                scores, chances = score(call.release_rows, None, None if call.recording is None else scored)
+                scores, chances = score(rows, None, None if call.recording is None else scored)
                 repeats = float(chances.median()) * call.release_rows * length
                 can_step = entities.layout.sequences and len(columns) <= MOST_COLUMNS and length >= STEPS_LENGTH
                 if has_steps := can_step and repeats >= STEPS_REPEATS:
-                    yield limited(owners, *score(call.release_rows * length, previous_rows(owners), None))
+                    yield limited(owners, *score(rows, previous_rows(owners), None))
                 yield limited(owners, scores, chances, ROWS_BESIDE_STEPS if has_steps else 1.0)
 
     def _score_rows(

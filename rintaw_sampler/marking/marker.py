@@ -3,6 +3,7 @@
 import math
 import secrets
 import sys
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
@@ -17,6 +18,7 @@ from ..detection.detector import DEFAULT_ALPHA, Detector
 from ..detection.recipients import Recipients, hashed_names
 from ..detection.record_detector import RecordDetector
 from ..detection.result import Detection
+from ..detection.several import judge_source
 from ..errors import InputError
 from ..files.sources import PathLike
 from ..format.cells import Column
@@ -35,7 +37,6 @@ from ..support.torch_settings import own_settings
 from ..tables.cells import read_cells
 from ..tables.columns import columns_of, matching
 from ..tables.containers import take
-from ..tables.sample import read_sample
 from .check import FEWEST_ROWS, SMALL_CALL_ROWS, Check, SmallCalls, is_found
 from .history import History
 from .pools import SMALLEST_POOL_LIMIT, halves, pool_limit
@@ -49,6 +50,8 @@ Table: TypeAlias = pd.DataFrame | Tensor
 
 class Marker:
     """Holds the key, the method, the random state and the statistics of a release. The arguments are a sampler's."""
+
+    _sequences: tuple[Hashable, ...] = ()  # the columns that name them
 
     def __init__(
         self,
@@ -129,7 +132,8 @@ class Marker:
         detector = Detector(self.key, names, self.reference, alpha, self.method)
         if self.record is not None:
             detector = RecordDetector.around(detector, self.record.path)
-        return detector.judge(read_sample(table, self.device, (*self.ignore, *column_list(without))))
+        without = (*self.ignore, *column_list(without))
+        return judge_source(detector, table, entity=self._sequences, without=without, device=self.device)
 
     def _generator(self, device: torch.device) -> torch.Generator:
         return torch.Generator(device).manual_seed(int(self._random.integers(2**63)))

@@ -2,6 +2,7 @@
 
 import math
 import os
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -41,7 +42,7 @@ def select(
     The other arguments are those of `WatermarkedSampler`.
     """
     schema = Schema.of(entity, relationships)
-    marker = (Marker if schema is None else EntityMarker)(
+    marker = (Marker if schema is None else partial(EntityMarker, schema=schema))(
         key,
         method=method,
         device=device,

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..errors import InputError
+from ..errors import GeneratorError, InputError
 from ..tables.containers import as_frame, concat, numbered, row_count, take
-from .supply import reply_size
-from .units import Units, owned
+from .supply import read_reply
+from .units import EntityUnits, Units, owned
 
 # Up to this many rows, an argument may have that length by chance, as a vector of means or a list of weights has.
 # The model is then called again and again with the caller's own arguments, which is right either way.
@@ -28,8 +28,10 @@ Arguments = dict[Hashable, Any]  # by position or name
 class PerRow:
     """The arguments of a call for n rows, some of which have n entries."""
 
-    def __init__(self, draw: Callable[..., Any], n: int, arguments: Arguments, batch_size: int | None) -> None:
-        self._draw, self._arguments = draw, arguments
+    def __init__(
+        self, draw: Callable[..., Any], n: int, arguments: Arguments, batch_size: int | None, units: Units
+    ) -> None:
+        self._draw, self._arguments, self._units = draw, arguments, units
         entries = _with_entries(arguments, n)
         self.names = ", ".join(dict.fromkeys(_described(path[0]) for path in entries))
         frames = [_as_columns(path[-1], value) for path, value in entries.items()]
@@ -41,7 +43,8 @@ class PerRow:
             self.strata = np.arange(n)
         self._examples = np.unique(self.strata, return_index=True)[1]  # a row of each stratum
         seeded = any(_SEED_NAME.search(str(name)) and isinstance(value, int) for name, value in arguments.items())
-        self._whole = n <= min(_COINCIDENCE_ROWS, batch_size or n) and not seeded
+        # An entry may hold an entity's id, and repeated in one call it would give one entity of twice the size.
+        self._whole = isinstance(units, EntityUnits) or (n <= min(_COINCIDENCE_ROWS, batch_size or n) and not seeded)
         self._one_by_one = False
 
     @staticmethod
@@ -53,8 +56,10 @@ class PerRow:
         if not self._one_by_one:
             asked = self.strata if self._whole else strata
             reply = self._call(asked, self._arguments if self._whole else self._repeated(asked))
-            if (found := self._strata_of(reply, asked)) is not None:
+            if (found := self._strata_of(self._units.first_rows(reply), asked)) is not None:
                 return reply, found
+            if isinstance(self._units, EntityUnits):
+                raise GeneratorError(f"The model's entities cannot be matched to the entries of {self.names}.")
             self._one_by_one = True
         # Nothing says which entry a row belongs to, so each call of the model is for one stratum.
         requests = [np.full(count, code) for code, count in zip(*np.unique(strata, return_counts=True), strict=True)]
@@ -75,8 +80,7 @@ class PerRow:
                     " If they are not, bind the argument first, as in WatermarkedSampler(lambda n: ..., key)."
                 )
             raise
-        reply_size(reply, Units())
-        return reply
+        return read_reply(reply, len(asked), self._units)
 
     def _repeated(self, strata: np.ndarray) -> Arguments:
         arguments = dict(self._arguments)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import GeneratorError
-from ..tables.containers import as_frame, take
+from ..tables.containers import as_frame, row_count, take
 from .randomness import global_position
 
 _HEAD = 32  # rows by which a reply is recognised
@@ -45,7 +45,10 @@ class Replies:
         self._position = global_position()
 
     def check(self, rows: Any, count: int) -> None:
-        head = as_frame(take(rows, np.arange(min(count, _HEAD))))
+        if not row_count(rows):  # entities may have no rows
+            self.columns = self.columns or 1
+            return
+        head = as_frame(take(rows, np.arange(min(row_count(rows), _HEAD))))
         self._check_layout(rows, head)
         self.columns = head.shape[1]
         head = head.loc[:, ~head.columns.isin(self._ignore)]

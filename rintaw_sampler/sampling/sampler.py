@@ -22,6 +22,7 @@ from ..methods.paper import Paper
 from ..record.folder import record_path
 from ..support.arguments import ColumnNames, column_list, whole_number
 from ..support.atomic import atomic_write
+from ..tables.entities import Relationships, Schema
 from .randomness import PrivateRandom
 from .registry import adapter_for
 from .saving import State, unpack
@@ -41,6 +42,10 @@ class WatermarkedSampler:
         batch_size: the most rows to ask of the model in one call. It also bounds memory.
         ignore: columns to leave out of the score, because they will be dropped or replaced.
         stratify: columns whose values keep their counts: of 88 candidates with one value, exactly 44 are kept.
+        entity: the column that names each row's sequence. Whole sequences are then kept or dropped, and n counts them.
+            With `relationships`, it names the root table. False says that rows which look like sequences stand alone.
+        relationships: the foreign keys of a model that returns a dict of tables: SDV's metadata, or a list of
+            (parent table, primary key, child table, foreign key). n counts the rows of the root table.
         recipient: a name that `trace` can later find in the rows.
         record: a private folder in which to keep the candidates. With it, `detect` finds heavily edited copies.
         seed: makes the output repeatable, the model's draws included.
@@ -60,6 +65,8 @@ class WatermarkedSampler:
         batch_size: int | None = None,
         ignore: ColumnNames = (),
         stratify: ColumnNames = (),
+        entity: ColumnNames = None,
+        relationships: Relationships = None,
         recipient: str | None = None,
         record: str | os.PathLike[str] | None = None,
         seed: int | None = None,
@@ -68,7 +75,9 @@ class WatermarkedSampler:
     ) -> None:
         if isinstance(model, Key):
             raise InputError("The model comes first, as in WatermarkedSampler(model, key).")
+        schema = Schema.of(entity, relationships)
         settings = Settings(
+            **({"entity": False if entity is False else None} if schema is None else schema.as_plain_values()),
             method=method,
             device=device,
             batch_size=None if batch_size is None else whole_number(batch_size, "batch_size", least=1),
@@ -91,7 +100,7 @@ class WatermarkedSampler:
 
         Further arguments go to the model. A table is never wrapped in SDV 2's dict.
         """
-        return self._stream.batches(whole_number(n, "The number of rows"), *args, **options)
+        return self._stream.adapter.batches(self._stream, whole_number(n, "The number of rows"), *args, **options)
 
     def detect(self, table: Any, *, alpha: float = DEFAULT_ALPHA, recipients: Recipients | None = None) -> Detection:
         """As `detect`, with the statistics of this sampler's candidates, which needs fewer rows than the key alone."""

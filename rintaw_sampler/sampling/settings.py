@@ -18,3 +18,5 @@ class Settings:
     seed: int | None = None
     progress: bool | None = None
     record: str | None = None
+    entity: Any = None
+    relationships: Any = None  # as plain values

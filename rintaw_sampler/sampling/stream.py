@@ -14,26 +14,29 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from tqdm import tqdm
 
 from ..adapter import Adapter, DrawFor
 from ..errors import InputError, TooLittleVariety
 from ..key import Key, require_key
+from ..marking.entity_marker import EntityMarker
 from ..marking.marker import Call, Marker
 from ..marking.pools import SMALLEST_POOL_LIMIT
 from ..record.folder import Record
 from ..support.arguments import whole_number
-from ..tables.containers import as_table, numbered
+from ..tables.containers import as_table
+from ..tables.entities import Entities
 from .candidates import under_seed
 from .changes import Changes
+from .in_place import Tournaments
 from .per_row import PerRow
 from .randomness import PrivateRandom, lineage
 from .replies import Replies
 from .request import Request
 from .saving import State, pack, unpack
-from .supply import Buffer, Supply, one_stratum
-from .units import Units
+from .sequence_guard import guarded
+from .supply import Buffer, Supply
+from .units import Units, schema_for, units_for
 
 _PROGRESS_DELAY = 2.0  # seconds
 _REMEMBERED_SEEDS = 4096
@@ -58,9 +61,10 @@ class Stream:
         n = whole_number(n, "The number of rows")
         with self.turn():
             request, name = self._request(n, args, options, in_order=False)
+            hand_out = self._units.handing_out()
             if n == 0:
-                return self.adapter.finish(numbered(self._no_rows(request)))
-            return self._answer(request, name, lambda rows, _: self.adapter.finish(numbered(rows)))
+                return self.adapter.finish(hand_out(self._no_rows(request), 0))
+            return self._answer(request, name, lambda rows, _: self.adapter.finish(hand_out(rows, 0)))
 
     def rows_for(self, strata: np.ndarray, draw: DrawFor, finish: Callable[[Any, np.ndarray], Any]) -> Any:
         """A marked row for each entry of `strata`, as `rintaw_sampler.adapter.Stream` describes."""
@@ -74,7 +78,7 @@ class Stream:
             return
         with self.turn():
             request, name = self._request(n, args, options, in_order=True)
-            call, began = self._call_for(request), lineage()
+            call, began, hand_out = self._call_for(request), lineage(), self._units.handing_out()
         done, most, pools = 0, self.settings.batch_size or n, self._tournaments(request, call, None)
         while done < n:
             if began != lineage():
@@ -87,12 +91,19 @@ class Stream:
                 rows, entries = request.gathered()
                 size = min(most, len(entries))
                 batch = rows if size == len(entries) else self._units.take(rows, np.arange(size))
-                batch = self.adapter.finish(numbered(batch, done))
-                call().deliver(as_table(batch), last=done + size == n)
+                batch = self.adapter.finish(hand_out(batch, done))
+                call().deliver(self._units.to_check(batch), last=done + size == n)
                 rest = np.arange(size, len(entries))
                 request.marked = [(self._units.take(rows, rest), entries[rest])] if len(rest) else []
             done += size
             yield batch
+
+    def during(self, sample: Callable[[Tournaments], Any]) -> Any:
+        """Runs a model's own sampling, inside which its adapter has the entities chosen."""
+        with self.turn():
+            self._begin_call(may_replay=True)
+            assert isinstance(self.marker, EntityMarker)
+            return self._draw(sample, Tournaments(self.marker))
 
     @contextmanager
     def with_seed(self, seed: int) -> Iterator["Stream"]:
@@ -135,7 +146,9 @@ class Stream:
         # A fixed default leaves the output as repeatable as the model is. The mark's secrecy lies in the key alone.
         seeds = np.random.SeedSequence([settings.seed or 0, self._first_row]).generate_state(2).tolist()
         options = {name: getattr(settings, name) for name in ("method", "device", "ignore", "stratify", "recipient")}
-        self._marker = Marker(require_key(key), seed=seeds[0], record=settings.record, **options)
+        self._units = units_for(schema := schema_for(self.adapter, settings.entity, settings.relationships))
+        kind = Marker if schema is None else partial(EntityMarker, schema=schema)
+        self._marker = kind(require_key(key), seed=seeds[0], record=settings.record, **options)
         self._marker.given = self._given
         self._shuffle = np.random.default_rng(seeds[1])
         self._changes, self._failed = Changes(self.adapter.model), None
@@ -192,10 +205,12 @@ class Stream:
         failed = self._begin_call(may_replay=bool(args or options))  # an argument may be a random seed
         arguments: dict[Any, Any] = dict(enumerate(args)) | options
         if per_row := PerRow.found_in(arguments, n):
-            entries = PerRow(self.adapter.draw, n, arguments, self.settings.batch_size)
+            entries = PerRow(self.adapter.draw, n, arguments, self.settings.batch_size, self._units)
             request = self._request_for(entries.strata, entries.draw_for)
         else:
-            draw = one_stratum(lambda count: self.adapter.draw(count, *args, **options), self._units)
+            draw = guarded(
+                lambda count: self.adapter.draw(count, *args, **options), self.adapter, self._units, self.settings
+            )
             request = self._request_for(np.broadcast_to(0, n), draw, strata_count=1)
 
         def name() -> object:
@@ -212,10 +227,10 @@ class Stream:
         supply = Supply(partial(self._draw, draw), buffer, self._replies, self.settings.batch_size, top_up=top_up)
         return Request(strata, supply, Fraction(self.marker.method.candidates).limit_denominator(10**6))
 
-    def _draw(self, draw: DrawFor, strata: np.ndarray) -> Any:
+    def _draw(self, draw: Callable[[Any], Any], argument: Any) -> Any:
         try:
             with self._changes.drawing(self.adapter.model):
-                return under_seed(self.adapter, self._random, draw, strata)
+                return under_seed(self.adapter, self._random, draw, argument)
         finally:
             self._replies.end_draws()
 
@@ -234,7 +249,7 @@ class Stream:
             if not request.marked:
                 return finish(None, np.arange(0))
             rows = finish(*request.gathered())
-            call().deliver(as_table(rows), last=True)
+            call().deliver(self._units.to_check(rows), last=True)
             return rows
 
     def _call_for(self, request: Request) -> Callable[[], Call]:
@@ -274,9 +289,12 @@ class Stream:
         ) as bar:
             yield from request.tournaments(choose, pool_limit, bar.update, shuffle)
 
-    def _scored(self, pool: Any) -> pd.DataFrame | torch.Tensor:
+    def _scored(self, pool: Any) -> Any:
         """The pool less the adapter's added columns. Those in `ignore` are blank, as the marker expects them."""
-        table, added = as_table(pool), set(map(str, self.adapter.added_columns()))  # SDV turns integer names into text
+        added = set(map(str, self.adapter.added_columns()))  # SDV turns integer names into text
+        if isinstance(pool, Entities):
+            return replace(pool, layout=replace(pool.layout, added=frozenset(added)))
+        table = as_table(pool)
         if not (added and isinstance(table, pd.DataFrame)):
             return table
         table = table.drop(columns=[name for name in table.columns if str(name) in added])

@@ -10,7 +10,7 @@ import torch
 from ..adapter import DrawFor
 from ..errors import GeneratorError, InputError
 from .replies import Replies
-from .units import Units, owned
+from .units import Units
 
 CALL_ROWS = 65_536  # spreads a model's fixed cost per call, against the memory that it needs
 FIRST_PAUSE = 0.1  # seconds after a network error; each further pause is three times as long
@@ -76,8 +76,8 @@ class Supply:
             count = min(even_part(len(wanted), self.call_rows) * 4**empty, self.call_rows)
             asked, candidates, strata = self._ask(np.resize(wanted, count))
             if len(strata):
-                self.replies.check(candidates, len(strata))
-                self.buffer.add(owned(candidates), strata)
+                self.replies.check(self.buffer.units.telling_rows(candidates), len(strata))
+                self.buffer.add(self.buffer.units.owned(candidates), strata)
                 advance(len(strata))
             if not self._top_up:
                 self.refused += np.bincount(asked, minlength=len(quota)) - np.bincount(strata, minlength=len(quota))
@@ -111,15 +111,16 @@ def one_stratum(draw: Callable[[int], Any], units: Units) -> DrawFor:
     """`draw(n)` for a call whose candidates all compete with each other."""
 
     def draw_for(strata: np.ndarray) -> tuple[Any, np.ndarray]:
-        reply = draw(len(strata))
-        return reply, np.zeros(reply_size(reply, units), np.int64)
+        reply = read_reply(draw(len(strata)), len(strata), units)
+        return reply, np.zeros(units.count(reply), np.int64)
 
     return draw_for
 
 
-def reply_size(reply: Any, units: Units) -> int:
+def read_reply(reply: Any, asked: int, units: Units) -> Any:
     try:
-        return units.count(reply)
+        units.count(reply := units.read(reply, asked))
+        return reply
     except InputError as error:
         raise GeneratorError(f"The model's reply cannot be marked. {error}") from None
 

@@ -136,7 +136,10 @@ def numbered(rows: Any, start: int = 0) -> Any:
 
 def _only_table(tables: dict[Any, Any]) -> Any:
     if len(tables) != 1:
-        raise InputError(f"Expected one table, not a dict of {len(tables)} entries. Pass a DataFrame.")
+        raise InputError(
+            f"Expected one table, not a dict of {len(tables)} entries. Pass a DataFrame,"
+            " or relationships= for related tables."
+        )
     return next(iter(tables.values()))
 
 

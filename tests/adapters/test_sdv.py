@@ -307,20 +307,6 @@ def test_the_fast_route_can_be_turned_off(key, monkeypatch):
     assert entered == [1]
 
 
-@pytest.mark.filterwarnings("ignore")
-def test_multi_table_and_sequential_synthesizers_are_refused(key):
-    from sdv.metadata import Metadata
-    from sdv.multi_table import HMASynthesizer
-    from sdv.sequential import PARSynthesizer
-
-    table = {"columns": {"id": {"sdtype": "id"}, "age": NUMBER}}
-    linked = HMASynthesizer(Metadata.load_from_dict({"tables": {"people": table}}))
-    sequences = PARSynthesizer(Metadata.load_from_dict({"tables": {"people": table | {"sequence_key": "id"}}}))
-    for model, reason in [(linked, "foreign keys"), (linked.sample, "foreign keys"), (sequences, "sequences")]:
-        with pytest.raises(GeneratorError, match=reason):
-            WatermarkedSampler(model, key)
-
-
 def test_a_file_loads_or_names_what_is_wrong(key, tmp_path, monkeypatch):
     path = tmp_path / "model.pkl"
     fresh("TVAE").save(path)

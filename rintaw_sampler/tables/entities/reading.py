@@ -26,9 +26,9 @@ def read_entities(data: Any, schema: Schema, layout: Layout | None = None, expec
 
     `layout` is that of an earlier batch from the same generator, and `expected` is how many it was asked for.
     """
-    if not schema.relationships:
+    if schema.relationships is None:
         return read_sequences(data, schema.entity)
-    if not isinstance(data, Mapping):
+    if not isinstance(data, Mapping) or not data:
         raise InputError(f"With relationships=, the tables must come as a dict by name, not a {type(data).__name__}.")
     frames = {name: as_frame(table) for name, table in data.items()}
     for table, column in schema.primary_keys:
@@ -45,6 +45,8 @@ def read_sequences(data: Any, columns: Sequence[Hashable], ids: Sequence[Any] | 
     """The sequences that these columns name. `ids` lists them in order, where some may have no rows."""
     tables = dict(data) if isinstance(data, Mapping) else {ONLY_TABLE: data}
     frames = {name: as_frame(table) for name, table in tables.items()}
+    if ids is None and frames and not any(frame.shape[1] for frame in frames.values()):  # a model that has run dry
+        ids, frames = [], {name: frame.reindex(columns=list(columns)) for name, frame in frames.items()}
     members = [name for name, frame in frames.items() if all(column in frame for column in columns)] or [*frames]
     if not members:
         raise InputError("The dict holds no table.")
@@ -100,13 +102,13 @@ def _parent_rows(frames: Frames, link: Relationship) -> np.ndarray:
 
 def _root(frames: Frames, schema: Schema, expected: int | None) -> Hashable:
     """The table that is named; or else the parent with most below it, unless that is a small look-up table."""
-    links = schema.relationships
+    links = schema.relationships or ()
     if schema.entity:
         by_key = [link.parent for link in links if (link.primary_key,) == schema.entity]
         if len(schema.entity) > 1 or not (named := [name for name in (*schema.entity, *by_key) if name in frames]):
             raise InputError(f"With relationships=, entity= names the root table, which is one of {list(frames)}.")
         return named[0]
-    tops = [link.parent for link in links]
+    tops = [link.parent for link in links] or list(frames)
     tops = (
         [name for name in tops if len(frames[name]) == expected]
         or [name for name in tops if len(frames[name]) >= LOOK_UP_ROWS]
@@ -117,7 +119,7 @@ def _root(frames: Frames, schema: Schema, expected: int | None) -> Hashable:
 
 def _layout(frames: Frames, parents: Parents, schema: Schema, root: Hashable) -> Layout:
     """Takes in each further relationship that does not merge the entities into a few large ones."""
-    links = schema.relationships
+    links = schema.relationships or ()
     members = descendants([root], links)
     binding = _first_parents(links, members - {root}, members)
     crossing: list[Relationship] = []

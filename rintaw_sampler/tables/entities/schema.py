@@ -40,14 +40,29 @@ class Schema:
     """
 
     entity: tuple[Hashable, ...] = ()
-    relationships: tuple[Relationship, ...] = ()
+    relationships: tuple[Relationship, ...] | None = None
     primary_keys: tuple[tuple[Hashable, Hashable], ...] = ()
 
     @classmethod
     def of(cls, entity: ColumnNames, relationships: Relationships = None) -> "Schema | None":
-        """None if neither is given."""
-        if relationships is None:
-            return cls(names) if (names := column_list(entity)) else None
+        """None if each row stands alone."""
+        if entity is True:
+            raise InputError("entity= takes the name of the column that says which sequence each row belongs to.")
+        names = () if entity is False else column_list(entity)
+        return cls.related(names, relationships) if relationships is not None else cls(names) if names else None
+
+    def as_plain_values(self) -> dict[str, Any]:
+        """The arguments that give this schema again."""
+        if self.relationships is None:
+            return {"entity": self.entity}
+        tables = {name: {"primary_key": column} for name, column in self.primary_keys}
+        return {
+            "entity": self.entity,
+            "relationships": {"tables": tables, "relationships": [*map(tuple, self.relationships)]},
+        }
+
+    @classmethod
+    def related(cls, root: Iterable[Hashable], relationships: Relationships) -> "Schema":
         described = relationships.to_dict() if hasattr(relationships, "relationships") else relationships
         declared = {}
         if isinstance(described, Mapping):
@@ -55,10 +70,9 @@ class Schema:
             described = described.get("relationships", None if not declared else [])
         if isinstance(described, str) or not isinstance(described, Iterable):
             raise InputError(_FORMS)
-        if not (links := list(dict.fromkeys(map(_relationship, described)))):
-            raise InputError("relationships= lists no foreign key. For one table of sequences, pass entity= alone.")
+        links = list(dict.fromkeys(map(_relationship, described)))
         keys = tuple((name, column) for name, column in declared.items() if isinstance(column, str))
-        return cls(column_list(entity), _parents_first(links), keys)
+        return cls(tuple(root), _parents_first(links), keys)
 
 
 def descendants(tables: Iterable[Hashable], relationships: Iterable[Relationship]) -> set[Hashable]:
