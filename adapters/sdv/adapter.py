@@ -48,7 +48,7 @@ class SDVAdapter(Adapter):
 
     @classmethod
     def accepts(cls, model: object) -> bool:
-        return comes_from(model, "sdv.single_table")
+        return comes_from(model, "sdv.single_table") and not comes_from(model, "sdv.sequential")
 
     @classmethod
     def load(cls, path: Path, device: str | None) -> object | None:

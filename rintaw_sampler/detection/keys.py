@@ -1,9 +1,12 @@
 """Columns that may be foreign keys, and the two sides of a join. A mark on entities leaves the keys out."""
 
+from dataclasses import replace
+
 import torch
 
 from ..format.cells import Cells
 from ..format.identifiers import Summary
+from ..format.keyed import KeyedCells
 
 FEWEST_VALUES = 24  # a key with fewer leads to a look-up table, and is scored like any label
 UNNAMED_VALUES, UNNAMED_SHARE = 100, 0.005  # a key that is not named as one has so many values, and so many per cell
@@ -12,17 +15,24 @@ CONSTANT = 0.98  # the share of those rows in which a parent's column must follo
 TRIED = 3  # columns, as the key of a join
 
 
-def named_keys(columns: list[Summary]) -> list[frozenset[str]]:
-    """The column named as an id that has the most values, and then all that are so named."""
+def named_keys(columns: list[Summary]) -> list[list[str]]:
+    """The column named as an id that has the most values; and then, if there are others, all of them."""
     keys = _by_values([column for column in columns if column.named_as_id and column.values >= FEWEST_VALUES])
-    found = [frozenset(column.column.label for column in some) for some in (keys[:1], keys)]
-    return [labels for labels in dict.fromkeys(found) if 0 < len(labels) < len(columns)]
+    labels = [column.column.label for column in keys]
+    return [labels[:count] for count in sorted({1, len(labels)}) if 0 < count <= min(len(labels), len(columns) - 1)]
 
 
-def unnamed_key(columns: list[Summary]) -> frozenset[str]:
+def unnamed_key(columns: list[Summary]) -> list[list[str]]:
     """The column with the most values, among those that have no id's name but hold many texts or serial numbers."""
     keys = _by_values([column for column in columns if _looks_like_key(column) and not column.named_as_id])
-    return frozenset(column.column.label for column in keys[:1])
+    return [[column.column.label] for column in keys[: min(1, len(columns) - 1)]]
+
+
+def without_keys(rows: KeyedCells, keys: list[str]) -> KeyedCells:
+    """The rows without these columns. Those that share a value of the first count as one, as an entity does."""
+    codes = rows.codes[rows.labels.index(keys[0])]
+    siblings = rows.tally[codes].clamp(min=1)
+    return replace(rows, counts=rows.counts / siblings).only({*rows.labels} - {*keys}).distinct()
 
 
 def join_sides(rows: Cells, columns: list[Summary]) -> tuple[frozenset[str], frozenset[str]]:

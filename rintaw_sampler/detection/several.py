@@ -38,6 +38,7 @@ def judge_source(
     if len(references) == 1:
         detector = detector.with_reference(reference, device)
 
+    key_alone = Detector(detector.key, detector.names, None, detector.alpha, detector.method)
     verdicts: dict[Hashable, Detection] = {}
     findings: list[Finding] = []
     has_entity = False
@@ -53,7 +54,7 @@ def judge_source(
             raise (error if len(tables) == 1 else InputError(f"In table {name!r}: {error}")) from None
         if rows is not None:
             found = [own.search(rows, fraction)]
-            found += [] if steps is None else [replace(own, reference=None).search(steps, fraction)]
+            found += [] if steps is None else [key_alone.search(steps, fraction)]
             verdicts[name], has_entity = own.verdict(best_of(found), rows), has_entity or named
             findings += [each.without_rows() for each in found]
             if verdicts[name].p_value < stop_below:

@@ -13,7 +13,7 @@ from ..format.keyed import KeyedCells
 from ..format.ranks import ranks_of
 from ..methods.damage import depends_on_others
 from .dates import redatings
-from .keys import join_sides, named_keys, unnamed_key
+from .keys import join_sides, named_keys, unnamed_key, without_keys
 
 MAIN, KEYLESS, OTHER = 4.0, 2.0, 1.0  # alpha is divided among the variants in proportion to these weights
 # The variants that leave out doubtful columns are slow to find, so this much weight is set aside for them beforehand.
@@ -54,7 +54,7 @@ def _variants(rows: KeyedCells, reference: KeyedCells | None) -> Iterator[Varian
     plain = _only(rows, {column.column.label for column in columns if not column.is_identifier} or {*rows.labels})
     weighted: list[tuple[KeyedCells, KeyedCells | None, float]] = [(plain, None, MAIN)]
     scored = [column for column in columns if column.column.label in plain.labels]
-    weighted += [(_only(plain, {*plain.labels} - keys), None, KEYLESS) for keys in named_keys(scored)]
+    weighted += [(without_keys(plain, keys), None, KEYLESS) for keys in named_keys(scored)]
     redated = _redated(plain)
     weighted += [(cells.distinct(), None, OTHER / len(redated)) for cells in redated]
     if reference is not None:
@@ -73,11 +73,14 @@ def _variants(rows: KeyedCells, reference: KeyedCells | None) -> Iterator[Varian
     parent, child = (side & {*plain.labels} for side in join_sides(rows, columns))
     doubts = [frozenset(plain.labels) - labels for labels in _doubtful_columns(plain, scored, reference)]
     doubts = [labels for labels in dict.fromkeys([parent, child, *doubts]) if 0 < len(labels) < len(plain.labels)]
+    unnamed = unnamed_key(scored)
+    fraction = DOUBTFUL / total / max(1, len(doubts) + len(unnamed))
+    yield from (Variant(without_keys(plain, keys), None, fraction, may_stop=True) for keys in unnamed)
     for labels in doubts:
         cells = _only(plain, {*labels})
         if labels == parent:  # its rows stood once each before the join
             cells = replace(cells, counts=torch.ones_like(cells.counts))
-        yield Variant(cells, None, DOUBTFUL / total / len(doubts), may_stop=True)
+        yield Variant(cells, None, fraction, may_stop=True)
 
 
 def _doubtful_columns(rows: KeyedCells, columns: list[Summary], reference: Cells | None) -> list[frozenset[str]]:
@@ -90,7 +93,6 @@ def _doubtful_columns(rows: KeyedCells, columns: list[Summary], reference: Cells
         return many_labels or (column.hardly_repeats if len(columns) <= NARROW else column.is_serial)
 
     doubts = [unrelated, frozenset(column.column.label for column in columns if looks_generated(column))]
-    doubts.append(unnamed_key(columns))
     if reference is not None and unrelated:  # those that the reference shows to have lost their dependence
         doubts.append(unrelated - _unrelated(reference, min(len(rows), DEPENDENCE_ROWS)))
     return [labels for labels in dict.fromkeys(doubts) if 0 < len(labels) < len(columns)]

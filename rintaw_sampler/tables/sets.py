@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError
+from ..files import read_table, tables_in
 from ..format.steps import MOST_COLUMNS, previous_rows, steps
 from ..format.values import normal_name
 from ..support.devices import Device, resolve
@@ -26,6 +27,8 @@ def named_tables(source: Any) -> dict[Hashable, Any]:
         if columns := [name for name, table in source.items() if _is_column(table)]:
             raise InputError(f"Expected a dict of tables, but {columns[0]!r} holds one column. Pass a DataFrame.")
         return dict(source)
+    if isinstance(source, str | os.PathLike) and len(tables := tables_in(source)) > 1:
+        return {table.table or table.name: table for table in tables}
     return {ONLY_TABLE: source}
 
 
@@ -33,8 +36,6 @@ def read_whole(source: Any) -> Any:
     """The table or tables at a path, with their cells as they stand. What is in memory stays as it is."""
     if not isinstance(source, str | os.PathLike):
         return source
-    from ..files import read_table
-
     tables = {name: read_table(table, exact=True) for name, table in named_tables(source).items()}
     return tables.get(ONLY_TABLE, tables)
 
