@@ -14,26 +14,10 @@ from rintaw_sampler.files import read_batches, write_batches
 from rintaw_sampler.format.values import distinct_values
 
 from .common import best_time, fresh_key, parser, real_tables, show
+from .files_leaks import CONTAINERS, DATES, TEXT, as_csv, awkward_table, each, saved
 
 # Each case gives a table or a path to detect, from marked rows and a folder to write in.
 Case = Callable[[pd.DataFrame, Path], object]
-
-
-def saved(name: str, save: Callable[[pd.DataFrame, Path], object]) -> Case:
-    def case(rows: pd.DataFrame, folder: Path) -> Path:
-        save(rows, folder / name)
-        return folder / name
-
-    return case
-
-
-def as_csv(name: str = "rows.csv", change: Callable = lambda rows: rows, **options: object) -> Case:
-    return saved(name, lambda rows, path: change(rows).to_csv(path, **{"index": False, **options}))
-
-
-def each(kinds: str, change: Callable[[pd.Series], pd.Series]) -> Callable[..., pd.DataFrame]:
-    """Changes the columns whose NumPy kind is one of these."""
-    return lambda rows, _=None: pd.DataFrame({n: change(c) if c.dtype.kind in kinds else c for n, c in rows.items()})
 
 
 def titled(rows: pd.DataFrame, path: Path) -> None:
@@ -128,6 +112,16 @@ def survival(tables: dict[str, pd.DataFrame], key: Key, folder: Path) -> Iterato
         yield label, len(change), f"{change[worst]:+.2%}", worst if abs(change[worst]) > 5e-5 else "", target
 
 
+def leaks(key: Key, folder: Path) -> Iterator[tuple]:
+    """The forms that leaks take. Each way to store dates is also tried beside just one other column."""
+    table = awkward_table(2000)
+    narrow = [table[[name, "amount"]] for name in ("visit", "seen", "took")]
+    for cases, tables in ({**TEXT, **CONTAINERS}, [table]), (DATES, [table, *narrow]):
+        marked = [(rows := marked_rows(each, key), detect(rows, key).z) for each in tables]
+        for label, case in cases.items():
+            yield label, len(tables), min(detect(case(rows, folder), key).z / z for rows, z in marked)
+
+
 def speed(table: pd.DataFrame, rows: int, folder: Path) -> Iterator[tuple]:
     """Each format against pandas' own reader and writer. Reading ends with canonical values on both sides."""
     table = table.sample(rows, replace=True, random_state=0).reset_index(drop=True)
@@ -166,6 +160,7 @@ def main() -> None:
         folder = Path(name)
         key = fresh_key(np.random.default_rng(args.seed))
         show(["1,000 marked rows", "tables", "largest change in z", "in", "allowed"], survival(tables, key, folder))
+        show(["1,000 marked rows", "tables", "least z ÷ z in memory"], leaks(key, folder))
         first = next(iter(tables))
         header = [first, "rows", "read, ms", "÷ pandas", "write, ms", "÷ pandas"]
         show(header, (row for rows in (1000, 300_000) for row in speed(tables[first], rows, folder)))

@@ -4,7 +4,9 @@ import re
 
 KEY_TEXT = re.compile(r"(?i)(rintaw-key-v\d+:)[0-9a-f:]+")
 # One slash is enough, since that is what pathlib leaves of two.
-_PASSWORD = re.compile(r"(?i)(\w\w:/+[^:/\s]*:).*(?=@)|((?:[?&;]|%3b)(?:password|passwd|pwd)(?:=|%3d))[^&\s]*")
+_PASSWORD = re.compile(
+    r"(?i)(\w\w:/+[^:/\s]*:)(?:.*(?=@)|(?!\d+\b|[\\/])[^\s/']+)|((?:[?&;]|%3b)(?:password|passwd|pwd)(?:=|%3d))[^&\s]*"
+)
 
 
 def hide_keys(text: str) -> str:

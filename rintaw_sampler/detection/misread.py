@@ -25,10 +25,10 @@ def _cause(sample: Sample) -> str | None:
     cells = sample.cells
     names = [str(column.name) for column in cells.columns]
     texts = cells.texts["text"].cast(pa.large_string())
-    if sample.columns == 1 and len(texts) > MOSTLY * len(cells.levels):
-        return "It has one column, of text, so its separator may be an unusual one."
     if len(texts) and sample.columns <= 3 and pc.mean(pc.match_substring_regex(texts, r"^[\[{]")).as_py() > MOSTLY:
         return "Its cells are lists or records, which may hold the real columns."
+    if sample.columns == 1 and len(texts) > MOSTLY * len(cells.levels):
+        return "It has one column, of text, so its separator may be an unusual one."
     if sum(bool(re.match(r"Unnamed: \d", name)) for name in names) > MOSTLY * len(names):
         return "Most columns have no name, so a title may have been taken for its header."
     if any(len(re.findall(r"[,;|\t]", name)) >= 2 for name in names if len(name) > 40 or len(names) <= 2):

@@ -11,27 +11,44 @@ import pandas as pd
 
 from ..errors import InputError
 from .columns import from_arrow
-from .engine import duck
 from .layout import check_names
 from .sources import Source, batch_rows
 
+# A suspect file must not make DuckDB fetch an extension, or open any other file.
+_SEALED: dict[str, Any] = dict.fromkeys(
+    ["autoinstall_known_extensions", "autoload_known_extensions", "enable_external_access"], False
+)
 _SYSTEM_SCHEMA = re.compile(r"(?i)information_schema|sys|pg_.*")
 
 
 def database_tables(source: Source) -> list[str]:
     """The names of the stored tables. Views are left out: they repeat rows, and run what their author wrote."""
-    with duck(source.path) if source.kind == "DuckDB" else _connected(source) as connection:
+    with _duckdb(source.path) if source.kind == "DuckDB" else _connected(source) as connection:
         return list(_duckdb_tables(connection) if source.kind == "DuckDB" else _sql_tables(connection))
 
 
 def read_duckdb(source: Source, table: str, exact: bool) -> Iterator[pd.DataFrame]:
-    with duck(source.path) as connection:
+    with _duckdb(source.path) as connection:
         rows = connection.sql(f"from {_duckdb_tables(connection)[table]}")
-        texts = [_quoted(name) for name, kind in zip(rows.columns, rows.types, strict=True) if kind == "VARCHAR"]
+        # Arrow has no arithmetic on DuckDB's intervals, and their text has a canonical value.
+        kinds = {_quoted(name): str(kind) for name, kind in zip(rows.columns, rows.types, strict=True)}
+        rows = rows.select(", ".join(f"{n}::text as {n}" if kind == "INTERVAL" else n for n, kind in kinds.items()))
+        texts = [name for name, kind in kinds.items() if kind == "VARCHAR"]
         lengths = rows.aggregate(", ".join(["count(*)", *(f"avg(strlen({name}))" for name in texts)])).fetchall()[0]
         reader = rows.to_arrow_reader(batch_rows(len(rows.columns), sum(filter(None, lengths[1:]))))
         yield from_arrow(reader.schema.empty_table(), exact)
         yield from (from_arrow(batch, exact) for batch in reader)
+
+
+@contextmanager
+def _duckdb(path: str) -> Iterator[Any]:
+    import duckdb
+
+    try:
+        with duckdb.connect(path, read_only=True, config=_SEALED) as connection:
+            yield connection
+    except duckdb.Error as error:
+        raise InputError(str(error).split("\n")[0]) from None
 
 
 def _duckdb_tables(connection: Any) -> dict[str, str]:

@@ -3,26 +3,29 @@
 import csv
 import io
 import re
-import tempfile
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import partial
 from itertools import chain, islice, zip_longest
-from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..errors import InputError
-from .columns import UNTYPED
-from .engine import duck
+from .columns import TEXT, UNTYPED
 from .guesses import decimal_comma, escapes
-from .layout import SAMPLE_ROWS, check_width, find_layout, name_columns
+from .layout import SAMPLE_ROWS, find_layout, name_columns
 from .sources import Source, batch_rows
 
 HEAD_CHARACTERS = (2**18, 2**22)  # at least and about at most, to find the dialect and the layout in
 LONGEST_LINE = 2**25
-_SNIFF = f"""select Delimiter, Quote, Escape from sniff_csv(?, header = false, all_varchar = true, null_padding = true,
-    comment = '', max_line_size = {2 * LONGEST_LINE}, buffer_size = {4 * LONGEST_LINE})"""
-_ONE_COLUMN = "\x01"  # as a delimiter. Only Hive's files have it, and there it is one.
+# In order of preference: a file with semicolons may also have a decimal comma in every row. Hive's is U+0001.
+DELIMITERS = "\x01\t;|, "
+ONE_COLUMN = {"delimiter": "\x1f"}
 _RULE = re.compile(r"[-+|:= ]*-{3}[-+|:= ]*\s*|```\w*\s*")  # drawn around a table that was printed
 
 Dialect = dict[str, Any]  # keywords that pandas and the csv module both take
@@ -77,7 +80,7 @@ def read_delimited(source: Source, text: IO[str], exact: bool) -> Iterator[pd.Da
             if len(stray := chunk[place].dropna().astype(str).str.strip().loc[lambda cells: cells != ""]):
                 raise _too_many_cells(f"row {stray.index[0] + 1} of the data", dialect)
         cells = {name: chunk[place] for place, name in places.items()}
-        yield pd.DataFrame(cells, dtype=UNTYPED if exact else None, copy=False)
+        yield pd.DataFrame(cells, copy=False)
 
 
 def _quickly(text: _Text, width: int, size: int, as_text: bool) -> Iterator[pd.DataFrame]:
@@ -97,11 +100,21 @@ def _strictly(text: _Text, width: int, size: int) -> Iterator[pd.DataFrame]:
     lines = chain.from_iterable(io.StringIO(block, newline="") for block in iter(text.block, ""))
     reader, count = csv.reader(lines, strict=True, **text.dialect), 0
     try:
-        while rows := list(islice(filter(None, reader), size)):
-            cells = pd.DataFrame(rows, range(count, count := count + len(rows)), dtype=object)
-            if cells.shape[1] > width:
-                raise _too_many_cells(f"row {cells[width].first_valid_index() + 1} of the data", text.dialect)
-            yield cells.mask(cells.to_numpy() == "").reindex(columns=range(width))
+        while True:
+            cells, lengths = list[str](), [0]
+            for row in islice(filter(None, reader), size):
+                cells += row
+                lengths.append(len(row))
+            ends = np.cumsum(lengths)
+            if not cells:
+                return
+            if (too_long := np.diff(ends) > width).any():
+                raise _too_many_cells(f"row {count + too_long.argmax() + 1} of the data", text.dialect)
+            texts = pa.array(cells, TEXT)
+            texts = pc.if_else(pc.equal(texts, ""), None, texts)
+            places = (ends[:-1] + place for place in range(width))
+            columns = (UNTYPED.__from_arrow__(texts.take(pa.array(at, mask=at >= ends[1:]))) for at in places)
+            yield pd.DataFrame(dict(enumerate(columns)), range(count, count := count + len(ends) - 1), copy=False)
     except csv.Error as error:
         raise InputError(f"a quote is misplaced or never closes, by line {reader.line_num} ({error})") from None
 
@@ -118,50 +131,49 @@ def _line(text: IO[str]) -> str:
 
 
 def _first_lines(text: IO[str]) -> list[str]:
-    """They do not end inside quotes."""
     lines = io.StringIO(head := text.read(HEAD_CHARACTERS[0]) + _line(text), newline="").readlines()
-    size, quotes = len(head), head.count('"') - head.count('\\"')
-    while (len(lines) <= SAMPLE_ROWS or quotes % 2) and size < HEAD_CHARACTERS[1] and (line := _line(text)):
+    size = len(head)
+    while len(lines) <= SAMPLE_ROWS and size < HEAD_CHARACTERS[1] and (line := _line(text)):
         lines.append(line)
-        size, quotes = size + len(line), quotes + line.count('"') - line.count('\\"')
+        size += len(line)
     return lines
 
 
 def _dialect(lines: list[str], exact: bool) -> Dialect:
-    """DuckDB's sniffer decides, except for what it does not know: spaces, one column, and escapes outside quotes."""
-    sample = "\n".join(line.rstrip("\r\n") for line in lines if not _RULE.fullmatch(line)) + "\n"
-    with tempfile.TemporaryDirectory() as folder, duck() as engine:
-        # To the sniffer, decimal commas look like delimiters, and apostrophes like quotes.
-        masked = re.sub(r",(?=\d)", ".", sample) if _all_have(lines, "[;\t]") else sample
-        (file := Path(folder, "sample")).write_text(masked.replace("'", ""), "utf-8", newline="")
-        check_width(max(map(lines[-1].count, ",;\t|")) // 2 if lines and '"' not in lines[-1] else 0)
-        delimiter, quote, escape = engine.execute(_SNIFF, [str(file)]).fetchone()
-    dialect: Dialect = {"delimiter": delimiter}
-    if delimiter == "\t" and quote != '"' and re.search('(^|\t)"', sample, re.MULTILINE):
-        dialect["quoting"] = csv.QUOTE_NONE
-    escaped = {**dialect, "escapechar": "\\"}
-    if escape == "\\" or ("\\" in sample and _is_even(lines, escaped) > _is_even(lines, dialect)):
-        dialect = escaped
-    rows = _split(lines, dialect)[0]
-    if _is_one_column(rows):
-        spaced: Dialect = {
-            "delimiter": " ",
-            "skipinitialspace": True,
-            **({"escapechar": "\\"} if '\\"' in sample else {}),
-        }
-        return spaced if _is_spaced(lines, spaced) else {"delimiter": _ONE_COLUMN}
+    """The first dialect that splits the lines most evenly."""
+    head = "".join(lines)
+    styles: list[Dialect] = [{}, {"escapechar": "\\"}] if "\\" in head else [{}]  # Spark's and R's
+    if '"' in head and '"' not in lines[0]:  # PostgreSQL's and MySQL's text has no quotes around cells.
+        styles += [{**style, "quoting": csv.QUOTE_NONE} for style in styles]
+    dialects = [{"delimiter": mark, **style} for mark in DELIMITERS for style in styles if mark in head]
+    dialects = [each for each in dialects if "quoting" not in each or each["delimiter"] == "\t" or "escapechar" in each]
+    dialects += [{**each, "skipinitialspace": True} for each in dialects]
+    dialects = [each for each in dialects if each["delimiter"] != " " or _is_spaced(lines, each)]
+    best = max(dialects, key=partial(_evenness, lines, SAMPLE_ROWS), default=ONE_COLUMN)
+    if styles[1:]:  # The cell that settles the style may come late.
+        best = max(
+            [best, *(d for d in dialects if d["delimiter"] == best["delimiter"])], key=partial(_evenness, lines, None)
+        )
+    if _is_one_column(rows := _split(lines, best)[0]):
+        return ONE_COLUMN
     seconds = [row[1] for row in rows if len(row) > 1 and row[1]]
-    # A space after each delimiter is part of the cell, unless quotes follow it.
-    is_padded = all(cell.startswith(" ") for cell in seconds) and (not exact or f'{delimiter} "' in sample)
-    return {**dialect, "skipinitialspace": bool(seconds) and is_padded}
+    is_padded = bool(seconds) and all(cell[0] == " " for cell in seconds)
+    return {**best, "skipinitialspace": True} if is_padded and not exact else best
 
 
-def _all_have(lines: list[str], pattern: str) -> bool:
-    return all(re.search(pattern, re.sub('"[^"]*"', "", line)) for line in lines[:SAMPLE_ROWS] if "," in line)
-
-
-def _is_even(lines: list[str], dialect: Dialect) -> bool:
-    return len({len(row) for row in csv.reader(lines, **dialect) if row}) == 1
+def _evenness(lines: list[str], most: int | None, dialect: Dialect) -> float:
+    """The share of rows that have the commonest number of cells, if that is over one. Misplaced quotes lessen it."""
+    widths: Counter[int] = Counter()
+    for is_strict in True, False:
+        reader = csv.reader(lines, strict=is_strict, **dialect)
+        widths.clear()
+        with suppress(csv.Error):
+            widths.update(map(len, filter(None, islice(reader, most))))
+            break
+        if reader.line_num == len(lines) and sum('"' in line for line in lines) > 1:
+            break  # The lines merely end inside a cell.
+    share = max((count for width, count in widths.items() if width > 1), default=0) / max(1, widths.total())
+    return share if is_strict else 0.9 * share
 
 
 def _is_one_column(rows: list[list[str]]) -> bool:
@@ -173,16 +185,12 @@ def _is_one_column(rows: list[list[str]]) -> bool:
 
 
 def _is_spaced(lines: list[str], spaced: Dialect) -> bool:
-    """Whether spaces part the cells: each line has as many, and some are quoted, or two are numbers."""
-    rows = [row for row in _split(lines, spaced)[0] if row][1:]
-    if len({len(row) for row in rows}) != 1:
+    """Whether spaces may part cells: each row has as many, and they are more than two, or quoted, or numbers."""
+    first, *rows = [row for row in _split(lines, spaced)[0] if row] or [[]]
+    if len({len(row) for row in rows}) != 1 or not 0 <= len(rows[0]) - len(first) + (first[0] == "#") <= 1:
         return False
-    numbers = max(sum(bool(re.fullmatch(r"-?\d[\d.,]*(e[+-]\d+)?", cell)) for cell in row) for row in rows)
-    return numbers > 1 or (len(rows[0]) > 1 and ('" "' in lines[0] or _all_quote(lines)))
-
-
-def _all_quote(lines: list[str]) -> bool:
-    return all(line.startswith('"') for line in lines[:SAMPLE_ROWS] if line.strip())
+    is_quoted = lines[0].startswith('"')
+    return len(rows[0]) > 2 or is_quoted or all(re.fullmatch(r"-?[\d.]+(e[+-]\d+)?", cell) for cell in rows[-1])
 
 
 def _split(lines: list[str], dialect: Dialect) -> tuple[list[list[str]], list[int]]:

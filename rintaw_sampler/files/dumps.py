@@ -111,6 +111,7 @@ def _name(token: str) -> str:
 def _value(tokens: list[str], is_mysql: bool) -> str | None:
     """A literal, without any cast or function around it."""
     if (string := next((token for token in tokens if token.endswith("'")), None)) is None:
+        tokens = tokens[2:3] if "".join(tokens[:2]).lower() == "cast(" else tokens
         return None if (text := "".join(tokens)).lower() == "null" else text
     text = string[string.index("'") + 1 : -1]
     if tokens[0].lower() == "unistr":  # SQLite's two ways to write a line end

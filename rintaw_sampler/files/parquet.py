@@ -18,7 +18,7 @@ def write_parquet(sink: IO[bytes], batches: Iterable[pd.DataFrame], folder: Path
     with tempfile.TemporaryFile(dir=folder) as spool:
         ends = []
         for table in map(_table, batches):
-            with pa.ipc.new_stream(spool, table.schema, options=pa.ipc.IpcWriteOptions(compression="lz4")) as writer:
+            with pa.ipc.new_stream(spool, table.schema) as writer:
                 writer.write_table(table)
             ends.append(extremes(table))
         spool.seek(0)

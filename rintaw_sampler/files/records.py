@@ -17,6 +17,7 @@ from .layout import SAMPLE_ROWS, check_width, find_layout, name_columns
 from .sources import BATCH_BYTES, BATCH_CELLS, batch_rows
 
 BLOCK = 2**20
+FIRST_LINES = 2**15  # characters, in which Arrow learns the fields
 # Rows stream, but a table that is one JSON object is parsed whole, into several times its size.
 LONGEST_VALUE = 2**27
 SPARSEST = 20  # cells in a large table, for each one that its records fill
@@ -79,21 +80,21 @@ def read_records(text: IO[str], exact: bool) -> Iterator[pd.DataFrame]:
     while not exact and (lines or _RECORD_LINES.match(block)):
         if not (block := block + text.read(BATCH_BYTES // 2 if lines else 0) + text.readline(BATCH_BYTES)):
             return
-        if (batch := _flat_lines(block)) is None:
+        if (batch := _flat_lines(block, count := block.count("\n"))) is None:
             break
         yield batch
-        block, lines = "", lines + block.count("\n")
+        block, lines = "", lines + count
     yield from _scanned(_Scanner(block, text, lines, exact))
 
 
-def _flat_lines(block: str) -> pd.DataFrame | None:
+def _flat_lines(block: str, lines: int) -> pd.DataFrame | None:
     def read(data: bytes, **options: Any) -> pa.Table:
         reading = pj.ReadOptions(use_threads=False, block_size=len(data))
         return pj.read_json(pa.BufferReader(data), reading, pj.ParseOptions(**options))
 
     try:
-        schema = read("\n".join(block.split("\n", SAMPLE_ROWS)[:SAMPLE_ROWS]).encode()).schema
-        if any(map(pa.types.is_nested, schema.types)) or len(schema) * block.count("\n") > len(block):
+        schema = read(block[: block.find("\n", FIRST_LINES) + 1 or None].encode()).schema
+        if any(map(pa.types.is_nested, schema.types)) or len(schema) * lines > len(block):
             return None
         return from_arrow(read(block.encode(), explicit_schema=schema, unexpected_field_behavior="error"), False)
     except pa.ArrowException:

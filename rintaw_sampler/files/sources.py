@@ -47,7 +47,7 @@ _BINARY = {
     "Parquet": rb"PAR1\x15",
     "Feather": rb"ARROW1\0",
     "Arrow stream": rb"\xff{4}",
-    "ORC": rb"ORC[\0-\x08\x0e-\x1f\x80-\xff]|ORC..\0|ORC\n.\n",
+    "ORC": rb"ORC.{0,64}[\0-\x08]",
     "SQLite": rb"SQLite format 3\0",
     "DuckDB": rb".{8}DUCK..\0",
     "Stata": rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01\0",

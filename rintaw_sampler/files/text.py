@@ -1,34 +1,44 @@
 """Which encoding a text file is in."""
 
-from functools import partial
+import re
+from contextlib import suppress
 from itertools import islice
 from typing import IO
 
 BLOCK, MOST_BLOCKS = 2**17, 2**11  # A file that is ASCII for 256 MiB is taken for UTF-8.
-# What Windows, and Excel on a Mac, save text in. Western Europe's comes first.
-CODE_PAGES = [*(f"cp{page}" for page in (1252, 1250, 1251, 1253, 1254, 1255, 1256, 1257, 874, 932, 949)), "gb18030"]
-CODE_PAGES += ["big5", "mac-roman"]
+# What Windows, and Excel on a Mac, save text in.
+WESTERN, BALTIC, MAC, ASIAN = "cp1252", "cp1257", "mac-roman", ["cp932", "gb18030", "cp949", "big5hkscs"]
+CODE_PAGES = [WESTERN, BALTIC, MAC, *ASIAN, *(f"cp{page}" for page in (1250, 1251, 1253, 1254, 1255, 1256, 874))]
 UNICODE = ["utf-8", "utf-8-sig", *(f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be"))]
-RIVAL = 0.7  # A code page with this share of the best one's confidence may be the right one.
-SURE = 0.05  # Below this confidence, so may Western Europe's.
-MOST_RIVALS = 3
+RIVAL, TIE = 0.5, 0.8  # shares of the best code page's confidence
+CLUELESS = 0.015  # a confidence that a few stray letters give
+MOST_RIVALS = 4
 
 
 def code_pages(stream: IO[bytes]) -> tuple[str, ...]:
     """The likeliest encoding, and its rivals: a few labels are often words in more than one code page."""
-    blocks = islice(iter(partial(stream.read, BLOCK), b""), MOST_BLOCKS)
+    blocks = islice(iter(lambda: stream.read(BLOCK), b""), MOST_BLOCKS)
     evidence = next((block for block in blocks if not block.isascii() or b"\0" in block), b"")
+    if evidence and b"\0" not in evidence:  # Cells in ASCII would drown the few that tell.
+        cells = re.split(rb"[,;\t\r\n]", evidence + stream.readline(BLOCK))
+        evidence = b" ".join(cell for cell in cells if not cell.isascii())
     stream.seek(0)
     if not evidence:
         return ("utf-8",)
     import chardet
 
     found = chardet.detect_all(evidence, True, include_encodings=UNICODE + CODE_PAGES, compat_names=False)
-    best = found[0]
-    if (best["encoding"] or "utf-8").startswith("utf"):
-        return (best["encoding"] or "utf-8",)
-    rivals = [str(each["encoding"]) for each in found if each["confidence"] >= RIVAL * best["confidence"]]
+    scores = {each["encoding"] or "utf-8": each["confidence"] for each in found}
+    if (best := next(iter(scores))).startswith("utf"):
+        return (best,)
+    rivals = [name for name, score in scores.items() if score >= RIVAL * scores[best]]
+    if (is_clueless := scores[best] < CLUELESS) or best == MAC:
+        rivals[1:1] = [name for name in (*ASIAN, WESTERN) if name in scores]
+    # Western Europe's is the commonest by far, and its Nordic letters are often taken for Baltic ones.
+    if is_clueless or best == BALTIC or scores.get(WESTERN, 0) >= TIE * scores[best]:
+        rivals.insert(0, WESTERN)
     letters: dict[str, str] = {}
-    for name in rivals[:MOST_RIVALS] + CODE_PAGES[: best["confidence"] < SURE]:
-        letters.setdefault(evidence.decode(name, "replace"), name)
-    return tuple(letters.values())
+    for name in rivals:
+        with suppress(UnicodeError):
+            letters.setdefault(evidence.decode(name), name)
+    return tuple(letters.values())[:MOST_RIVALS] or (best,)

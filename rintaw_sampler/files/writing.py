@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
+from decimal import Decimal
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -180,6 +181,8 @@ def _json_texts(column: pd.Series) -> pa.Array:
 
 def _json_text(cell: Any) -> str:
     """A cell in JSON, or its text if JSON would give back something else, as for a tuple or a date."""
+    if isinstance(cell, Decimal) and cell.is_finite() and Decimal(repr(float(cell))) != cell:
+        return str(cell)  # a number with more digits than a float
     try:
         text = _encode(plain(cell))
         if cell_text(json.loads(text)) == cell_text(cell):

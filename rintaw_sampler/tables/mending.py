@@ -4,7 +4,6 @@ The generator may have given the cells just as they are, so a mended table is on
 """
 
 import re
-from collections.abc import Hashable
 
 import pandas as pd
 import pyarrow as pa
@@ -14,7 +13,9 @@ from ..files.guesses import each_text
 from ..format.values import cell_text
 
 FIRST_ROWS = 64  # show how a column spells its dates
-TRIED_TEXTS = 100  # of those with letters outside ASCII, show whether they were misread
+TRIED_ROWS, TRIED_TEXTS = 2000, 30  # show whether a column's letters outside ASCII were misread
+MISREAD_AS = [f"sloppy-windows-{page}" for page in (1252, 1250, 1251, 1253, 1254, 1257)]
+MISREAD_AS += ["latin-1", "mac-roman", "cp437", "cp850", "gbk", "cp932"]
 
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 _CLOCK = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?"
@@ -54,16 +55,29 @@ def mended(rows: pd.DataFrame, texts: pa.ChunkedArray) -> pd.DataFrame:
     is_plain = not len(texts) or pc.all(pc.string_is_ascii(texts.cast(pa.large_string()))).as_py()
     if is_plain and "".join(map(str, rows.columns)).isascii():
         return rows
-    from ftfy import fix_encoding
+    return _read_again(rows, [text for name in words for text in _outside_ascii(rows[name])])
 
-    tried = [*map(str, rows.columns), *(text for name in words for text in _outside_ascii(rows[name]))]
-    if all(text.isascii() or fix_encoding(text) == text for text in tried):
+
+def _read_again(rows: pd.DataFrame, texts: list[str]) -> pd.DataFrame:
+    """ftfy judges each text by itself, and so passes over short ones. A whole table's texts show the code page."""
+    from ftfy import fix_encoding  # It also brings the "sloppy" code pages, which have a letter for every byte.
+
+    def undone(text: str, code_page: str) -> str:
+        try:
+            return text.encode(code_page).decode()
+        except UnicodeError:
+            return text
+
+    texts += [name for name in map(str, rows.columns) if not name.isascii()]
+    counts = {page: sum(undone(text, page) != text for text in texts) for page in MISREAD_AS}
+    page = max(counts, key=counts.__getitem__)
+    if 2 * counts[page] <= len(texts) and all(fix_encoding(text) == text for text in texts):
         return rows
-    return each_text(lambda text: text if text.isascii() else fix_encoding(text), rows, names=True)
+    return each_text(lambda text: text if text.isascii() else fix_encoding(undone(text, page)), rows, names=True)
 
 
 def _outside_ascii(column: pd.Series) -> list[str]:
-    cells: list[Hashable] = column.tolist() if column.dtype.kind != "M" else []
+    cells = column.array[:: 1 + len(column) // TRIED_ROWS].tolist() if column.dtype.kind != "M" else []
     return list(dict.fromkeys(cell for cell in cells if isinstance(cell, str) and not cell.isascii()))[:TRIED_TEXTS]
 
 

@@ -1,0 +1,216 @@
+"""Sources that hold several tables: databases, dumps, workbooks and folders."""
+
+import json
+import os
+import socket
+import sqlite3
+import subprocess
+import traceback
+from contextlib import closing
+
+import duckdb
+import pandas as pd
+import pytest
+import sqlalchemy as sql
+
+from benchmarks.files import marked_rows
+from benchmarks.files_leaks import awkward_table
+from rintaw_sampler import detect
+from rintaw_sampler.cli.main import main
+from rintaw_sampler.errors import InputError
+from rintaw_sampler.files import TableSource, read_table, tables_in
+
+from .cells import content
+
+PEOPLE = pd.DataFrame({"id": [1, 2, 3], "name": ["O'Hara", "two\nlines; --", None]})
+ORDERS = pd.DataFrame({"id": [1, 2, 3], "price": [-1.5, 2e-7, 3], "item": ['a"b', "c\\d", "(e),"]})
+TABLES = {"people": PEOPLE, 'the "orders"': ORDERS}
+
+
+def contents(source):
+    return {table.table: content(read_table(table)) for table in tables_in(source)}
+
+
+def expected(tables):
+    return {name: content(table) for name, table in tables.items()}
+
+
+@pytest.fixture
+def sqlite_file(tmp_path):
+    with closing(sqlite3.connect(path := tmp_path / "a b#.db")) as database:
+        for name, table in TABLES.items():
+            table.to_sql(name, database, index=False)
+        database.execute(
+            "create view endless as with recursive r(n) as (select 1 union all select n from r) select * from r"
+        )
+    return path
+
+
+def test_sqlite_by_path_and_by_url_and_as_a_dump(sqlite_file, tmp_path):
+    before = sqlite_file.read_bytes()
+    with closing(sqlite3.connect(sqlite_file)) as database:
+        (tmp_path / "dump").write_text("\n".join(database.iterdump()))
+    for source in sqlite_file, f"sqlite:///{sqlite_file}", tmp_path / "dump":
+        assert contents(source) == expected(TABLES)
+        with pytest.raises(InputError, match="2 different tables"):
+            read_table(source)
+    assert sqlite_file.read_bytes() == before
+
+
+def test_a_missing_sqlite_file_is_not_created(tmp_path):
+    with pytest.raises(InputError, match="No such file"):
+        tables_in(f"sqlite:///{tmp_path}/absent.db")
+    assert not list(tmp_path.iterdir())
+
+
+def test_duckdb_tables_in_every_schema_and_no_view(tmp_path):
+    (tmp_path / "other.csv").write_text("a\n1\n")
+    with duckdb.connect(tmp_path / "a", config={"autoinstall_known_extensions": False}) as database:
+        database.register("a", PEOPLE), database.register("b", ORDERS)
+        database.execute("create table people as from a; create schema shop; create table shop.orders as from b")
+        database.execute(f"create view outside as from '{tmp_path}/other.csv'")
+    assert contents(tmp_path / "a") == expected({"people": PEOPLE, "shop.orders": ORDERS})
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("-- schema\nCREATE TABLE a (x int);\n", "no rows"),
+        ("INSERT INTO a (x) VALUES (1), (2", "middle of a statement"),
+        ("INSERT INTO a (x) VALUES ('1), (2);", "never closes"),
+        ("INSERT INTO a (x) VALUES (1, 2);", "do not match"),
+    ],
+)
+def test_a_dump_that_cannot_be_read_is_named(text, cause, tmp_path):
+    (tmp_path / "a").write_text(text)
+    with pytest.raises(InputError, match=f"SQL dump.*{cause}"):
+        read_table(tmp_path / "a")
+
+
+def test_sql_servers_script(tmp_path):
+    insert = "INSERT [dbo].[t] ([a b], [c]) VALUES (N'x''y', CAST(1.50 AS Decimal(9, 2)))\n"
+    (tmp_path / "a").write_text(f"USE [shop]\nGO\n{insert}{insert}GO\n", "utf-16")
+    assert contents(tmp_path / "a") == {"t": {"ab": ["xy", "xy"], "c": [1.5, 1.5]}}
+
+
+def test_a_workbook_and_a_folder_of_different_tables(tmp_path):
+    with pd.ExcelWriter(tmp_path / "book.xlsx") as book:
+        PEOPLE.to_excel(book, sheet_name="people", index=False), ORDERS.to_excel(book, sheet_name="orders", index=False)
+    (tmp_path / "export/orders").mkdir(parents=True)
+    PEOPLE.to_csv(tmp_path / "export/people.csv", index=False)
+    for i in range(3):
+        ORDERS[i : i + 1].to_parquet(tmp_path / f"export/orders/00000{i}_0")
+    (tmp_path / "export/notes.txt").write_text("Exported on Monday.")
+    for source in "book.xlsx", "export":
+        assert contents(tmp_path / source) == expected({"people": PEOPLE, "orders": ORDERS})
+
+
+def test_parts_that_differ_in_their_columns_or_lack_the_header(tmp_path):
+    rows = pd.concat([ORDERS] * 9, ignore_index=True)
+    rows[:9].to_csv(tmp_path / "part-0", index=False)
+    rows[9:18].to_csv(tmp_path / "part-1", index=False, header=False)
+    rows[18:].drop(columns="item").assign(new=1).to_csv(tmp_path / "part-2", index=False)
+    whole = rows.assign(item=rows["item"][:18], new=[None] * 18 + [1] * 9)
+    assert content(read_table(tmp_path)) == content(whole)
+
+
+def test_a_damaged_part_is_not_passed_over(tmp_path):
+    ORDERS.to_parquet(tmp_path / "part-0")
+    (tmp_path / "part-1").write_bytes(ORDERS.to_parquet()[:-9])
+    with pytest.raises(InputError, match=r"part-1.*Parquet magic"):
+        read_table(tmp_path)
+
+
+def test_a_delta_log_is_followed_from_its_checkpoint(tmp_path):
+    def commit(version, *actions):
+        (log / f"{version:020}.json").write_text("\n".join(map(json.dumps, actions)))
+
+    (log := tmp_path / "_delta_log").mkdir()
+    for i, name in enumerate(["removed", "kept one", "added"]):
+        ORDERS[i : i + 1].to_parquet(tmp_path / f"{name}.parquet")
+    added = [{"add": {"path": path}} for path in ("removed.parquet", "kept%20one.parquet")]
+    pd.DataFrame([{"metaData": {"schemaString": "{}"}}, *added]).to_parquet(log / f"{10:020}.checkpoint.parquet")
+    commit(11, {"remove": {"path": "removed.parquet"}}, {"add": {"path": "added.parquet"}})
+    assert sorted(read_table(tmp_path)["id"]) == [2, 3]
+    for action in {"path": "added.parquet", "deletionVector": {"cardinality": 1}}, {"path": "../outside.parquet"}:
+        commit(12, {"add": action})
+        with pytest.raises(InputError, match="Delta log has"):
+            read_table(tmp_path)
+    (log / f"{11:020}.json").unlink()
+    with pytest.raises(InputError, match="Delta log is damaged or incomplete"):
+        read_table(tmp_path)
+
+
+def test_iceberg_is_refused_by_name(tmp_path):
+    (tmp_path / "metadata").mkdir()
+    (tmp_path / "metadata/v1.metadata.json").write_text("{}")
+    with pytest.raises(InputError, match="Iceberg"):
+        read_table(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "postgresql://ann:hunter2@127.0.0.1:{port}/shop",
+        "postgresql://ann:a@hunter2@127.0.0.1:{port}/shop",
+        "postgresql://ann@127.0.0.1:{port}/shop?password=hunter2",
+        "postgresql://ann:hunter2",
+        "postgresql+pg8000://ann:hunter2@127.0.0.1:{port}/shop",
+        "nosuchkind://ann:hunter2@127.0.0.1:{port}/shop",
+        "postgresql:/ann:hunter2@127.0.0.1:{port}/shop",
+    ],
+)
+def test_a_password_is_never_shown(url, key, tmp_path, capsys):
+    key.save(tmp_path / "key")
+    with socket.socket() as own:  # It does not listen, so it refuses at once.
+        own.bind(("127.0.0.1", 0))
+        url = url.format(port=own.getsockname()[1])
+        with pytest.raises(InputError) as caught:
+            detect(url, key)
+        assert main(["detect", url, "--key", str(tmp_path / "key")]) == 2
+    source = TableSource(url, "people")
+    shown = [*traceback.format_exception(caught.value), *capsys.readouterr(), source.name, repr(source), str(source)]
+    assert "hunter2" not in "".join(shown)
+
+
+@pytest.fixture
+def postgres():
+    """A new database on the server that `.ci/run` starts."""
+    if not (server := os.environ.get("RINTAW_TEST_POSTGRES")):
+        pytest.skip("needs PostgreSQL: set RINTAW_TEST_POSTGRES to the URL of a server for tests")
+    name = f"rintaw_test_{os.getpid()}"
+    with sql.create_engine(server, isolation_level="AUTOCOMMIT", poolclass=sql.NullPool).connect() as admin:
+        admin.exec_driver_sql(f"create database {name}")
+        yield sql.make_url(server).set(database=name).render_as_string(hide_password=False)
+        admin.exec_driver_sql(f"drop database {name} with (force)")
+
+
+def test_postgres_by_url_and_all_that_it_exports(postgres, key, tmp_path):
+    rows = marked_rows(awkward_table(2000), key)
+    with sql.create_engine(postgres, poolclass=sql.NullPool).begin() as database:
+        database.exec_driver_sql("create schema shop; create table nothing (a int)")
+        kinds = {"visit": sql.Date, "amount": sql.Numeric(9, 2)}
+        rows.assign(took=rows["took"].astype(str)).to_sql("marked", database, schema="shop", index=False, dtype=kinds)
+        database.exec_driver_sql("alter table shop.marked alter took type interval using took::interval")
+        PEOPLE.to_sql("people", database, index=False)
+
+    def export(program, *arguments):
+        subprocess.run(
+            [program, "--dbname", postgres, *arguments], check=True, stdout=(path := tmp_path / "out").open("wb")
+        )
+        return path
+
+    tables = expected({"people": PEOPLE, "shop.marked": rows})
+    assert contents(postgres) == {**tables, "nothing": {"a": []}}
+    found = detect(postgres, key)
+    assert [name for name, part in found.tables.items() if part] == ["shop.marked"]
+    assert f":{sql.make_url(postgres).password}@" not in f"{found} {found!r} {[t.name for t in tables_in(postgres)]}"
+    for options in [], ["--inserts"], ["--column-inserts", "--rows-per-insert=50", "--clean"]:
+        assert contents(export("pg_dump", *options)) == tables
+    for style in "text", "csv":
+        copied = export("psql", "-c", f"copy shop.marked to stdout (format {style}, header)")
+        assert content(read_table(copied)) == content(rows)
+    printed = export("psql", "-c", "select visit, seen, amount from shop.marked")
+    assert content(read_table(printed)) == content(rows[["visit", "seen", "amount"]])
+    with pytest.raises(InputError, match="pg_restore"):
+        read_table(export("pg_dump", "--format=custom"))
