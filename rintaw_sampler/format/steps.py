@@ -33,7 +33,8 @@ def steps(
     for lag in range(STEP_ROWS):
         for column in columns:
             lagged.append(Column(column.name, f"{column.label}@{lag}", len(lagged)))
-            cells = table.iloc[:, column.place].array.take(rows, allow_fill=True)
-            contents.append(pd.Series(cells, dtype=cells.dtype, name=column.name))
+            contents.append(table.iloc[rows, column.place].reset_index(drop=True))
+            if (rows < 0).any():
+                contents[-1] = contents[-1][rows >= 0].reindex(range(len(rows)))
         rows = previous[rows]
     return pd.concat(contents, axis=1), lagged
