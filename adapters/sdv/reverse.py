@@ -1,6 +1,6 @@
 """SDV's way back from a model's numbers to a table, with the same cells and without most of its copies.
 
-Plain columns, which are text labels and numbers that are never missing, are done here in NumPy. SDV does the others.
+Plain columns, which are text labels, and numbers that are never missing, are done here in NumPy. SDV does the rest.
 """
 
 from collections import Counter
@@ -94,9 +94,9 @@ def _plain_values(transformer: Any, column: pd.Series) -> np.ndarray | None:
 
 def _labels(encoder: Any, positions: np.ndarray) -> np.ndarray | None:
     """The label whose part of [0, 1] holds each position."""
-    labels = np.fromiter(encoder.intervals, object)
+    labels = _text(np.fromiter(encoder.intervals, object))
     ends = np.array([end for _, end in encoder.intervals.values()])
-    if encoder.dtype != object or infer_dtype(labels, skipna=False) != "string":
+    if encoder.dtype != object or labels is None:
         return None
     if ends[-1] < min(positions.max(), 1) or (np.diff(ends, prepend=0) <= 0).any():
         return None
@@ -128,7 +128,7 @@ def _formatted(processor: Any, name: str, values: np.ndarray) -> np.ndarray | No
     if values.dtype != dtype:
         return None
     if values.dtype == object:
-        return values if formatter is None and infer_dtype(values, skipna=False) == "string" else None
+        return _text(values) if formatter is None else None
     if not (values.dtype.kind in "iub" or _is_finite_float(values)):
         return None
     if formatter is None:
@@ -136,6 +136,13 @@ def _formatted(processor: Any, name: str, values: np.ndarray) -> np.ndarray | No
     if is_stock(formatter, "sdv", "NumericalFormatter") and formatter._dtype == dtype:
         return _numbers(formatter, values, formatter.enforce_rounding)
     return None
+
+
+def _text(objects: np.ndarray) -> np.ndarray | None:
+    """The objects with NaN for each missing one, if the others are all text."""
+    if infer_dtype(objects, skipna=False) == "string":
+        return objects
+    return np.where(pd.isna(objects), np.nan, objects) if infer_dtype(objects) == "string" else None
 
 
 def _is_finite_float(values: np.ndarray) -> bool:

@@ -275,8 +275,10 @@ def test_every_type_of_column_comes_back_as_it_does_natively(clipped, rounded, m
     done, own = {}, reverse._formatted
     monkeypatch.setattr(reverse, "_formatted", lambda *args: done.setdefault(args[1], own(*args)))
     with accelerated(model):
-        pd.testing.assert_frame_equal(frame(model.sample(2000)), native, check_exact=True)
-    assert all(done[name] is not None for name in ("cents", "free", "one", "text"))
+        ours = frame(model.sample(2000))
+    pd.testing.assert_frame_equal(ours, native, check_exact=True)
+    assert ours[labels].map(repr).equals(native[labels].map(repr))  # None is not NaN
+    assert all(done[name] is not None for name in ("cents", "free", "one", "text", "gaps"))
 
 
 @pytest.mark.sdv

@@ -99,7 +99,7 @@ def test_a_new_release_keeps_the_fast_draws_and_changed_code_is_named_once(key, 
     fast, native = marked()[0], marked(fast=False)[0]
     assert not fast.equals(native)
     for package in ("sdv", "ctgan", "rdt", "copulas"):
-        monkeypatch.setattr(f"{package}.__version__", "99.0")
+        monkeypatch.setattr(f"{package}.__version__", f"{sys.modules[package].__version__[0]}.99.0")
     rows, said = marked()
     assert rows.equals(fast)
     assert not said
