@@ -3,9 +3,9 @@ BIN := .venv/bin
 INSTALL := -m pip install --quiet
 # One process for each core, and one thread for each process.
 PYTEST := -m pytest -n auto --dist loadfile
-test test-sdv1 test-pandas3 test-lowest: export OMP_NUM_THREADS := 1
+test test-sdv1 test-mostlyai test-pandas3 test-lowest: export OMP_NUM_THREADS := 1
 
-.PHONY: demo lint test test-sdv1 test-pandas3 test-lowest
+.PHONY: demo lint test test-sdv1 test-mostlyai test-pandas3 test-lowest
 
 demo: .venv/demo.stamp
 	$(BIN)/rintaw demo
@@ -15,13 +15,19 @@ lint: .venv/dev.stamp
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# Every test, on SDV 2 and pandas 2. `.ci/run` adds the three targets below.
+# Every test, on SDV 2 and pandas 2. `.ci/run` adds the four targets below.
 test: .venv/dev.stamp
 	$(BIN)/python $(PYTEST)
 
 test-sdv1: .venv/dev.stamp
 	$(BIN)/python $(INSTALL) --no-deps --upgrade --target .venv/sdv1 sdv==1.38.5 rdt==1.22.0
 	PYTHONPATH=$(CURDIR)/.venv/sdv1 $(BIN)/python $(PYTEST) -m "sdv and not slow"
+
+# Its own requirements would bring several gigabytes that tabular models never import.
+test-mostlyai: .venv/dev.stamp
+	$(BIN)/python $(INSTALL) --no-deps --upgrade --target .venv/mostlyai --requirement .ci/mostlyai.txt
+	PYTHONPATH=$(CURDIR)/.venv/mostlyai $(BIN)/python -c 'import mostlyai.engine'
+	PYTHONPATH=$(CURDIR)/.venv/mostlyai $(BIN)/python -m pytest tests/entities/test_mostlyai.py
 
 test-pandas3: .venv/dev.stamp
 	$(BIN)/python $(INSTALL) --no-deps --upgrade --target .venv/pandas3 'pandas>=3,<4'

@@ -2,11 +2,13 @@
 
 from .auditing import audit
 from .detection_report import report_detection
+from .entities import EntityAudit
 from .results import Audit, Distortion, Estimate, Fidelity, Release, Screened, Survival, Tally
 
 __all__ = [
     "Audit",
     "Distortion",
+    "EntityAudit",
     "Estimate",
     "Fidelity",
     "Release",

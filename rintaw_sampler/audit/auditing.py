@@ -7,6 +7,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,13 +17,20 @@ from tqdm import tqdm
 from ..detection.detect import detect
 from ..detection.detector import DEFAULT_ALPHA, Detector
 from ..detection.result import Detection
+from ..errors import InputError
 from ..key import Key
+from ..marking.check import FEWEST_ROWS as FEWEST_ENTITIES
 from ..methods.method import Method
+from ..sampling.registry import adapter_for
+from ..sampling.sampler import WatermarkedSampler
+from ..sampling.units import schema_for
 from ..screening import screen
 from ..support.arguments import ColumnNames, whole_number
 from ..support.devices import Device
+from ..tables.entities import Relationships
 from .deck import FEWEST_ROWS, Deck
 from .edits import ALL_EDITS, PRINTING, Editor, describe
+from .entities import MOST_ENTITIES, EntityAudit, audit_entities
 from .fidelity import TEST_SHARE, classifier_auc, error_ratios, spread
 from .pages import report_file
 from .release import measure_release
@@ -54,10 +62,12 @@ def audit(
     method: Method | None = None,
     device: Device = None,
     ignore: ColumnNames = (),
+    entity: ColumnNames = None,
+    relationships: Relationships = None,
     recipient: str | int | None = None,
     seed: int | None = None,
     report: str | os.PathLike[str] | None = None,
-) -> Audit:
+) -> Audit | EntityAudit:
     """Measures what the mark costs on a model's rows, how many rows it needs, and which edits it survives.
 
     Args:
@@ -69,11 +79,24 @@ def audit(
 
     The other arguments are those of `WatermarkedSampler`. Tables that a sampler would refuse are counted and measured
     all the same. TooLittleVariety is raised only if the release and every table of the edits' size are refused.
+
+    A model of sequences or related tables gets an `EntityAudit`. There `release` counts entities, and unless it is
+    given it is `rows`, up to 1,000.
     """
     Detector(key, alpha=alpha, method=method)  # checks them
     rows = whole_number(rows, "rows", least=FEWEST_ROWS)
-    release = RELEASE_PER_ROW * rows if release is None else whole_number(release, "release", least=FEWEST_ROWS)
     random = np.random.default_rng(None if seed is None else whole_number(seed, "seed"))
+    if isinstance(getattr(model, "__self__", model), WatermarkedSampler):
+        raise InputError("An audit needs unmarked rows. Give it the model itself, as in audit(model, key).")
+    if (schema := schema_for(adapter := adapter_for(model), entity, relationships)) is not None:
+        count = min(rows, MOST_ENTITIES) if release is None else whole_number(release, "release", least=FEWEST_ENTITIES)
+        options: dict[str, Any] = {"method": method, "device": device, "ignore": ignore, "recipient": recipient}
+        with nullcontext() if report is None else report_file(report) as write:
+            of_entities = audit_entities(adapter, schema, key, count, alpha, random, **options)
+            if write:
+                write("entities.html", audit=of_entities)
+        return of_entities
+    release = RELEASE_PER_ROW * rows if release is None else whole_number(release, "release", least=FEWEST_ROWS)
     recipients = None if recipient is None else [recipient]
     look = partial(detect, key=key, recipients=recipients, alpha=alpha, method=method, device=device)
 

@@ -11,7 +11,6 @@ from ..marking.marker import Marker
 from ..marking.select import select
 from ..methods.method import Method, Strength
 from ..sampling.candidates import draw_plain
-from ..sampling.sampler import WatermarkedSampler
 from ..support.arguments import ColumnNames, column_list
 from ..support.devices import Device
 from ..tables.columns import column_names, matching
@@ -39,8 +38,6 @@ class Deck:
         ignore: ColumnNames = (),
         recipient: str | int | None = None,
     ) -> None:
-        if isinstance(getattr(model, "__self__", model), WatermarkedSampler):
-            raise InputError("An audit needs unmarked rows. Give it the model itself, as in audit(model, key).")
         self.key, self.random, self._device, self._recipient = key, random, device, recipient
         self.method = Marker(key, method=method, device=device, recipient=recipient).method
         self.refusals: list[TooLittleVariety] = []

@@ -22,8 +22,10 @@ from ..files import file_digest, read_batches
 from ..files.sources import PathLike, naming
 from ..key import Key
 from ..methods.method import Method
+from ..support.arguments import ColumnNames
 from ..support.devices import Device
 from ..tables.containers import as_frame, row_count, take
+from ..tables.sets import named_tables
 from .pages import report_file
 from .results import Tally
 
@@ -40,9 +42,12 @@ class Exhibit:
     digest: str | None = None
     is_folder: bool = False
 
-    def sample(self) -> pd.DataFrame:
-        """Up to DECOY_ROWS of its rows."""
-        rows = next(read_batches(self.table)) if isinstance(self.table, str | os.PathLike) else self.table
+    def sample(self, name: str | None) -> pd.DataFrame | None:
+        """Up to DECOY_ROWS of its rows, or of those of the table so named if it is a set. None if it has no such."""
+        tables = {str(its): table for its, table in named_tables(self.table).items()}
+        if (table := self.table if len(tables) == 1 else tables.get(str(name))) is None:
+            return None
+        rows = next(read_batches(table)) if isinstance(table, str | os.PathLike) else table
         count = row_count(rows)
         return as_frame(take(rows, np.linspace(0, count - 1, min(count, DECOY_ROWS)).astype(int)))
 
@@ -54,6 +59,7 @@ def report_detection(
     *,
     recipients: Recipients | None = None,
     reference: object = None,
+    entity: ColumnNames = None,
     alpha: float = DEFAULT_ALPHA,
     method: Method | None = None,
     device: Device = None,
@@ -69,11 +75,14 @@ def report_detection(
                 key,
                 recipients=recipients,
                 reference=helper and helper.table,
+                entity=entity,
                 alpha=alpha,
                 method=method,
                 device=device,
             )
-            sample, ranks = suspect.sample(), None if helper is None else helper.sample()
+            lead = min(result.tables, key=lambda name: result.tables[name].p_value, default=None)
+            sample, ranks = suspect.sample(lead), None if helper is None else helper.sample(lead)
+            assert sample is not None
 
         part = sample.iloc[:, :DECOY_COLUMNS]
         tests = (
@@ -86,6 +95,7 @@ def report_detection(
         write(
             "detection.html",
             result=result,
+            lead=lead,
             recipients_given=recipients is not None,
             suspect=suspect,
             reference=helper,

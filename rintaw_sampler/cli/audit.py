@@ -4,7 +4,7 @@ import json
 from argparse import Namespace
 from dataclasses import asdict
 
-from . import options
+from . import entities, options
 from .parser import Commands, add_command
 
 
@@ -17,6 +17,7 @@ def add_commands(commands: Commands) -> None:
     options.add_marking(parser)
     options.add_report(parser)
     options.add_verdict(parser)
+    entities.add_options(parser, has_model=True)
     options.add_method(parser)
 
 
@@ -26,6 +27,6 @@ def _audit(args: Namespace) -> int:
     from ..sampling.loading import load_model
 
     keywords = options.keywords(args, "rows", "release", "recipient", "ignore", "seed", "alpha", "report")
-    result = audit(load_model(args.model, device=args.device), key, **keywords)
+    result = audit(load_model(args.model, device=args.device), key, **keywords, **entities.keywords(args))
     print(json.dumps(asdict(result)) if args.json else result)
     return 0

@@ -6,7 +6,7 @@ from argparse import Namespace
 from dataclasses import asdict
 from pathlib import Path
 
-from . import options
+from . import entities, options
 from .parser import Commands, add_command
 
 FOUND, NOT_FOUND = 0, 1
@@ -25,13 +25,14 @@ def add_commands(commands: Commands) -> None:
             "--recipients", type=Path, required=parser is trace, metavar="FILE", help="who got copies, one name a line"
         )
         parser.add_argument("--reference", metavar="FILE", help="unmarked rows of the same model, or its training data")
+        parser.add_argument("--entity", action="append", metavar="COLUMN", help=entities.ENTITY_HELP)
         options.add_verdict(parser)
         options.add_method(parser)
 
 
 def _detect(args: Namespace) -> int:
     key = options.read_key(args)
-    keywords = options.keywords(args, "recipients", "reference", "alpha")
+    keywords = options.keywords(args, "recipients", "reference", "entity", "alpha")
     if args.report:
         from ..audit import report_detection
 
@@ -48,7 +49,7 @@ def _trace(args: Namespace) -> int:
     key = options.read_key(args)
     from ..detection.detect import detect
 
-    result = detect(args.table, key, **options.keywords(args, "recipients", "reference", "alpha"))
+    result = detect(args.table, key, **options.keywords(args, "recipients", "reference", "entity", "alpha"))
     matches = result.recipients
     if args.json:
         print(json.dumps([asdict(match) for match in matches]))

@@ -2,16 +2,18 @@
 
 import os
 from argparse import Namespace
+from functools import partial
+from typing import Any
 
 from ..errors import InputError
-from . import options
+from . import entities, options
 from .parser import Commands, add_command
 
 
 def add_commands(commands: Commands) -> None:
     sample = add_command(commands, "sample", _sample, "draw marked rows from a model")
     sample.add_argument("model", metavar="MODEL", help=options.MODEL_HELP)
-    sample.add_argument("--rows", type=int, required=True, metavar="N", help="how many marked rows to write")
+    sample.add_argument("--rows", type=int, required=True, metavar="N", help="how many marked rows or entities")
     sample.add_argument("--batch-size", type=int, metavar="N", help="the most rows to ask of the model at once")
     sample.add_argument("--no-fast", dest="fast", action="store_false", help="draw by the model's own sampler alone")
 
@@ -20,12 +22,16 @@ def add_commands(commands: Commands) -> None:
 
     for parser in (sample, select):
         options.add_key(parser)
-        parser.add_argument("--output", required=True, metavar="FILE", help="its ending gives the format")
+        parser.add_argument(
+            "--output", required=True, metavar="FILE", help="its ending gives the format; for related tables, a folder"
+        )
+        parser.add_argument("--format", choices=["csv", "parquet"], default="csv", help="of the files in that folder")
         parser.add_argument("--overwrite", action="store_true", help="replace the output if it exists")
         options.add_marking(parser)
         parser.add_argument(
             "--stratify", action="append", metavar="COLUMN", help="keep each value's share exactly; repeatable"
         )
+        entities.add_options(parser, has_model=parser is sample)
         options.add_method(parser)
 
 
@@ -34,23 +40,36 @@ def _sample(args: Namespace) -> int:
     _check_output(args)
     from ..files import write_batches
     from ..sampling.loading import load_model
+    from ..sampling.registry import adapter_for
     from ..sampling.sampler import WatermarkedSampler
+    from ..sampling.units import schema_for
     from ..tables.containers import as_frame
+    from ..tables.entities import joined, read_entities
 
     if args.rows < 1:
         raise InputError("--rows must be 1 or more.")
     keywords = options.keywords(args, "batch_size", "fast", "ignore", "stratify", "recipient", "seed")
-    sampler = WatermarkedSampler(load_model(args.model, device=args.device), key, **keywords)
+    model, declared = load_model(args.model, device=args.device), entities.keywords(args)
+    sampler = WatermarkedSampler(model, key, **keywords, **declared)
+    if (schema := schema_for(adapter_for(model), **declared)) is not None and schema.relationships is not None:
+
+        def tables() -> Any:
+            return joined([read_entities(batch, schema) for batch in sampler.iter_batches(args.rows)]).tables
+
+        return _wrote(entities.write_tables(args.output, args.format, tables), args.output)
     return _wrote(write_batches(args.output, map(as_frame, sampler.iter_batches(args.rows))), args.output)
 
 
 def _select(args: Namespace) -> int:
     key = options.read_key(args)
     _check_output(args)
-    from ..files import write_batches
+    from ..files import tables_in, write_batches
     from ..marking.select import select
 
-    keywords = options.keywords(args, "ignore", "stratify", "recipient", "seed")
+    keywords = options.keywords(args, "ignore", "stratify", "recipient", "seed") | entities.keywords(args)
+    if args.relationships or (args.entity and len(tables_in(args.table)) > 1):
+        marked = partial(select, args.table, key, **keywords)
+        return _wrote(entities.write_tables(args.output, args.format, marked), args.output)
     batches = (select(path, key, **keywords) for path in [args.table])  # lazy, so that a bad output is refused first
     return _wrote(write_batches(args.output, batches), args.output)
 

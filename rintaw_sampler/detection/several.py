@@ -75,14 +75,14 @@ def _overall(detector: Detector, verdicts: Mapping[Hashable, Detection], finding
     together = conclude([joint], detector.key, list(detector.names), detector.alpha * JOINT_FRACTION)
     lead = min(verdicts.values(), key=lambda each: (each.p_value, -each.rows))
     whole = detector.revised(lead, best_of([best, together.within(JOINT_FRACTION)]))
+    # The estimate takes each row to have been chosen on its own.
+    whole = replace(whole, marked_share=None, marked_share_interval=None)
     if ONLY_TABLE in verdicts:
         return whole
     return replace(
         whole,
         rows=sum(each.rows for each in verdicts.values()),
         columns=sum(each.columns for each in verdicts.values()),
-        marked_share=None,
-        marked_share_interval=None,
         tables={str(name): each for name, each in verdicts.items()},
     )
 

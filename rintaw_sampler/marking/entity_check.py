@@ -1,6 +1,6 @@
 """Puts marked entities to the detector before they are handed out, as `check` does for rows."""
 
-import math
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -34,7 +34,7 @@ class EntityCheck(Check):
             return
         if len(table) > 2 * QUICK_ROWS and not self._held:
             some = table.take(np.arange(0, len(table), len(table) // QUICK_ROWS))
-            if all(self._p_value(some, without) <= CONCLUSIVE for without in {self._marker.ignore, ()}):
+            if all(p_value(some, self._marker, without) <= CONCLUSIVE for without in {self._marker.ignore, ()}):
                 self._is_settled = True
                 return
         self._held.append(table if last and not is_small else table.take(np.arange(len(table))))
@@ -46,9 +46,9 @@ class EntityCheck(Check):
 
     def _require_found(self, entities: Entities) -> None:
         for without in {self._marker.ignore, ()}:
-            if self._p_value(entities, without) <= SAFE_P:
+            if p_value(entities, self._marker, without) <= SAFE_P:
                 continue
-            if not (names := entities.layout.sequences) or self._p_value(entities, without, names) > SAFE_P:
+            if not (names := entities.layout.sequences) or p_value(entities, self._marker, without, names) > SAFE_P:
                 raise TooLittleVariety(
                     f"The generator has too little variety: the mark on these {len(entities):,} entities would not be"
                     " found. An entity is one choice however many rows it has, so ask for more of them; or add columns"
@@ -57,16 +57,19 @@ class EntityCheck(Check):
             given = names[0] if len(names) == 1 else list(names)
             warn(f"These sequences are found only in their order, and with detect(..., entity={given!r}).")
 
-    def _p_value(self, entities: Entities, without: Any, entity: Any = ()) -> float:
-        marker = self._marker
-        names = {} if marker.recipient is None else hashed_names([marker.recipient])
-        detector = Detector(
-            marker.key, names, None, DEFAULT_ALPHA, marker.method if marker.method.needs_reference else None
-        )
-        options = {"entity": entity, "without": without, "device": CPU}
-        try:
-            return judge_source(detector, entities.frames, stop_below=CONCLUSIVE, **options).p_value
-        except InputError:  # an ignored column that no detector will read: it must be dropped anyway
-            if without or not marker.ignore:
-                raise
-            return -math.inf
+
+def p_value(
+    entities: Entities, marker: Settings, without: Sequence[Hashable], entity: Sequence[Hashable] = ()
+) -> float:
+    """As `detect` would give with the recipient's name, and with no method unless it needs one."""
+    names = {} if marker.recipient is None else hashed_names([marker.recipient])
+    method = marker.method if marker.method.needs_reference else None
+    detector = Detector(marker.key, names, None, DEFAULT_ALPHA, method)
+    try:
+        return judge_source(
+            detector, entities.frames, entity=entity, without=without, device=CPU, stop_below=CONCLUSIVE
+        ).p_value
+    except InputError:
+        if without or not marker.ignore:
+            raise
+        return 0.0  # an ignored column that no detector will read: it must be dropped anyway

@@ -12,6 +12,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from ..detection.search import CONCLUSIVE
 from ..errors import TooLittleVariety
 from ..format.cells import Column
 from ..format.keyed import KeyedCells, keyed
@@ -26,8 +27,8 @@ from ..support.devices import CPU, resolve
 from ..tables.cells import read_cells
 from ..tables.columns import columns_of, matching
 from ..tables.entities import Entities, Schema
-from .check import FEWEST_ROWS, SMALL_CALL_ROWS
-from .entity_check import EntityCheck
+from .check import FEWEST_ROWS, QUICK_ROWS, SMALL_CALL_ROWS
+from .entity_check import EntityCheck, p_value
 from .history import History
 from .marker import Call, Marker, _describes
 
@@ -66,11 +67,19 @@ class EntityMarker(Marker):
             strata, places = self._apportioner.split(self._stratum_values(entities), strata, places, self._random)
 
         scored: Scored = []
-        scores = list(self._scores(entities, keep / len(entities), call, scored))
+        ignored = matching([name for frame in entities.frames.values() for name in frame.columns], self.ignore)
+        scores = list(self._scores(entities, ignored, keep / len(entities), call, scored))
         if not scores and keep >= FEWEST_ROWS:
             raise TooLittleVariety("Every column is a key, an identifier or ignored, so nothing can carry a mark.")
         priorities = entity_tournament.priorities(scores, len(entities), self._random)
         kept = entity_tournament.winners(priorities, entities.sizes, strata, places, self._random)
+        if ignored and self._scores_ignored is None and keep >= FEWEST_ROWS:
+            some = entities.take(np.flatnonzero(kept)[: 2 * QUICK_ROWS])
+            self._scores_ignored = p_value(some, self, ()) > CONCLUSIVE >= p_value(some, self, self.ignore)
+        if self._scores_ignored:  # the entities then carry two marks: one for each way that they may be released
+            scores += self._scores(entities, set(), keep / len(entities), call, [])
+            priorities = entity_tournament.priorities(scores, len(entities), self._random)
+            kept = entity_tournament.winners(priorities, entities.sizes, strata, places, self._random)
         if self.totals is not None and len(places) == 1:
             kept = entity_tournament.with_totals(kept, priorities, entities.sizes, self.totals)
 
@@ -91,9 +100,10 @@ class EntityMarker(Marker):
         values[present] = read_cells(frame, resolve(self.device), columns).row_hashes.cpu().numpy()
         return values
 
-    def _scores(self, entities: Entities, kept_share: float, call: Call, scored: Scored) -> Iterator[RowScores]:
+    def _scores(
+        self, entities: Entities, ignored: set[Hashable], kept_share: float, call: Call, scored: Scored
+    ) -> Iterator[RowScores]:
         """The scores of each table that can carry a mark, and of the steps of coarse sequences."""
-        ignored = matching([name for frame in entities.frames.values() for name in frame.columns], self.ignore)
         # A statistic's plain error is that of so many entities, and each of n rows has only 1/√n of a table's weight.
         limit = Limit(getattr(self.method, "distortion", math.inf), call.release_rows, kept_share)
 

@@ -31,6 +31,8 @@ class Plain:
 def draw_plain(model: object, rows: int, *, seed: int, ignore: ColumnNames = (), at_least: int | None = None) -> Plain:
     """So many unmarked rows under a private seed, or `at_least` so many from a model that runs dry."""
     adapter = adapter_for(model)
+    if adapter.entities():
+        raise GeneratorError("This needs a model of single rows. For sequences or related tables, use a sampler.")
     drawn = draw_rows(adapter, rows, PrivateRandom.from_seed(seed), ignore=ignore, at_least=at_least)
     table, added = as_frame(drawn), tuple(map(str, adapter.added_columns()))
     name = str(getattr(adapter.model, "__name__", type(adapter.model).__name__))
@@ -45,9 +47,10 @@ def draw_rows(
     ignore: ColumnNames = (),
     batch_size: int | None = None,
     at_least: int | None = None,
+    units: Units | None = None,
 ) -> Any:
     """Unmarked rows as the adapter draws them."""
-    buffer, quota = Buffer(1, Units(), np.random.default_rng(0)), np.array([rows])
+    buffer, quota = Buffer(1, units or Units(), np.random.default_rng(0)), np.array([rows])
     draw = one_stratum(partial(under_seed, adapter, random, adapter.draw), buffer.units)
     try:
         Supply(draw, buffer, Replies(column_list(ignore)), batch_size).fill(quota)

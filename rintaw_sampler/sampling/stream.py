@@ -293,7 +293,7 @@ class Stream:
         """The pool less the adapter's added columns. Those in `ignore` are blank, as the marker expects them."""
         added = set(map(str, self.adapter.added_columns()))  # SDV turns integer names into text
         if isinstance(pool, Entities):
-            return replace(pool, layout=replace(pool.layout, added=frozenset(added)))
+            return pool.with_added(added)
         table = as_table(pool)
         if not (added and isinstance(table, pd.DataFrame)):
             return table

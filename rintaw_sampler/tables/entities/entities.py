@@ -1,8 +1,8 @@
 """Tables whose rows each belong to an entity, and how some are taken without breaking a key."""
 
 import math
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -72,6 +72,10 @@ class Entities:
     def unwrapped(self) -> Any:
         """The tables in the form in which they came."""
         return self.tables[ONLY_TABLE] if ONLY_TABLE in self.tables else dict(self.tables)
+
+    def with_added(self, columns: Iterable[Hashable]) -> "Entities":
+        """The same entities, in which these columns are known to be made apart from the model."""
+        return replace(self, layout=replace(self.layout, added=frozenset(map(str, columns))))
 
     def without_ids(self, name: Hashable) -> pd.DataFrame:
         return self.frames[name].drop(columns=list(self.layout.ids(name)), errors="ignore")

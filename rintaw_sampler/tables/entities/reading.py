@@ -90,7 +90,10 @@ def _primary_key(frames: Frames, table: Hashable, column: Hashable) -> pd.Index:
 def _parent_rows(frames: Frames, link: Relationship) -> np.ndarray:
     values = _column(frames, link.child, link.foreign_key)
     codes, distinct = pd.factorize(values)
-    rows = _primary_key(frames, link.parent, link.primary_key).get_indexer(distinct)
+    keys = _primary_key(frames, link.parent, link.primary_key)
+    rows = keys.get_indexer(distinct)
+    if (rows < 0).any() and (numbers := pd.to_numeric(keys, errors="coerce")).is_unique and not numbers.hasnans:
+        rows = numbers.get_indexer(pd.to_numeric(distinct, errors="coerce"))  # a key with nulls is saved as 7.0, not 7
     if (rows < 0).any():
         raise InputError(
             f"{_described(link.child, link.foreign_key)} has orphans: values such as {distinct[rows < 0].tolist()[0]!r}"
