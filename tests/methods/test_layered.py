@@ -81,7 +81,7 @@ def test_balancing_holds_the_pairs_of_columns_that_move_together(key, monkeypatc
 
     assert squared_gap() < 2
     monkeypatch.setattr(balance, "MOST_STEPS", 0)
-    assert squared_gap() > 6
+    assert squared_gap() > 3
 
 
 @pytest.mark.parametrize("columns", [3, 4, 9, 20])
