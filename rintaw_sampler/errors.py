@@ -1,12 +1,18 @@
 """The errors that the library raises on purpose."""
 
+import os
 import re
+from collections.abc import Callable
+from functools import wraps
+from typing import ParamSpec, TypeVar
 
 KEY_TEXT = re.compile(r"(?i)(rintaw-key-v\d+:)[0-9a-f:]+")
 # One slash is enough, since that is what pathlib leaves of two.
 _PASSWORD = re.compile(
     r"(?i)(\w\w:/+[^:/\s]*:)(?:.*(?=@)|(?!\d+\b|[\\/])[^\s/']+)|((?:[?&;]|%3b)(?:password|passwd|pwd)(?:=|%3d))[^&\s]*"
 )
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
 
 
 def hide_keys(text: str) -> str:
@@ -32,3 +38,16 @@ class GeneratorError(RintawError):
 
 class TooLittleVariety(GeneratorError):
     """Rows that are too alike to carry a mark."""
+
+
+def refusing_key_text(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Stops a key's text at the door, since debuggers and error trackers print the variables of every frame."""
+
+    @wraps(function)
+    def call(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+        if any(isinstance(a, str | os.PathLike) and KEY_TEXT.search(str(a)) for a in (*args, *kwargs.values())):
+            del args, kwargs
+            raise InputError("Expected a Key or a path, not a key's text (rintaw-key-v1:...). Use Key.parse(text).")
+        return function(*args, **kwargs)
+
+    return call

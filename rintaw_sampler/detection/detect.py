@@ -1,5 +1,6 @@
 """`detect` and `trace`: read a table, and judge it under a key."""
 
+from ..errors import refusing_key_text
 from ..files.sources import PathLike
 from ..key import Key
 from ..methods.method import Method
@@ -12,6 +13,7 @@ from .result import Detection, Match
 from .several import judge_source
 
 
+@refusing_key_text
 def detect(
     table: object,
     key: Key,
@@ -44,6 +46,7 @@ def detect(
     return judge_source(detector, table, reference=reference, entity=entity, device=device)
 
 
+@refusing_key_text
 def trace(
     table: object,
     key: Key,

@@ -5,10 +5,10 @@ import os
 import re
 from collections.abc import Hashable
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ..errors import InputError
+from ..errors import InputError, refusing_key_text
 from ..format.values import normal_name
 from .folders import TABLE_SUFFIXES, partitions, table_files
 from .formats import read_source, several_tables, table_names
@@ -43,6 +43,7 @@ class TableSource:
         return self.name
 
 
+@refusing_key_text
 def tables_in(source: PathLike) -> list[TableSource]:
     """The tables in a file, a folder, or the database at a SQLAlchemy URL. A folder of parts is one table."""
     if isinstance(source, TableSource):
@@ -104,8 +105,16 @@ def _folder_tables(folder: str) -> list[TableSource]:
     # Notes and settings lie beside many tables. A file that is named as their parts are is none.
     patterns = {_pattern(part) for group in groups for part in group}
     others += [t for t in doubtful if _pattern(Path(t.location).relative_to(folder)) in patterns]
-    is_alone = len(groups) + len(others) == 1
-    return [_joined(folder, group, is_alone) for group in groups] + others or doubtful or [TableSource(str(files[0]))]
+    titles = [_table_name(list(group)) for group in groups]
+    titles = [name if titles.count(name) == 1 else str(min(group)) for name, group in zip(titles, groups, strict=True)]
+    joined = [_joined(folder, name, group) for name, group in zip(titles, groups, strict=True)]
+    tables = joined + others or doubtful or [TableSource(str(files[0]))]
+    return [replace(joined[0], table=None)] if joined and len(tables) == 1 else tables
+
+
+def _table_name(parts: list[Path]) -> str:
+    shared = Path(os.path.commonpath(parts)).as_posix()
+    return re.sub(r"/?[^/]*=.*|\.[^/]*$", "", shared) or _pattern(parts[0]).split(".")[0].strip("-_") or str(parts[0])
 
 
 def _pattern(part: Path) -> str:
@@ -122,7 +131,7 @@ def _belongs(part: Path, names: list[Hashable], first: Path, its_names: list[Has
     return is_continued or len(ours & theirs) > ALIKE_AS_PARTS * min(len(ours), len(theirs))
 
 
-def _joined(folder: str, group: dict[Path, list[Hashable]], is_alone: bool) -> TableSource:
+def _joined(folder: str, table: str, group: dict[Path, list[Hashable]]) -> TableSource:
     first = next(iter(group.values()))
     layouts = dict.fromkeys(
         tuple(dict.fromkeys([*(first if len(names) == len(first) and names[0] == 0 else names), *partitions(part)]))
@@ -134,10 +143,10 @@ def _joined(folder: str, group: dict[Path, list[Hashable]], is_alone: bool) -> T
         columns += [name for name in layout if normal_name(name) not in known]
     common = set.intersection(*(set(map(normal_name, layout)) for layout in layouts))
     lacking = tuple(name for name in columns if normal_name(name) not in common)
-    name = re.sub(r"/?[^/]*=.*|\.[^/]*$", "", Path(os.path.commonpath(list(group))).as_posix()) or _pattern(min(group))
-    return TableSource(folder, None if is_alone else name, tuple(group), tuple(columns), lacking)
+    return TableSource(folder, table, tuple(group), tuple(columns), lacking)
 
 
+@refusing_key_text
 def file_digest(path: PathLike) -> str:
     """The SHA-256 of a file, in hex. For a folder, that of the lines which `sha256sum` prints for its table files."""
     with naming(path):

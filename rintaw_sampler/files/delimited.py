@@ -73,10 +73,10 @@ def read_delimited(source: Source, text: IO[str], exact: bool) -> Iterator[pd.Da
         source.guesses.extend(escapes("".join(lines), is_usual=dialect["delimiter"] == "\t"))
     width = max(len(columns), max(places) + 1) + 1  # The spare column shows rows that are too long.
     size = batch_rows(width, sum(map(len, map("".join, body))) / max(1, len(body)))
-    first = starts[layout.start]
+    first = starts[next((i for i in range(layout.start, len(rows)) if rows[i]), layout.start)]
     data = _Text(["\n" * first, *lines[first:]], text, dialect)  # The empty lines keep line numbers true.
     for chunk in _strictly(data, width, size) if exact else _quickly(data, width, size, as_text=bool(commas)):
-        for place in set(range(width)) - set(places):
+        for place in set(range(0 if exact else min(places), width)) - set(places):
             if len(stray := chunk[place].dropna().astype(str).str.strip().loc[lambda cells: cells != ""]):
                 raise _too_many_cells(f"row {stray.index[0] + 1} of the data", dialect)
         cells = {name: chunk[place] for place, name in places.items()}

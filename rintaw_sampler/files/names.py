@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 import pandas as pd
 
-from ..errors import InputError
+from ..errors import InputError, refusing_key_text
 from ..format.values import normal_name
 from .formats import decoded, read_source
 from .reading import saved_index
@@ -18,6 +18,7 @@ HEADINGS = ("recipient", "recipients", "recipientname", "name", "names")
 TITLE_ROWS = 6  # a heading is looked for this far down
 
 
+@refusing_key_text
 def read_names(path: PathLike) -> list[str]:
     """The names in a file with one a line, or in a table's only column, or in its column `recipient` or `name`."""
     with opened(path) as source:

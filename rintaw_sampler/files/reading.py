@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..errors import InputError
+from ..errors import InputError, refusing_key_text
 from ..format.values import normal_name
 from .catalog import TableSource, only_table
 from .columns import UNTYPED, typed
@@ -23,6 +23,7 @@ _INDEX_SAVED_AGAIN = re.compile(r"Unnamed: 0(\.\d+)?|\.\.\.1")
 Guessed = Iterator[tuple[pd.DataFrame, list[Guess]]]
 
 
+@refusing_key_text
 def read_batches(path: PathLike, *, exact: bool = False) -> Iterator[pd.DataFrame]:
     """The rows of a file, a folder of parts, a database's only table, or standard input ("-"), in bounded memory.
 
@@ -32,6 +33,7 @@ def read_batches(path: PathLike, *, exact: bool = False) -> Iterator[pd.DataFram
         yield _typed(batch) if exact else _likeliest(batch, guesses)
 
 
+@refusing_key_text
 def read_table(path: PathLike, *, exact: bool = False) -> pd.DataFrame:
     """All that `read_batches` gives, as one table."""
     batches = [rows if exact else _likeliest(rows, guesses) for rows, guesses in _batches(only_table(path), exact)]

@@ -15,7 +15,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..errors import InputError
+from ..errors import InputError, refusing_key_text
 from ..format.spellings import buffers
 from ..format.values import cell_text, plain
 from ..support.atomic import atomic_write
@@ -35,6 +35,7 @@ class _FromBatches(Exception):
     """Carries the caller's own error past the handling of file errors."""
 
 
+@refusing_key_text
 def write_batches(path: PathLike, batches: Iterable[pd.DataFrame]) -> int:
     """Writes batches, without their index, in the format that the suffix names. Returns the number of rows.
 
@@ -83,6 +84,7 @@ def write_batches(path: PathLike, batches: Iterable[pd.DataFrame]) -> int:
     raise error
 
 
+@refusing_key_text
 def write_report_table(path: PathLike, table: pd.DataFrame) -> None:
     """Writes a table of our own, as .xlsx or as `write_batches` would. A spreadsheet takes none of it for a formula."""
     if Path(path).suffix.lower() == ".xlsx":

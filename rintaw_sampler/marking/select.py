@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from ..errors import InputError
+from ..errors import InputError, refusing_key_text
 from ..files.reading import read_table, saved_index
 from ..key import Key
 from ..methods.method import Method
@@ -22,6 +22,7 @@ from .entity_marker import EntityMarker
 from .marker import Marker
 
 
+@refusing_key_text
 def select(
     candidates: Any,
     key: Key,

@@ -15,7 +15,7 @@ import torch
 from ..detection.detector import DEFAULT_ALPHA
 from ..detection.recipients import Recipients
 from ..detection.result import Detection
-from ..errors import InputError, RintawError
+from ..errors import InputError, RintawError, refusing_key_text
 from ..key import Key, require_key
 from ..methods.layered import Layered
 from ..methods.paper import Paper
@@ -55,6 +55,7 @@ class WatermarkedSampler:
 
     __module__ = "rintaw_sampler"  # the name under which a pickle finds the class
 
+    @refusing_key_text
     def __init__(
         self,
         model: object,

@@ -1,6 +1,7 @@
 """Sets of tables, and tables of sequences, as a detector reads them."""
 
 import os
+from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
@@ -27,9 +28,12 @@ def named_tables(source: Any) -> dict[Hashable, Any]:
         if columns := [name for name, table in source.items() if _is_column(table)]:
             raise InputError(f"Expected a dict of tables, but {columns[0]!r} holds one column. Pass a DataFrame.")
         return dict(source)
-    if isinstance(source, str | os.PathLike) and len(tables := tables_in(source)) > 1:
-        return {table.table or table.name: table for table in tables}
-    return {ONLY_TABLE: source}
+    if not isinstance(source, str | os.PathLike):
+        return {ONLY_TABLE: source}
+    if len(tables := tables_in(source)) == 1:
+        return {ONLY_TABLE: tables[0]}
+    uses = Counter(table.table for table in tables)
+    return {table.table if table.table and uses[table.table] == 1 else table.name: table for table in tables}
 
 
 def read_whole(source: Any) -> Any:

@@ -214,3 +214,10 @@ def test_postgres_by_url_and_all_that_it_exports(postgres, key, tmp_path):
     assert content(read_table(printed)) == content(rows[["visit", "seen", "amount"]])
     with pytest.raises(InputError, match="pg_restore"):
         read_table(export("pg_dump", "--format=custom"))
+
+
+def test_tables_of_one_name_are_all_tested(sqlite_file, key, tmp_path):
+    (tmp_path / "copy.db").write_bytes(sqlite_file.read_bytes())
+    ORDERS.to_csv(tmp_path / "people.csv", index=False)
+    PEOPLE.to_parquet(tmp_path / "people.parquet")
+    assert len(detect(tmp_path, key).tables) == 6

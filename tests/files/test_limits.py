@@ -4,6 +4,8 @@ import csv
 import json
 import subprocess
 import sys
+from functools import partial
+from traceback import TracebackException
 
 import numpy as np
 import openpyxl
@@ -12,8 +14,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from rintaw_sampler import WatermarkedSampler, detect, select
 from rintaw_sampler.errors import InputError
-from rintaw_sampler.files import read_table, write_report_table
+from rintaw_sampler.files import read_batches, read_table, tables_in, write_batches, write_report_table
 
 
 def one_long_text(path, rows, nested=False):
@@ -66,3 +69,20 @@ def test_text_in_our_own_tables_stays_text(tmp_path):
     names, *rows = csv.reader((tmp_path / "a.csv").read_text().splitlines())
     assert names[0] == "'=name"
     assert rows == [[text, "-1.5"] for text in ["'=1+1", "'+1", "'-a", "'@b", "' =1", "{=1}", "a;'=1", "plain"]]
+
+
+def test_key_text_in_place_of_a_path_or_a_key_shows_in_no_frame(key, tmp_path):
+    key.save(tmp_path / "key")
+    text, rows = (tmp_path / "key").read_text().strip(), pd.DataFrame({"a": [1, 2]})
+    misuses = [
+        *(partial(function, text) for function in (read_table, read_batches, tables_in)),
+        *(partial(function, text, key) for function in (detect, select)),
+        *(partial(function, rows, text) for function in (detect, select, WatermarkedSampler)),
+        partial(detect, rows, key, reference=tmp_path / text),
+        partial(write_batches, tmp_path / f"{text}.csv", [rows]),
+    ]
+    for misuse in misuses:
+        with pytest.raises(InputError, match=r"Key\.parse") as error:
+            misuse()
+        shown = TracebackException(error.type, error.value, error.tb.tb_next, capture_locals=True)
+        assert text.split(":")[1] not in "".join(shown.format())

@@ -59,6 +59,7 @@ SAME = {
     "empty rows": f"\n{HEADER}\n,,\n  \n{BODY},,\n\n",
     "code fence": f"```csv\n{CSV}```\n",
     "trailing separator": CSV.replace("\n", ",\n"),
+    "printed in a box": "+---+\n" + "".join(f"| {a} | {b} | {c} |\n" for a, b, c in [TABLE, *TABLE.to_numpy()]),
     "old Mac": CSV.replace("\n", "\r"),
     "padded": "city, size, count\n" + 'Köln, 1234.5, 2170\n"a, b", 0.25, 5\nKöln, 1234.5, 6\n"a, b", 0.25, 7\n' * 2,
     "German": "sep=;\ncity;size;count\n" + "Köln;1.234,5;2.170\na, b;0,25;5\nKöln;1.234,5;6\na, b;0,25;7\n" * 2,
