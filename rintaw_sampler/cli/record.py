@@ -1,0 +1,120 @@
+"""`rintaw locate` and `rintaw scan`, which search; `rintaw derive`, `commit` and `verify`, which serve a proof."""
+
+import json
+import os
+from argparse import Namespace
+from copy import copy
+from dataclasses import asdict
+from pathlib import Path
+
+from ..errors import InputError
+from . import options
+from .detection import FOUND, NOT_FOUND
+from .parser import Commands, add_command
+
+INCOMPLETE = 2  # a scan that found nothing, but could not read everything
+
+
+def add_commands(commands: Commands) -> None:
+    locate = add_command(commands, "locate", _locate, "name a table's rows that come from a recorded release")
+    locate.add_argument("table", metavar="FILE", help=options.TABLE_HELP)
+    locate.add_argument("--fdr", type=float, default=0.01, help="the false discovery rate (default 0.01)")
+
+    summary = "test many tables against many keys; exits with 0 if any is found, else 2 if any is unreadable, else 1"
+    scan = add_command(commands, "scan", _scan, summary)
+    scan.add_argument("paths", nargs="+", metavar="PATH", help="files, folders and database URLs")
+    scan.add_argument("--key", action="append", metavar="FILE", help="a key file; repeatable")
+    scan.add_argument("--record", action="append", default=[], metavar="FOLDER", help="a record of a key; repeatable")
+    scan.add_argument("--recipients", type=Path, metavar="FILE", help="who got copies, one name a line")
+    scan.add_argument("--thorough", action="store_true", help="skip the quick first look, and search every pair fully")
+    options.add_verdict(scan)
+    for parser in (locate, scan):
+        parser.add_argument("--output", required=parser is locate, metavar="FILE", help="its ending gives the format")
+        parser.add_argument("--overwrite", action="store_true", help="replace the output if it exists")
+
+    derive = add_command(commands, "derive", _derive, "write the key of one release")
+    derive.add_argument("name", metavar="NAME", help="the release's name; the same name always gives the same key")
+    derive.add_argument("--output", required=True, metavar="FILE", help="the key file to create")
+
+    commit = add_command(commands, "commit", _commit, "print the hash to lodge on the day of release")
+    for parser in (locate, commit):
+        options.add_record(parser, required=True)
+
+    verify = add_command(commands, "verify", _verify, "check a bundle; exits with 0 if its finding stands, 1 if not")
+    verify.add_argument("bundle", metavar="BUNDLE", help="the folder that `rintaw detect --bundle` wrote")
+    verify.add_argument("--commitment", required=True, metavar="HASH", help="what was lodged")
+    verify.add_argument("--table", metavar="FILE", help="your own copy of the table in dispute")
+    verify.add_argument("--key", metavar="FILE", help="the release's key, if the bundle holds none")
+    options.add_verdict(verify)
+    for parser in (locate, derive, commit):
+        options.add_key(parser)
+
+
+def _locate(args: Namespace) -> int:
+    key = options.read_key(args)
+    _check_output(args, [args.table])
+    from ..detection.locating import locate
+    from ..files import write_report_table
+
+    located = locate(args.table, key, args.record, fdr=args.fdr)
+    write_report_table(args.output, located.set_axis(range(1, len(located) + 1)).rename_axis("row").reset_index())
+    named = int(located["ours"].sum())
+    print(f"{named:,} of {len(located):,} rows are ours, at a false discovery rate of {args.fdr:g}. Wrote {args.output}.")
+    return FOUND if named else NOT_FOUND
+
+
+def _scan(args: Namespace) -> int:
+    keys = {}
+    for path in args.key or [None]:
+        (one := copy(args)).key = path
+        keys[path or options.KEY_VARIABLE] = options.read_key(one)
+    _check_output(args, args.paths)
+    from ..detection.scanning import scan
+    from ..files import write_report_table
+
+    findings = scan(args.paths, keys, records=args.record, recipients=args.recipients, alpha=args.alpha, thorough=args.thorough)
+    found, unreadable = (findings[findings["verdict"] == verdict] for verdict in ("found", "unreadable"))
+    if args.json:
+        print(json.dumps(findings.astype(object).where(findings.notna(), None).to_dict("records")))
+    else:
+        for row in found.itertuples():
+            names = f", for {row.recipients!r}" if row.recipients else ""
+            print(f"{row.table!r} carries the mark of {row.key}{names}: p = {row.p_value:.2g}, z = {row.z:.1f}")
+        for row in unreadable.itertuples():
+            print(f"{row.table!r} was not tested. {row.note}")
+        marked, tables = found["table"].nunique(), findings["table"].nunique()
+        print(f"Found a mark in {marked:,} of {tables:,} tables. {len(unreadable):,} could not be read.")
+    if args.output:
+        write_report_table(args.output, findings)
+    return FOUND if len(found) else INCOMPLETE if len(unreadable) else NOT_FOUND
+
+
+def _derive(args: Namespace) -> int:
+    key = options.read_key(args).derive(args.name)
+    key.save(args.output)
+    print(f"Wrote the key {key.fingerprint} to {args.output}. Keep it secret.")
+    return 0
+
+
+def _commit(args: Namespace) -> int:
+    key = options.read_key(args)
+    from ..audit.commitment import commit
+
+    print(commit(key, args.record))
+    return 0
+
+
+def _verify(args: Namespace) -> int:
+    key = None if args.key is None else options.read_key(args)
+    from ..audit.bundle import verify
+
+    result = verify(args.bundle, args.commitment, key=key, table=args.table, alpha=args.alpha)
+    print(json.dumps({"verified": bool(result)} | asdict(result)) if args.json else result)
+    return FOUND if result else NOT_FOUND
+
+
+def _check_output(args: Namespace, inputs: list[str]) -> None:
+    if args.output:
+        options.check_output(args)
+        if any(os.path.realpath(path) == os.path.realpath(args.output) for path in inputs):
+            raise InputError("The output would replace a table that is tested. Choose another name.")
