@@ -8,11 +8,16 @@ from .key import Key
 
 if TYPE_CHECKING:
     from .adapter import Adapter
+    from .audit.bundle import Verification, verify, write_bundle
+    from .audit.commitment import commit
     from .detection.detect import detect, trace
+    from .detection.locating import locate
     from .detection.result import Detection, Match
+    from .detection.scanning import scan
     from .marking.select import select
     from .methods.layered import Layered
     from .methods.paper import Paper
+    from .record.released import released_rows
     from .sampling.sampler import WatermarkedSampler
     from .screening import Screening, screen
 
@@ -24,11 +29,18 @@ _HOMES = {
     "Match": "detection.result",
     "Paper": "methods.paper",
     "Screening": "screening",
+    "Verification": "audit.bundle",
     "WatermarkedSampler": "sampling.sampler",
+    "commit": "audit.commitment",
     "detect": "detection.detect",
+    "locate": "detection.locating",
+    "released_rows": "record.released",
+    "scan": "detection.scanning",
     "screen": "screening",
     "select": "marking.select",
     "trace": "detection.detect",
+    "verify": "audit.bundle",
+    "write_bundle": "audit.bundle",
 }
 
 __all__ = [
@@ -43,11 +55,18 @@ __all__ = [
     "RintawError",
     "Screening",
     "TooLittleVariety",
+    "Verification",
     "WatermarkedSampler",
+    "commit",
     "detect",
+    "locate",
+    "released_rows",
+    "scan",
     "screen",
     "select",
     "trace",
+    "verify",
+    "write_bundle",
 ]
 
 

@@ -16,6 +16,7 @@ from .errors import KEY_TEXT, InputError
 from .support.atomic import atomic_write
 
 KEY_BYTES = 32
+_DERIVED_BYTES = 28
 _TEXT = re.compile(rb"rintaw-key-v(\d+):([0-9a-f]{64}):([0-9a-f]{16})")
 _LONGEST_FILE = 4096
 _NOT_TEXT = b"\x00\xef\xbb\xbf\xfe\xff"  # what an editor's byte order mark or UTF-16 adds around ASCII
@@ -99,7 +100,13 @@ class Key:
         """The key of one release. An auditor who is shown it learns nothing of this key, or of any other."""
         if not isinstance(name, str) or not (text := unicodedata.normalize("NFC", name).strip()):
             raise InputError("A derived key is named by a text that is not empty, such as '2027-03 acme'.")
-        return Key(blake3(text.encode(errors="surrogatepass"), key=self.subkey("derived keys")).digest())
+        secret = blake3(text.encode(errors="surrogatepass"), key=self.subkey("derived keys")).digest(_DERIVED_BYTES)
+        return Key(secret + _seal(secret))
+
+    @property
+    def is_derived(self) -> bool:
+        """Whether the key came from `derive`, which seals its last four bytes so that this outlasts saving."""
+        return hmac.compare_digest(self._secret[_DERIVED_BYTES:], _seal(self._secret[:_DERIVED_BYTES]))
 
     def subkey(self, use: str) -> bytes:
         """32 secret bytes for one use, independent of those for any other."""
@@ -118,6 +125,10 @@ class Key:
 
     def __hash__(self) -> int:
         return hash(self.fingerprint)
+
+
+def _seal(secret: bytes) -> bytes:
+    return blake3(secret, derive_key_context="rintaw-sampler v1 seal of a derived key").digest(KEY_BYTES - len(secret))
 
 
 @_hiding_locals

@@ -99,5 +99,6 @@ def test_a_failed_save_leaves_no_file(tmp_path, monkeypatch):
 def test_a_derived_key_is_fixed_by_its_parent_and_name(key):
     assert key.derive("März") == key.derive(" Ma\u0308rz ")
     assert len({key, key.derive("a"), key.derive("A"), key.derive("a").derive("a"), Key(bytes(32)).derive("a")}) == 5
+    assert (key.derive("a").is_derived, key.is_derived) == (True, False)
     with pytest.raises(ValueError, match="not empty"):
         key.derive(" ")

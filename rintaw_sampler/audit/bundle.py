@@ -23,7 +23,14 @@ from .commitment import COMMITMENTS, Statement, committed, parsed
 from .detection_report import report_detection
 
 FORMAT = 1
-FINDING, KEY, RECORD, REPORT, STATEMENT, SUSPECT = "finding.json", "release.key", "record", "report.html", "statement.txt", "suspect"
+FINDING, KEY, RECORD, REPORT, STATEMENT, SUSPECT = (
+    "finding.json",
+    "release.key",
+    "record",
+    "report.html",
+    "statement.txt",
+    "suspect",
+)
 
 
 @dataclass(frozen=True)
@@ -93,7 +100,12 @@ def write_bundle(
 
 
 def verify(
-    bundle: PathLike, commitment: str, *, key: Key | None = None, table: PathLike | None = None, alpha: float = DEFAULT_ALPHA
+    bundle: PathLike,
+    commitment: str,
+    *,
+    key: Key | None = None,
+    table: PathLike | None = None,
+    alpha: float = DEFAULT_ALPHA,
 ) -> Verification:
     """Checks a bundle against the commitment that was lodged, and repeats its test. Nothing in it is taken on trust.
 
@@ -106,7 +118,9 @@ def verify(
     folder, lodged = Path(bundle).expanduser(), parsed(commitment)
     suspect, claimed_digest, claimed_recipients = _claims(folder)
     if key is None and not (folder / KEY).exists():
-        raise InputError("The bundle holds no key, since its key was not derived for one release. Ask the owner for it.")
+        raise InputError(
+            "The bundle holds no key, since its key was not derived for one release. Ask the owner for it."
+        )
     key, digest = Key.load(folder / KEY) if key is None else require_key(key), file_digest(suspect)
     with naming(folder / STATEMENT):
         statement = Statement((folder / STATEMENT).read_bytes())
@@ -138,7 +152,9 @@ def _claims(folder: Path) -> tuple[Path, str, set[str]]:
             [suspect] = [path for path in (folder / SUSPECT).iterdir() if path.name == finding["table"]]
             return suspect, finding["table_sha256"], {str(m["recipient"]) for m in finding["result"]["recipients"]}
         except (ValueError, KeyError, TypeError) as error:
-            raise (error if isinstance(error, InputError) else InputError("it is damaged, or its table is missing")) from None
+            raise (
+                error if isinstance(error, InputError) else InputError("it is damaged, or its table is missing")
+            ) from None
 
 
 def _copy_record(source: Path, target: Path, statement: Statement) -> None:

@@ -39,7 +39,9 @@ class Statement:
     @property
     def files(self) -> dict[str, str]:
         """The hash of each file, by its path within the record."""
-        heading, _, *lines = [*self.text.decode(errors="replace").splitlines(), "", ""][: max(2, self.text.count(b"\n"))]
+        heading, _, *lines = [*self.text.decode(errors="replace").splitlines(), "", ""][
+            : max(2, self.text.count(b"\n"))
+        ]
         matches = [_FILE_LINE.fullmatch(line) for line in lines]
         if heading != _HEADING or not matches or not all(matches):
             raise InputError("The statement of the commitment is damaged, or from a newer release.")

@@ -59,7 +59,9 @@ def _locate(args: Namespace) -> int:
     located = locate(args.table, key, args.record, fdr=args.fdr)
     write_report_table(args.output, located.set_axis(range(1, len(located) + 1)).rename_axis("row").reset_index())
     named = int(located["ours"].sum())
-    print(f"{named:,} of {len(located):,} rows are ours, at a false discovery rate of {args.fdr:g}. Wrote {args.output}.")
+    print(
+        f"{named:,} of {len(located):,} rows are ours, at a false discovery rate of {args.fdr:g}. Wrote {args.output}."
+    )
     return FOUND if named else NOT_FOUND
 
 
@@ -72,7 +74,9 @@ def _scan(args: Namespace) -> int:
     from ..detection.scanning import scan
     from ..files import write_report_table
 
-    findings = scan(args.paths, keys, records=args.record, recipients=args.recipients, alpha=args.alpha, thorough=args.thorough)
+    findings = scan(
+        args.paths, keys, records=args.record, recipients=args.recipients, alpha=args.alpha, thorough=args.thorough
+    )
     found, unreadable = (findings[findings["verdict"] == verdict] for verdict in ("found", "unreadable"))
     if args.json:
         print(json.dumps(findings.astype(object).where(findings.notna(), None).to_dict("records")))

@@ -65,7 +65,9 @@ def _matches(alignment: Alignment, frame: pd.DataFrame, progress: bool | None) -
         alignment = replace(alignment, unchanged=1.0)
     starts = range(0, len(frame), BATCH_ROWS)
     hidden = None if progress is None else not progress
-    bar = tqdm(starts, "Matching", unit=" rows", unit_scale=BATCH_ROWS, disable=hidden, delay=0 if progress else PROGRESS_DELAY)
+    bar = tqdm(
+        starts, "Matching", unit=" rows", unit_scale=BATCH_ROWS, disable=hidden, delay=0 if progress else PROGRESS_DELAY
+    )
     batches = [alignment.best_matches_of(read_cells(frame.iloc[start : start + BATCH_ROWS], CPU)) for start in bar]
     return BestMatches(*map(np.concatenate, zip(*batches, strict=True)))
 
@@ -80,5 +82,9 @@ def _sources(detector: RecordDetector, alignment: Alignment, named: Named, rows:
         if part.path in by_part:
             its = rows[by_part[part.path]]
             cells = part.candidates(named.places[its]).set_axis(its).add_prefix("released ")
-            frames.append(pd.DataFrame({"recipient": named.recipients[its], "released_row": numbers[named.places[its]]}, its).join(cells))
+            frames.append(
+                pd.DataFrame(
+                    {"recipient": named.recipients[its], "released_row": numbers[named.places[its]]}, its
+                ).join(cells)
+            )
     return concat(frames)

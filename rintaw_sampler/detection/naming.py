@@ -5,7 +5,7 @@ quality of a match, the matches to decoys count the false matches to kept rows, 
 """
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,10 +18,11 @@ DEFAULT_FDR = 0.01
 
 @dataclass(frozen=True, eq=False)
 class Named:
-    """For each of some suspect rows: whether it is ours, and if so the candidate's position and its recipient."""
+    """For each of some suspect rows: whether it is ours, and if so its source's part, place there, and recipient."""
 
     ours: np.ndarray
-    positions: np.ndarray
+    parts: np.ndarray
+    places: np.ndarray
     recipients: np.ndarray
 
 
@@ -31,7 +32,8 @@ def name_rows(candidates: Candidates, matches: BestMatches, fdr: float, traced: 
     positions = distinct.first[matches.rows]
     # A candidate that was drawn twice was kept once or so whatever its score, so it has no decoy and proves nothing.
     usable = (matches.rows >= 0) & (distinct.copies[matches.rows] == 1)
-    kept, recipients, odds = _outcomes(candidates, positions, usable, list(traced))
+    named, odds = _sources(candidates, np.where(usable, positions, -1), list(traced))
+    kept = named.ours
 
     # Rows that match one candidate are right or wrong together, so only the best of them is counted.
     order = np.flatnonzero(usable)[np.argsort(-matches.leads[usable], kind="stable")]
@@ -44,28 +46,26 @@ def name_rows(candidates: Candidates, matches: BestMatches, fdr: float, traced: 
         # row must be sure by itself.
         passes = is_cut & (decoys == 0) & (leads >= -np.log(fdr))
     ours = kept & (matches.leads >= leads[passes].min(initial=np.inf)) & passes.any()
-    return Named(ours, positions, np.where(ours, recipients, None))  # type: ignore[call-overload]
+    return replace(named, ours=ours)
 
 
-def _outcomes(
-    candidates: Candidates, positions: np.ndarray, usable: np.ndarray, traced: list[str]
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Whether each candidate was kept, for whom, and the odds of that for any candidate of its pool."""
-    kept, recipients, odds = np.zeros(len(positions), bool), np.full(len(positions), None), np.ones(len(positions))
-    pools = np.where(usable, candidates.pool_of(positions), -1)
-    for index in np.unique(pools[usable]):
-        rows = np.flatnonzero(pools == index)
-        parts = candidates.parts_of[candidates.pools[index].facts.pool]
+def _sources(candidates: Candidates, positions: np.ndarray, traced: list[str]) -> tuple[Named, np.ndarray]:
+    """Which of these candidates were kept, and the odds of that for any candidate of its pool. -1 stands for none."""
+    count, pools = len(positions), candidates.pool_of(positions)
+    named = Named(
+        np.zeros(count, bool), np.full(count, None), positions - candidates.starts[pools], np.full(count, None)
+    )
+    odds = np.ones(count)
+    for index in np.unique(pools[positions >= 0]):
+        rows, parts = np.flatnonzero(pools == index), candidates.parts_of[candidates.pools[index].facts.pool]
         # Where recipients were given rows of one pool, a row is put down to the first of those traced who had it.
         parts = [part for name in traced for part in parts if part.facts.recipient == name] or parts
         is_certain = len({part.facts.recipient for part in parts}) == 1 or parts[0].facts.recipient in traced
         anyones = np.zeros(parts[0].rows, bool)
         for part in reversed(parts):
-            flags = kept_flags(part)
-            anyones |= flags
-            recipients[rows[flags[positions[rows] - candidates.starts[index]]]] = (
-                part.facts.recipient if is_certain else None
-            )
-        kept[rows] = anyones[positions[rows] - candidates.starts[index]]
+            anyones |= (flags := kept_flags(part))
+            its = rows[flags[named.places[rows]]]
+            named.ours[its], named.parts[its] = True, part
+            named.recipients[its] = part.facts.recipient if is_certain else None
         odds[rows] = anyones.sum() / max(1, (~anyones).sum())
-    return kept, recipients, odds
+    return named, odds

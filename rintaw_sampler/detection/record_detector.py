@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from ..files.sources import PathLike
 from ..matching.alignment import Alignment, aligned
 from ..matching.candidates import Candidates, families
-from ..record.folder import Record
+from ..record.folder import Part, Record
 from ..support.torch_settings import own_settings
 from ..tables.sample import Sample
 from .detector import Detector
@@ -33,6 +33,7 @@ class RecordFinding(Finding):
 class RecordDetector(Detector):
     """A detector with a record, whose candidates are read once for any number of tables."""
 
+    parts: Sequence[Part] = field(default=(), repr=False)
     families: Sequence[Candidates] = field(default=(), repr=False)
 
     @classmethod
@@ -40,7 +41,13 @@ class RecordDetector(Detector):
         """The detector, with a record of its key, and the recipients named there."""
         parts = Record(record).of_key(detector.key.fingerprint).parts
         names = {name: name for part in parts if (name := part.facts.recipient) is not None} | detector.names
-        return cls(detector.key, names, detector.reference, detector.alpha, detector.method, families(parts))
+        return cls(detector.key, names, detector.reference, detector.alpha, detector.method, parts, families(parts))
+
+    def loaded(self) -> "RecordDetector":
+        """The detector, once it has read every part, so that a damaged one shows now and is not put down to a table."""
+        for candidates in self.families:
+            _ = candidates.distinct
+        return self
 
     def search(self, sample: Sample, fraction: float = 1.0) -> RecordFinding:
         alone = Detector.search(self, sample, fraction * KEY_FRACTION)

@@ -90,7 +90,9 @@ def scan(
 def _findings(sample: Sample, sought: list[_Sought], fraction: float, thorough: bool) -> list[dict[str, Any]]:
     """A row for each mark that the table carries, or else one for the table."""
     # Where rows repeat, the mark may lie in how often they do, which a glance does not see.
-    ways = None if thorough or repeats_rows(sample.cells) else [_plain(c) for c in (sample.cells, *sample.others.values())]
+    ways = (
+        None if thorough or repeats_rows(sample.cells) else [_plain(c) for c in (sample.cells, *sample.others.values())]
+    )
     found, results = [], []
     for each in sought:
         detector = each.detector
@@ -131,7 +133,10 @@ def _sought(keys: Any, records: list[PathLike], recipients: Recipients | None, a
             raise InputError(f"{path} is the record of key {fingerprint}, which is not among the keys.")
     names, sought = {} if recipients is None else hashed_names(recipients), []
     for key, name in named.items():
-        detector, own = Detector(key, names, alpha=alpha), [p for p, owner in owners.items() if owner == key.fingerprint]
+        detector, own = (
+            Detector(key, names, alpha=alpha),
+            [p for p, owner in owners.items() if owner == key.fingerprint],
+        )
         sought += [_Sought(name, str(path), RecordDetector.around(detector, path).loaded()) for path in own]
         sought += [] if own else [_Sought(name, None, detector)]
     return sought

@@ -21,6 +21,6 @@ def p_with_record(cells: Cells | None, parts: Sequence[Part], key: Key) -> float
     alignments = []
     for candidates in families(parts):
         kept = np.flatnonzero(np.concatenate([kept_flags(pool) for pool in candidates.pools]))
-        alignments.append(Alignment(cells or candidates.cells(kept).distinct(), candidates, near=False))
+        alignments.append(Alignment(cells or candidates.cells(kept).distinct(), candidates, unchanged=0.0))
     found = record_findings(alignments, key, DEFAULT_ALPHA)
     return min((finding.within(FRACTION * fraction).p_value for _, fraction, finding in found), default=1.0)

@@ -1,7 +1,7 @@
 """All that matching finds out about one suspect table and one family of candidates."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ from .weights import Weights, weightings
 SEARCH_PAIRS, FEWEST_SEARCHED, MOST_SEARCHED = 1e9, 1000, 16_384  # suspect rows × candidates, and suspect rows
 UNCHANGED = 0.97  # the share of rows found exactly, past which near matches are not looked for
 FEWEST_EXACT = 0.02  # the share below which exact matches are not tested on their own
-EXACT_LEAD = 5.0  # what a match gains by being exact
+EXACT_LEAD = 10.0  # in place of the log odds, for a row that is unchanged
 
 
 class BestMatches(NamedTuple):
@@ -31,7 +31,7 @@ class BestMatches(NamedTuple):
 class Alignment:
     cells: Cells  # the suspect's distinct rows
     candidates: Candidates
-    near: bool = field(default=True, kw_only=True)  # whether to look for changed rows too
+    unchanged: float = UNCHANGED
 
     @cached_property
     def exact(self) -> np.ndarray:
@@ -48,7 +48,7 @@ class Alignment:
 
     @cached_property
     def matcher(self) -> Matcher | None:
-        if not self.near or (self.exact >= 0).mean() >= UNCHANGED:
+        if (self.exact >= 0).mean() >= self.unchanged:
             return None
         return Matcher.best(self._suspect, self.candidates)
 
@@ -65,11 +65,14 @@ class Alignment:
     @property
     def best_matches(self) -> BestMatches:
         """For the rows that are unchanged, and the first of the others."""
-        return _best(self.exact, self._matches)
+        return _best(self.exact, self._matches, np.arange(len(self.cells)))
 
     def best_matches_of(self, cells: Cells) -> BestMatches:
         """For every one of some rows that have the suspect's columns."""
-        return _best(self.identical(cells), None if self.matcher is None else self.matcher.match(values_of(cells)))
+        changed = np.flatnonzero((exact := self.identical(cells)) < 0)
+        if self.matcher is None or not len(changed):
+            return _best(exact, None, changed)
+        return _best(exact, self.matcher.match(values_of(cells)[:, changed]), changed)
 
     def weightings(self) -> list[Weights]:
         """Weights from the rows that are unchanged, and from the nearest candidates of all."""
@@ -103,10 +106,9 @@ def aligned(cells: Cells, families: Sequence[Candidates]) -> list[Alignment]:
     return [Alignment(cells, candidates) for candidates in named or families]
 
 
-def _best(exact: np.ndarray, near: Matches | None) -> BestMatches:
-    rows, leads = exact.copy(), np.where(exact >= 0, EXACT_LEAD, -np.inf)
+def _best(exact: np.ndarray, near: Matches | None, searched: np.ndarray) -> BestMatches:
+    rows, leads = np.full(len(exact), -1), np.full(len(exact), -np.inf)
     if near is not None:
-        first, own = slice(len(near.rows)), near.scores[:, 0] - near.foreign
-        leads[first] = np.where(exact[first] >= 0, EXACT_LEAD + own.clip(min=0), own)
-        rows[first] = np.where(exact[first] >= 0, exact[first], near.rows[:, 0])
-    return BestMatches(rows, leads)
+        searched = searched[: len(near.rows)]
+        rows[searched], leads[searched] = near.rows[:, 0], near.scores[:, 0] - near.foreign
+    return BestMatches(np.where(exact >= 0, exact, rows), np.where(exact >= 0, EXACT_LEAD, leads))

@@ -11,7 +11,8 @@ from .suspect import MOST_COLUMNS, Suspect
 
 PROBES = (np.arange(200) + 0.5) / 200  # quantiles at which two columns are compared
 UNLIKE = 0.3  # a cost past which two columns are not the same one
-OTHER_UNITS, OTHER_LABELS = 0.02, 0.06  # what it costs to suppose that a column was rescaled, or relabelled
+OTHER_UNITS, OTHER_LABELS = 0.02, 0.12  # what it costs to suppose that a column was rescaled, or relabelled
+RARE_FLAG = 0.04  # flags that are rarer all look alike, and are left for matched rows to pair
 CORRELATION_COST, CORRELATION_ROWS, ROUNDS = 1.5, 4096, 4
 FEWEST_MATCHES = 20.0  # from which matched rows can pair columns
 EXPLAINED, BETTER = 0.4, 0.1  # the share of a column's variance that pairs it, and the gain that pairs it anew
@@ -40,7 +41,7 @@ def by_distribution(suspect: Suspect, candidates: Candidates, known: list[Pairin
     """The known pairings, and others between columns that have the same shape and go with the same columns."""
     places, targets = {each.place for each in known}, {(each.label, each.flagged) for each in known}
     labels = {each.label for each in known}
-    left = [i for i, bins in enumerate(suspect.bins) if i not in places and len(bins) > 1][:MOST_COLUMNS]
+    left = [i for i, bins in enumerate(suspect.bins) if i not in places and _is_telling(bins)][:MOST_COLUMNS]
     right: list[Target] = [(label, None) for label, bins in candidates.bins.items() if label not in labels]
     if any(len(suspect.bins[i]) == 2 for i in left):
         right += [flag for flag in _flags(candidates) if flag not in targets and (flag[0], None) not in targets]
@@ -114,6 +115,18 @@ def by_matches(
     return found
 
 
+def _is_telling(bins: Bins) -> bool:
+    return len(bins) > 2 or (len(bins) == 2 and bins.shares.min() >= RARE_FLAG)
+
+
+def _may_be_codes(bins: Bins) -> bool:
+    """Whether a column holds labels, or numbers at even steps, which may stand for labels."""
+    if bins.is_text or not bins.is_few or len(bins) < 3:
+        return bins.is_text and bins.is_few
+    steps = np.diff(bins.low) / np.diff(bins.low).min()
+    return bool(steps.sum() < 2 * FEW_BINS and np.allclose(steps, steps.round(), atol=1e-3))
+
+
 def _flags(candidates: Candidates) -> list[tuple[str, int]]:
     """The labels that a one-hot column could stand for."""
     few = {t: bins for t, bins in candidates.bins.items() if bins.is_few and (bins.is_text or len(bins) <= 12)}
@@ -144,17 +157,17 @@ def _shape_costs(left: list[Bins], right: list[Bins]) -> np.ndarray:
         standard = (inner - inner.mean(1, keepdims=True)) / inner.std(1, keepdims=True).clip(min=1e-300)
         ties = np.stack([bins.shares[places] for bins, places in zip(side, at, strict=True)])
         common = np.stack([np.sort(np.append(bins.shares, np.zeros(FEW_BINS)))[-FEW_BINS:] for bins in side])
-        kinds = np.array([(bins.is_text, bins.is_few, len(bins) == 2) for bins in side])
+        kinds = np.array([(bins.is_text, _may_be_codes(bins), len(bins) == 2) for bins in side])
         return values, standard, ties, common, *kinds.T
 
-    values, standard, ties, common, is_text, is_few, is_flag = profiles(left)
-    _, their_standard, their_ties, their_common, their_text, their_few, their_flag = profiles(right)
+    values, standard, ties, common, is_text, is_coded, is_flag = profiles(left)
+    _, their_standard, their_ties, their_common, their_text, their_coded, their_flag = profiles(right)
     rescaled = OTHER_UNITS + (
         cdist(standard, their_standard, "cityblock") + cdist(ties, their_ties, "cityblock")
     ) / len(PROBES)
     rescaled[is_text[:, None] | their_text] = np.inf
     relabelled = OTHER_LABELS + cdist(common, their_common, "cityblock")
-    relabelled[~(is_few[:, None] & their_few & their_text) | (is_flag & ~is_text)[:, None]] = np.inf
+    relabelled[~(is_coded[:, None] & their_coded & their_text)] = np.inf
 
     own_ranks = np.stack([bins.ranks[bins.at(PROBES)] for bins in left])
     same = np.stack([2 * abs(bins.ranks[bins.codes(values)] - own_ranks).mean(1) for bins in right], 1)

@@ -36,7 +36,7 @@ class Link:
         self.own = Bins.of(values, BINS, np.sort((theirs.edges - intercept) / slope))
         self._prior = theirs.shares.astype(np.float32)
         fixed = _senses(self.own, theirs, pairing.flagged, self.line)
-        self._can_learn = self.own.is_few and theirs.is_few
+        self._can_learn = self.own.is_few and theirs.is_few and pairing.flagged is None
         # The last sense but one is learnt from the matches, as a table, and the last is "unrelated".
         senses = torch.cat([fixed, torch.from_numpy(self._prior).expand(2, len(self.own), -1)]).numpy()
         senses += 1e-20 * self._prior

@@ -12,7 +12,7 @@ from .nearest import nearest
 from .suspect import Suspect
 
 SHORTLIST = 12  # candidates kept for each row
-LEARNING_PAIRS, FEWEST_LEARNT, MOST_LEARNT = 3e7, 192, 16_384  # rows × candidates in a search that only teaches
+LEARNING_PAIRS, FEWEST_LEARNT, MOST_LEARNT = 1e8, 192, 16_384  # rows × candidates in a search that only teaches
 MOST_ROUNDS, STEPS = 5, 4  # searches, and steps of expectation-maximisation after each
 MOST_SEARCHED = 32  # columns, the most telling first
 SEARCH_ROWS = 8192  # at a time, which bounds memory
