@@ -15,7 +15,7 @@ from rintaw_sampler.audit.edits import ALL_EDITS, EDITS, Edit, Editor, editable
 from .common import fresh_key, fresh_seed, target
 from .smooth import generator
 
-RECIPIENT, OTHERS = "acme", [f"customer {number}" for number in range(99)]
+RECIPIENT = "acme"
 LEAKED = 1000
 
 

@@ -22,10 +22,12 @@ from ..files import file_digest, read_batches
 from ..files.sources import PathLike, naming
 from ..key import Key
 from ..methods.method import Method
+from ..record.folder import MANIFEST, PARTS, Record
 from ..support.arguments import ColumnNames
 from ..support.devices import Device
 from ..tables.containers import as_frame, row_count, take
 from ..tables.sets import named_tables
+from .commitment import committed
 from .pages import report_file
 from .results import Tally
 
@@ -57,6 +59,7 @@ def report_detection(
     key: Key,
     report: PathLike,
     *,
+    record: PathLike | None = None,
     recipients: Recipients | None = None,
     reference: object = None,
     entity: ColumnNames = None,
@@ -73,6 +76,7 @@ def report_detection(
             result = detect(
                 suspect.table,
                 key,
+                record=record,
                 recipients=recipients,
                 reference=helper and helper.table,
                 entity=entity,
@@ -96,6 +100,7 @@ def report_detection(
             "detection.html",
             result=result,
             lead=lead,
+            record=None if record is None else _described(Record(record)),
             recipients_given=recipients is not None,
             suspect=suspect,
             reference=helper,
@@ -107,6 +112,19 @@ def report_detection(
             chance_plot=plots.chance(result),
         )
     return result
+
+
+def _described(record: Record) -> dict[str, object]:
+    """What a reader needs to know of a record, and of the commitment to it."""
+    statement, dates = committed(record), sorted(part.date[:10] for part in record.parts) or [record.date[:10]]
+    names = {MANIFEST, *(f"{PARTS}/{part.path.name}" for part in record.parts)}
+    return {
+        "candidates": sum(part.rows for part in record.parts),
+        "dates": list(dict.fromkeys([dates[0], dates[-1]])),
+        "recipients": len({part.facts.recipient for part in record.parts} - {None}),
+        "commitment": statement and statement.commitment,
+        "is_covered": statement is not None and statement.files.keys() == names and not statement.changed(record.path),
+    }
 
 
 def _decoys(key: Key) -> list[Key]:

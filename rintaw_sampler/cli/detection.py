@@ -5,9 +5,15 @@ import sys
 from argparse import Namespace
 from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+from ..errors import InputError
+from ..key import Key
 from . import entities, options
 from .parser import Commands, add_command
+
+if TYPE_CHECKING:
+    from ..detection.result import Detection
 
 FOUND, NOT_FOUND = 0, 1
 
@@ -16,14 +22,15 @@ def add_commands(commands: Commands) -> None:
     statuses = "exits with 0 if found, 1 if not, 2 on an error"
     detect = add_command(commands, "detect", _detect, f"test a table for the mark; {statuses}")
     options.add_report(detect)
+    detect.add_argument("--bundle", metavar="FOLDER", help="also write all that `rintaw verify` needs; takes --record")
+    detect.add_argument("--commitment", metavar="HASH", help="the one to bundle; by default the record's latest")
     trace = add_command(commands, "trace", _trace, f"name a table's recipients; {statuses}")
 
     for parser in (detect, trace):
         parser.add_argument("table", metavar="FILE", help=options.TABLE_HELP)
         options.add_key(parser)
-        parser.add_argument(
-            "--recipients", type=Path, required=parser is trace, metavar="FILE", help="who got copies, one name a line"
-        )
+        options.add_record(parser)
+        parser.add_argument("--recipients", type=Path, metavar="FILE", help="who got copies, one name a line")
         parser.add_argument("--reference", metavar="FILE", help="unmarked rows of the same model, or its training data")
         parser.add_argument("--entity", action="append", metavar="COLUMN", help=entities.ENTITY_HELP)
         options.add_verdict(parser)
@@ -32,8 +39,10 @@ def add_commands(commands: Commands) -> None:
 
 def _detect(args: Namespace) -> int:
     key = options.read_key(args)
-    keywords = options.keywords(args, "recipients", "reference", "entity", "alpha")
-    if args.report:
+    keywords = options.keywords(args, "record", "recipients", "reference", "entity", "alpha")
+    if args.bundle is not None or args.commitment is not None:
+        result = _bundle(args, key, keywords)
+    elif args.report:
         from ..audit import report_detection
 
         result = report_detection(args.table, key, args.report, **keywords)
@@ -45,11 +54,28 @@ def _detect(args: Namespace) -> int:
     return FOUND if result.detected else NOT_FOUND
 
 
+def _bundle(args: Namespace, key: Key, keywords: dict[str, Any]) -> "Detection":
+    if args.bundle is None or args.record is None:
+        raise InputError("--commitment goes with --bundle, and --bundle needs --record.")
+    if args.report:
+        raise InputError("A bundle holds its own report, so leave out --report.")
+    if chosen := [name for name in ("recipients", "reference", "entity", "method") if keywords.get(name) is not None]:
+        raise InputError(f"A bundle's test rests only on what was committed to, so leave out --{chosen[0]}.")
+    from ..audit.bundle import write_bundle
+
+    result = write_bundle(args.table, key, args.record, args.bundle, commitment=args.commitment, alpha=args.alpha)
+    about_key = "and this release's key" if key.is_derived else "but not the key, which was not derived for one release"
+    print(f"Wrote {args.bundle}. It holds the record {about_key}. Show it only to the auditor.", file=sys.stderr)
+    return result
+
+
 def _trace(args: Namespace) -> int:
+    if args.recipients is None and args.record is None:
+        raise InputError("Give --recipients, or a --record that names them. See `rintaw trace --help`.")
     key = options.read_key(args)
     from ..detection.detect import detect
 
-    result = detect(args.table, key, **options.keywords(args, "recipients", "reference", "entity", "alpha"))
+    result = detect(args.table, key, **options.keywords(args, "record", "recipients", "reference", "entity", "alpha"))
     matches = result.recipients
     if args.json:
         print(json.dumps([asdict(match) for match in matches]))

@@ -1,6 +1,5 @@
 """`rintaw sample` and `rintaw select`, which write marked rows."""
 
-import os
 from argparse import Namespace
 from functools import partial
 from typing import Any
@@ -29,6 +28,9 @@ def add_commands(commands: Commands) -> None:
         parser.add_argument("--overwrite", action="store_true", help="replace the output if it exists")
         options.add_marking(parser)
         parser.add_argument(
+            "--record", metavar="FOLDER", help="keep the candidates here, privately, for `rintaw detect`"
+        )
+        parser.add_argument(
             "--stratify", action="append", metavar="COLUMN", help="keep each value's share exactly; repeatable"
         )
         entities.add_options(parser, has_model=parser is sample)
@@ -37,7 +39,7 @@ def add_commands(commands: Commands) -> None:
 
 def _sample(args: Namespace) -> int:
     key = options.read_key(args)
-    _check_output(args)
+    options.check_output(args)
     from ..files import write_batches
     from ..sampling.loading import load_model
     from ..sampling.registry import adapter_for
@@ -48,7 +50,7 @@ def _sample(args: Namespace) -> int:
 
     if args.rows < 1:
         raise InputError("--rows must be 1 or more.")
-    keywords = options.keywords(args, "batch_size", "fast", "ignore", "stratify", "recipient", "seed")
+    keywords = options.keywords(args, "batch_size", "fast", "ignore", "stratify", "recipient", "record", "seed")
     model, declared = load_model(args.model, device=args.device), entities.keywords(args)
     sampler = WatermarkedSampler(model, key, **keywords, **declared)
     if (schema := schema_for(adapter_for(model), **declared)) is not None and schema.relationships is not None:
@@ -62,21 +64,16 @@ def _sample(args: Namespace) -> int:
 
 def _select(args: Namespace) -> int:
     key = options.read_key(args)
-    _check_output(args)
+    options.check_output(args)
     from ..files import tables_in, write_batches
     from ..marking.select import select
 
-    keywords = options.keywords(args, "ignore", "stratify", "recipient", "seed") | entities.keywords(args)
+    keywords = options.keywords(args, "ignore", "stratify", "recipient", "record", "seed") | entities.keywords(args)
     if args.relationships or (args.entity and len(tables_in(args.table)) > 1):
         marked = partial(select, args.table, key, **keywords)
         return _wrote(entities.write_tables(args.output, args.format, marked), args.output)
     batches = (select(path, key, **keywords) for path in [args.table])  # lazy, so that a bad output is refused first
     return _wrote(write_batches(args.output, batches), args.output)
-
-
-def _check_output(args: Namespace) -> None:
-    if os.path.lexists(args.output) and not args.overwrite:
-        raise InputError(f"{args.output} already exists. Choose another name, or add --overwrite.")
 
 
 def _wrote(rows: int, path: str) -> int:

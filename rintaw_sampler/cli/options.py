@@ -36,6 +36,10 @@ def add_verdict(parser: Parser) -> None:
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
+def add_record(parser: Parser, *, required: bool = False) -> None:
+    parser.add_argument("--record", required=required, metavar="FOLDER", help="the record that was kept at release")
+
+
 def add_report(parser: Parser) -> None:
     parser.add_argument("--report", metavar="FILE.html", help="also write a report as one page")
 
@@ -67,6 +71,11 @@ def read_key(args: Namespace) -> Key:
     if not (value := os.environ.get(KEY_VARIABLE)):
         raise InputError(f"No key: give --key FILE or set ${KEY_VARIABLE}. `rintaw keygen FILE` makes one.")
     return Key.parse(value) if KEY_TEXT.search(value) else _key_file(value, args)
+
+
+def check_output(args: Namespace) -> None:
+    if os.path.lexists(args.output) and not args.overwrite:
+        raise InputError(f"{args.output} already exists. Choose another name, or add --overwrite.")
 
 
 def keywords(args: Namespace, *names: str) -> dict[str, Any]:

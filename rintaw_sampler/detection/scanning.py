@@ -162,4 +162,4 @@ def _several(paths: PathLike | Iterable[PathLike]) -> list[PathLike]:
     for path in listed:
         if not isinstance(path, str | os.PathLike):
             raise InputError(f"Expected paths, not a {type(path).__name__}. For a table in memory, use detect.")
-    return listed  # type: ignore[return-value]
+    return listed

@@ -21,7 +21,8 @@ SEARCH_ROWS = 8192  # at a time, which bounds memory
 LEADS = {5.0: 0.0, 14.0: 3.0}
 FEWEST_TAUGHT = 100.0  # matches count for at least so many rows when links learn, however doubtful they are
 GOOD_FIT = 3.0  # mean log likelihood ratio, past which other pairings are not worth a try
-USELESS = 0.85  # the share of unrelated cells past which a column is not said to match
+# The share of unrelated cells past which a column is not said to match: if it has the same name, and if not.
+USELESS, DOUBTFUL = 0.85, 0.45
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +85,9 @@ class Matcher:
     @property
     def pairings(self) -> list[Pairing]:
         """The pairings that the matched rows bear out."""
-        return [link.pairing for link in self.links if link.unrelated < USELESS]
+        named = {(each.place, each.label) for each in by_name(self._suspect, self._candidates)}
+        pairs = ((link, (link.pairing.place, link.pairing.label) in named) for link in self.links)
+        return [link.pairing for link, is_named in pairs if link.unrelated < (USELESS if is_named else DOUBTFUL)]
 
     def match(self, values: np.ndarray) -> Matches:
         """Matches rows that have the suspect's columns: [columns, rows]."""

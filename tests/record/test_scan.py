@@ -1,0 +1,74 @@
+import json
+import sqlite3
+from contextlib import closing
+
+import pandas as pd
+import pytest
+
+from rintaw_sampler import InputError, detect, scan, select
+from rintaw_sampler.cli.main import main
+from rintaw_sampler.demo import customers
+from rintaw_sampler.detection import scanning
+
+from .edits import jittered
+
+
+@pytest.fixture(scope="module")
+def lake(release, key, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("lake")
+    (folder / "deep").mkdir()
+    jittered(release.acme).to_csv(folder / "deep" / "=leak.csv", index=False)
+    customers(400, seed=7).to_csv(folder / "plain.csv", index=False)
+    (folder / "broken.parquet").write_bytes(b"PAR1 cut short")
+    with closing(sqlite3.connect(folder / "shop.sqlite")) as database:
+        select(customers(800, seed=8), key, seed=0).to_sql("marked", database, index=False)
+        customers(8).to_sql("tiny", database, index=False)
+    return folder
+
+
+def test_a_scan_reads_each_table_once_and_pays_for_every_pair(lake, release, key, monkeypatch):
+    read, reads = scanning.read_sample, []
+    monkeypatch.setattr(scanning, "read_sample", lambda *args: reads.append(args[0]) or read(*args))
+    findings = scan(lake, {"master": key, "march": release.key}, records=release.record)
+    findings.index = findings.table.str.extract(r"(\w+)(?:\.\w+)?$")[0]
+    assert len(reads) == len(set(reads))
+    assert findings.verdict.to_dict() == {
+        **{"leak": "found", "marked": "found", "plain": "not found", "tiny": "too few rows", "broken": "unreadable"}
+    }
+    assert findings.loc["leak", ["key", "recipients"]].tolist() == ["march", "acme"]
+    alone = detect(lake / "deep" / "=leak.csv", release.key, record=release.record)
+    assert findings.p_value["leak"] == pytest.approx(10 * alone.p_value, rel=1e-6, abs=0)
+
+
+def test_the_glance_lets_every_stored_format_through(monkeypatch, key, request):
+    stored = request.config.rootpath / "tests" / "format"
+    keys = [type(key).load(stored / "v1" / "public-test.key"), key.derive("other")]
+    files = [path for path in sorted(stored.glob("v[12]/*.csv")) if "5-columns" not in path.name]
+    monkeypatch.setattr(scanning, "GLANCE_FROM", 0)
+    findings = scan(files, keys)
+    assert (set(findings.verdict), set(findings.key), len(findings)) == ({"found"}, {keys[0].fingerprint}, len(files))
+
+
+def test_bad_arguments_are_refused_before_any_file_is_read(lake, release, key):
+    for arguments, options, message in [
+        ((lake, []), {}, "no key"),
+        (([], key), {}, "nothing to scan"),
+        ((lake, "key.txt"), {}, "Expected a Key"),
+        ((customers(3), key), {}, "use detect"),
+        ((lake, key), {"records": [release.record]}, "not among the keys"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            scan(*arguments, **options)
+
+
+def test_the_commands_scan_and_locate(lake, release, tmp_path, capsys, monkeypatch):
+    release.key.save(tmp_path / "key")
+    monkeypatch.chdir(lake / "deep")
+    given = ["--key", str(tmp_path / "key"), "--record", str(release.record), "--output"]
+    assert main(["scan", "=leak.csv", "gone.csv", "--json", *given, str(tmp_path / "findings.csv")]) == 0
+    assert [row["verdict"] for row in json.loads(capsys.readouterr().out)] == ["found", "unreadable"]
+    assert pd.read_csv(tmp_path / "findings.csv").table[0] == "'=leak.csv"
+    assert main(["scan", "gone.csv", *given[:2]]) == 2
+    assert main(["locate", "=leak.csv", *given, str(tmp_path / "rows.csv")]) == 0
+    assert pd.read_csv(tmp_path / "rows.csv").ours.mean() > 0.9
+    assert main(["locate", "=leak.csv", "--overwrite", *given, "=leak.csv"]) == 2
