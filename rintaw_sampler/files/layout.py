@@ -16,6 +16,7 @@ from ..format.values import MAX_COLUMNS, distinct_values
 SAMPLE_ROWS = 100  # enough to tell what each column holds, in a few milliseconds
 GLANCE = 200  # characters of a cell that are compared
 DATA_RUN = 3  # so many rows of data in a row end the search for a header
+SPARSEST = 20  # cells in a large table, for each one that its rows hold
 LONG_SCALE = 8  # so many numbers are hardly ever in order by chance
 _TOTAL = re.compile(r"\s*((grand )?totals?|sum):?\s*", re.IGNORECASE)
 _FOOT = re.compile(r"\(\d+ rows?\)|\d+ rows? in set.*|only showing top \d+ rows?|\\\.|\+-[-+]+")  # of a printed table
@@ -34,6 +35,7 @@ def find_layout(rows: Sequence[Sequence[str]]) -> Layout:
         raise InputError("it is empty")
     width = max(len(row) for row in rows)
     check_width(width - 1)  # One may be a saved index.
+    check_filled(list(map(len, rows)), width, free=500 * SAMPLE_ROWS)
     cells = np.array(
         [[cell.strip()[:GLANCE] for cell in rows[i]] + [""] * (width - len(rows[i])) for i in places], object
     )
@@ -116,6 +118,12 @@ def _is_scale(top: np.ndarray, below: np.ndarray) -> bool:
 def check_width(columns: int) -> None:
     if columns > MAX_COLUMNS:
         raise InputError(f"it has more than {MAX_COLUMNS:,} columns, which is the limit")
+
+
+def check_filled(lengths: Sequence[int], width: int, free: int) -> None:
+    """Refuses rows that would take far more memory as a table than as they are, unless that is `free` cells."""
+    if width * len(lengths) > max(free, SPARSEST * sum(lengths)):
+        raise InputError("its rows hold hardly any of its columns, so it is no table")
 
 
 def check_names(names: Sequence[Hashable]) -> None:

@@ -13,14 +13,13 @@ import pyarrow.json as pj
 
 from ..errors import InputError
 from .columns import from_arrow
-from .layout import SAMPLE_ROWS, check_width, find_layout, name_columns
+from .layout import SAMPLE_ROWS, check_filled, check_width, find_layout, name_columns
 from .sources import BATCH_BYTES, BATCH_CELLS, batch_rows
 
 BLOCK = 2**20
 FIRST_LINES = 2**15  # characters, in which Arrow learns the fields
 # Rows stream, but a table that is one JSON object is parsed whole, into several times its size.
 LONGEST_VALUE = 2**27
-SPARSEST = 20  # cells in a large table, for each one that its records fill
 # An error this near the end of the text read so far may only mean that the value goes on.
 _CUT_OFF = 16
 
@@ -129,10 +128,10 @@ def _row(value: Any, kind: type) -> Any:
 
 
 def _frame(rows: list[Any], names: dict[int, Any] | None = None) -> pd.DataFrame:
-    if rows and isinstance(rows[0], dict):
-        check_width(width := len(set().union(*rows)))
-        if width * len(rows) > max(BATCH_CELLS, SPARSEST * sum(map(len, rows))):
-            raise InputError(f"its records have {width:,} different fields and hardly share any, so they are no table")
+    lengths = list(map(len, rows))
+    is_records = rows and isinstance(rows[0], dict)
+    check_width(width := len(set().union(*rows)) if is_records else max(lengths, default=0))
+    check_filled(lengths, width, BATCH_CELLS)
     table = pd.DataFrame(rows, dtype=object)
     return table if names is None else table.reindex(columns=list(names)).rename(columns=names)
 
@@ -152,9 +151,10 @@ def _document(value: Any) -> pd.DataFrame | None:
     if parts and all(isinstance(part, dict) for part in parts) and "schema" not in value:
         # Row labels are numbers where column names are words. If that does not decide, rows outnumber columns.
         outer, inner = ((all(key.isdigit() for key in keys), len(keys)) for keys in (value, parts[0]))
-        return (
-            _frame(parts) if outer > inner else _columns({name: pd.Series(value[name], dtype=object) for name in value})
-        )
+        if outer > inner:
+            return _frame(parts)
+        check_filled(list(map(len, parts)), len(set().union(*parts)), BATCH_CELLS)
+        return _columns({name: pd.Series(value[name], dtype=object) for name in value})
     lists = {name: part for name, part in value.items() if isinstance(part, list) and part}
     tables = [name for name, part in lists.items() if isinstance(part[0], dict | list)]
     if len(lists) == len(parts) > len(tables) and len({len(part) for part in parts}) == 1:
