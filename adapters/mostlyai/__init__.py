@@ -109,7 +109,10 @@ class MostlyAIAdapter(Adapter):
             seeds = seeds.take(np.concatenate(parts)).assign(**{self._key: numbers.repeat(list(map(len, parts)))})
             seeds = seeds.reset_index(drop=True)
         numbered = contexts.assign(**{self._context_key: numbers}).reset_index(drop=True)
-        rows = self.model.sample(ctx_data=numbered, seed_data=seeds, **options)
+        self.model.sample(ctx_data=numbered, seed_data=seeds, **options)
+        # Its reply has been through an unstable sort by id, which can shuffle a sequence. The files are in order.
+        files = sorted(Path(self.model.workspace_path_, "SyntheticData").glob("*.parquet"))
+        rows = pd.concat(map(pd.read_parquet, files), ignore_index=True)
         return read_sequences(rows, [self._key], numbers.tolist())
 
 

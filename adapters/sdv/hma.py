@@ -6,7 +6,7 @@ those steps, so the rest of the call is SDV's own, and so are its arguments, con
 
 import math
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -91,7 +91,10 @@ class HMAAdapter(Adapter):
 
     def _run(self, name: str, args: tuple[Any, ...], options: dict[str, Any], tournaments: Tournaments) -> Any:
         with GLOBAL_STATE, self.on_copy(*_PARTS):
-            kind, attributes = type(self.model), {"tournaments": tournaments, "defers_keys": self._defers_keys}
+            kind, attributes = (
+                type(self.model),
+                {"tournaments": tournaments, "defers_keys": self._defers_keys, "fast": self.fast},
+            )
             self.model.__class__ = type(kind.__name__, (_Thinning, kind), attributes)
             try:
                 return getattr(self.model, name)(*args, **options)
@@ -109,6 +112,7 @@ class _Thinning:
 
     tournaments: Tournaments
     defers_keys: bool
+    fast: bool
     metadata: Any
     _table_sizes: dict[str, int]
     _table_synthesizers: dict[str, Any]
@@ -132,12 +136,24 @@ class _Thinning:
         foreign_key = self.metadata._get_foreign_keys(parent_name, child_name)[0]
         link = parent_name, self.metadata.tables[parent_name].primary_key, child_name, foreign_key
         self._links += [] if link in self._links else [link]
-        self._plain._add_child_rows(child_name=child_name, parent_name=parent_name, **options)
+        with _undecoded(self._table_synthesizers[child_name]) if self._decodes_late(child_name) else nullcontext():
+            self._plain._add_child_rows(child_name=child_name, parent_name=parent_name, **options)
+
+    def _decodes_late(self, child: str) -> bool:
+        """Most of HMA's time goes to decoding each parent's few children. It can wait, unless rows may be rejected."""
+        synthesizer = self._table_synthesizers[child]
+        constraints = (
+            getattr(synthesizer, name, True) for name in ("_chained_constraints", "_reject_sampling_constraints")
+        )
+        return self.fast and columns.can_defer(synthesizer) and not any(constraints)
 
     def _sample_children(self, table_name: str, sampled_data: Tables, scale: float = 1.0, **options: Any) -> None:
         if self._links is None:
             self._sample_family(table_name, sampled_data, scale, options)
             return
+        for _, _, child, foreign_key in self._links:
+            if child == table_name and self._decodes_late(child):
+                sampled_data[child] = _decoded(self._table_synthesizers[child], sampled_data[child], foreign_key)
         rows, key = sampled_data[table_name], self.metadata.tables[table_name].primary_key
         if key is not None and key not in rows:
             rows[key] = np.arange(len(rows))
@@ -188,6 +204,25 @@ class _Thinning:
         if is_numbered and key in made:
             _hand_down(name, key, made[key].set_axis(rows[key]), tables, links)
         tables[name] = rows.assign(**{column: made[column] for column in made if column in lacking})
+
+
+@contextmanager
+def _undecoded(synthesizer: Any) -> Iterator[None]:
+    """Inside, the table's rows come as its model gives them."""
+    attributes = vars(synthesizer._data_processor)
+    attributes["reverse_transform"] = lambda rows, **_: rows
+    try:
+        yield
+    finally:
+        del attributes["reverse_transform"]
+
+
+def _decoded(synthesizer: Any, raw: pd.DataFrame, foreign_key: str) -> pd.DataFrame:
+    """The rows as SDV would have given them, with the parameters of their own children."""
+    processor = synthesizer._data_processor
+    rows = processor.reverse_transform(raw.drop(columns=foreign_key))
+    known = {*processor._hyper_transformer._input_columns, *rows.columns}
+    return rows.assign(**{name: raw[name] for name in raw if name not in known or name == foreign_key})
 
 
 def _hand_down(table: str, key: str, new_keys: pd.Series, tables: Tables, links: list[Link]) -> None:

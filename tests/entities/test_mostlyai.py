@@ -45,9 +45,9 @@ def test_sequences_keep_their_length(key):
     assert len(rows) / 400 == pytest.approx(len(plain) / 400, rel=0.08)
     assert detect(rows, key)
 
-    seeds = pd.DataFrame({"patient_id": [0, 0, 1], "ward": list("ABC")})
+    seeds = pd.DataFrame({"patient_id": range(60), "ward": list("ABC") * 20})
     rows = sampler.sample(seed_data=seeds)
-    assert rows.groupby("patient_id")["ward"].first()[[0, 1]].tolist() == ["A", "C"]
+    assert rows.groupby("patient_id")["ward"].first()[:60].tolist() == seeds["ward"].tolist()
 
 
 def test_each_context_keeps_its_id(key):

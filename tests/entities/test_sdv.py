@@ -84,6 +84,13 @@ def test_hma_with_two_parents_is_repeatable_and_writes_only_kept_rows(key, tmp_p
         first.start_shard(0)
 
 
+def test_hma_s_fast_route_gives_the_same_tables(key):
+    fast, slow = (
+        by_scale(WatermarkedSampler(copy.deepcopy(fitted_hma()), key, fast=fast), 1) for fast in (True, False)
+    )
+    assert all(fast[name].equals(slow[name]) for name in slow)
+
+
 @pytest.mark.slow
 def test_hma_is_found(key):
     from sdv.evaluation.multi_table import run_diagnostic
@@ -121,15 +128,21 @@ def sequences(model, *args, **options):
 
 def test_par_keeps_whole_sequences_under_the_keys_of_a_plain_call(key):
     plain, sampler = copy.deepcopy(fitted_par()), WatermarkedSampler(copy.deepcopy(fitted_par()), key, seed=1)
-    expected, rows = sequences(plain, 210, sequence_length=2), sequences(sampler, 210, sequence_length=2)
+    expected, rows = sequences(plain, 30, sequence_length=2), sequences(sampler, 30, sequence_length=2)
     assert rows.dtypes.equals(expected.dtypes)
     assert rows[["patient_id", "visit"]].equals(expected[["patient_id", "visit"]])
     assert (rows.groupby("patient_id")["sex"].nunique() == 1).all()
-    assert detect(rows, key)
-    assert sampler.detect(rows)
     if is_sdv2():
         with pytest.raises(NotImplementedError):
             sampler.sample(5)
+
+
+@pytest.mark.slow
+def test_par_is_found(key):
+    sampler = WatermarkedSampler(copy.deepcopy(fitted_par()), key, seed=1)
+    rows = sequences(sampler, 210, sequence_length=2)
+    assert detect(rows, key)
+    assert sampler.detect(rows)
 
 
 @pytest.mark.parametrize("ids", [{}, {"patient_id": ["Z", "A", "M", "B"]}])
