@@ -29,14 +29,22 @@ class Release:
 
 
 @contextmanager
-def release(name: str, table: pd.DataFrame, rows: int, data: Path, random: np.random.Generator) -> Iterator[Release]:
+def release(
+    name: str,
+    table: pd.DataFrame,
+    rows: int,
+    data: Path,
+    random: np.random.Generator,
+    candidates: pd.DataFrame | None = None,
+) -> Iterator[Release]:
     """A release of real rows if the table has enough and few are wanted, and otherwise of its smooth generator's."""
     if rows <= 5000 and len(table) >= 3 * rows:
         drawn = table.sample(min(len(table), 2 * rows + 10_000), random_state=random)
     else:
         drawn = generator(name, data)(2 * rows + 10_000, random)
     drawn, key = editable(drawn), fresh_key(random)
-    candidates, editor = drawn[: 2 * rows], Editor(drawn[2 * rows :], target(name, table), random)
+    candidates = drawn[: 2 * rows] if candidates is None else candidates
+    editor = Editor(drawn[2 * rows :], target(name, table), random)
     with tempfile.TemporaryDirectory() as folder:
         marked = select(candidates, key, recipient=RECIPIENT, record=folder, seed=fresh_seed(random))
         yield Release(key, Path(folder), candidates, marked, editor)

@@ -1,0 +1,198 @@
+"""The record against retrained generators, innocent tables and an attacker, and how well `locate` names rows."""
+
+import argparse
+import contextlib
+import io
+import math
+import warnings
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.neighbors import NearestNeighbors
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+from rintaw_sampler import detect, locate, select
+from rintaw_sampler.audit.edits import editable, numeric_columns
+from rintaw_sampler.detection.recorded import record_findings
+from rintaw_sampler.matching.alignment import aligned
+from rintaw_sampler.matching.candidates import families
+from rintaw_sampler.record.folder import Record
+from rintaw_sampler.screening.generators import generate
+from rintaw_sampler.tables.sample import read_sample
+
+from .common import fresh_key, fresh_seed, parser, real_tables, show
+from .record_trials import LEAKED, RECIPIENT, TRIALS, release
+from .smooth import generator
+
+TRAINING_ROWS, NETWORK_STEPS, LEAF_ROWS, NEIGHBOURS = 5000, 300, 5, 5
+OURS, FOREIGN = 300, 10_000
+ATTACKED_ROWS, TESTED_ROWS, WAVES, STRUCTURE_Z = 1_000_000, 10_000, 6, 4.0
+Rows = Iterator[list[object]]
+
+
+def smote(table: pd.DataFrame, random: np.random.Generator) -> pd.DataFrame:
+    """Numbers lie between a row's and a neighbour's. Labels are the commonest among its neighbours, as in SMOTE-NC."""
+    numbers = numeric_columns(table)
+    scaled = ((table[numbers] - table[numbers].mean()) / table[numbers].std()).fillna(0)
+    points = np.hstack([scaled, *(pd.get_dummies(table[name]) / 2 for name in table.columns.difference(numbers))])
+    near = NearestNeighbors(n_neighbors=NEIGHBOURS, algorithm="brute").fit(points).kneighbors()[1]
+    first = random.integers(len(table), size=len(table))
+    second, step = near[first, random.integers(NEIGHBOURS, size=len(table))], random.random(len(table))
+    made = {}
+    for name, column in table.items():
+        values, codes = column.to_numpy(), pd.factorize(column)[0][near[first]]
+        votes = (codes[:, :, None] == codes[:, None]).sum(2).argmax(1)
+        between = name in numbers
+        made[name] = values[first] + step * (values[second] - values[first]) if between else values[near[first, votes]]
+    return pd.DataFrame(made)
+
+
+def sequential_trees(table: pd.DataFrame, random: np.random.Generator) -> pd.DataFrame:
+    """Each column is drawn from the rows in a leaf of a tree on the columns before it, as in synthpop."""
+    ranks, numbers = table.rank(method="dense").fillna(0).to_numpy(), numeric_columns(table)
+    donors = [random.integers(len(table), size=len(table))]
+    for place, name in list(enumerate(table))[1:]:
+        kind = DecisionTreeRegressor if name in numbers else DecisionTreeClassifier
+        tree = kind(min_samples_leaf=LEAF_ROWS, random_state=0).fit(ranks[:, :place], ranks[:, place])
+        leaves, reached = tree.apply(ranks[:, :place]), tree.apply(ranks[np.transpose(donors), np.arange(place)])
+        order = leaves.argsort()
+        low, high = (np.searchsorted(leaves[order], reached, side) for side in ("left", "right"))
+        donors.append(order[random.integers(low, high)])
+    return pd.DataFrame({name: table[name].to_numpy()[rows] for name, rows in zip(table, donors, strict=True)})
+
+
+def arf(table: pd.DataFrame, _: np.random.Generator) -> pd.DataFrame:
+    from arfpy.arf import arf
+
+    labels = dict.fromkeys(table.columns.difference(numeric_columns(table)), "category")
+    with contextlib.redirect_stdout(io.StringIO()):
+        model = arf(table.dropna().astype(labels).reset_index(drop=True))
+        model.forde()
+        return model.forge(len(table))
+
+
+def _with_sdv(name: str) -> Callable[[pd.DataFrame, np.random.Generator], pd.DataFrame]:
+    return lambda table, _: generate(name, table, len(table), NETWORK_STEPS)
+
+
+RETRAINED = {"smote": smote, "trees": sequential_trees, "arfpy": arf} | {
+    n: _with_sdv(n) for n in ("tvae", "ctgan", "copula")
+}
+
+
+def retrained(args: argparse.Namespace, random: np.random.Generator) -> Rows:
+    yield ["table", "generator", "z", "key alone", "found", "traced"]
+    for name, table in real_tables(args).items():
+        with release(name, table, TRAINING_ROWS, args.data, random) as made:
+            for kind in args.generators:
+                rows = RETRAINED[kind](made.marked.reset_index(drop=True), random)
+                result, alone = (
+                    detect(rows, made.key, record=made.record),
+                    detect(rows, made.key, recipients=[RECIPIENT]),
+                )
+                yield [name, kind, result.z, alone.z, result.detected, bool(result.recipients)]
+
+
+def located(args: argparse.Namespace, random: np.random.Generator) -> Rows:
+    yield ["table", "ours named", "foreign named"]
+    for name, table in real_tables(args, "all").items():
+        if table.shape[1] >= 5:
+            with release(name, table, LEAKED, args.data, random) as made:
+                foreign = made.editor.unmarked.head(FOREIGN)
+                rows = TRIALS["jitter"](pd.concat([made.marked.head(OURS), foreign], ignore_index=True), made.editor)
+                ours = locate(rows, made.key, made.record)["ours"]
+                yield [f"{name} ({len(foreign):,})", int(ours[:OURS].sum()), int(ours[OURS:].sum())]
+
+
+def false_positives(args: argparse.Namespace, random: np.random.Generator) -> Rows:
+    """What the test reads of a record is the same under any key, so one matching serves many keys."""
+    yield ["table", "suspect", "keys", "p ≤ 0.1", "p ≤ 0.01", "p ≤ 0.0001", "least p"]
+    for name, table in real_tables(args).items():
+        candidates = editable(generator(name, args.data)(2 * LEAKED, random))
+        with release(name, table, LEAKED, args.data, random, candidates) as made:
+            others = select(candidates, fresh_key(random), seed=fresh_seed(random))
+            suspects = {
+                "real rows that the generator was fitted to": table.sample(LEAKED, random_state=random),
+                "candidates, filtered and jittered": TRIALS["jitter"](
+                    TRIALS["filter"](candidates, made.editor), made.editor
+                ),
+                "another key's release of the same candidates": others,
+                "SMOTE on half of the candidates": smote(candidates.head(LEAKED), random),
+            }
+            for kind, rows in suspects.items():
+                alignments = aligned(read_sample(rows).cells, families(Record(made.record).parts))
+                findings = (record_findings(alignments, fresh_key(random), 1e-4) for _ in range(args.trials))
+                p = np.array([min(f.within(part).p_value for _, part, f in each) for each in findings])
+                yield [name, kind, len(p), *(int((p <= alpha).sum()) for alpha in (0.1, 0.01, 1e-4)), f"{p.min():.2g}"]
+
+
+def _products(table: pd.DataFrame, ordered: np.ndarray) -> Iterator[Iterator[tuple[torch.Tensor, torch.Tensor]]]:
+    """For some rows at a time and each middle column: its waves times those before it, and the waves after it."""
+    for start in range(0, len(table), 4096):
+        values = table[start : start + 4096].to_numpy().T
+        ranks = (
+            torch.tensor(np.array([np.searchsorted(*pair) for pair in zip(ordered, values, strict=True)]))
+            / ordered.shape[1]
+        )
+        waves = (ranks[:, None] * torch.arange(1, WAVES + 1)[:, None] * math.pi).cos() * math.sqrt(2)
+        yield (
+            ((waves[:b].flatten(0, 1)[:, None] * waves[b]).flatten(0, 1), waves[b + 1 :].flatten(0, 1))
+            for b in range(1, len(waves) - 1)
+        )
+
+
+def attacked(args: argparse.Namespace, random: np.random.Generator) -> Rows:
+    """The attacker estimates the shift of every feature of the numeric columns, and selects half of some rows by it."""
+    yield ["table", "the attacker has", "rows tested", "key alone", "with the record", "rows named"]
+    for name, table in real_tables(args).items():
+        with release(name, table, ATTACKED_ROWS, args.data, random) as made:
+            numbers, draw = numeric_columns(made.marked), generator(name, args.data)
+            ordered = np.sort(made.marked[numbers][:100_000].to_numpy().T)
+
+            def means(rows: pd.DataFrame) -> list[torch.Tensor]:
+                parts = ([pairs @ rest.T for pairs, rest in part] for part in _products(rows[numbers], ordered))  # noqa: B023
+                return [sum(each) / len(rows) for each in zip(*parts, strict=True)]
+
+            def half(rows: pd.DataFrame, shifts: list[torch.Tensor], sign: int) -> pd.DataFrame:
+                parts = _products(rows[numbers], ordered)  # noqa: B023
+                scores = [
+                    sum((s @ rest * pairs).sum(0) for s, (pairs, rest) in zip(shifts, p, strict=True)) for p in parts
+                ]
+                return rows.iloc[torch.cat(scores).mul(sign).topk(len(rows) // 2).indices.numpy()]
+
+            own, plain = means(made.marked), means(editable(draw(ATTACKED_ROWS, random)))
+            estimates = {
+                # A large mean is the data's own structure, which this attacker cannot tell from the mark.
+                "the release": [each * (each.abs() < STRUCTURE_Z / math.sqrt(ATTACKED_ROWS)) for each in own],
+                "as many plain rows too": [a - b for a, b in zip(own, plain, strict=True)],
+            }
+            leaked, other = made.marked[: 2 * TESTED_ROWS], editable(draw(2 * TESTED_ROWS, random))
+            trials = [("nothing", "marked, jittered", TRIALS["jitter"](leaked[:TESTED_ROWS], made.editor))]
+            for knows, shifts in estimates.items():
+                scrubbed = half(leaked, shifts, -1)
+                trials += [(knows, "marked, least shifted half", scrubbed)]
+                trials += [(knows, "the same, jittered", TRIALS["jitter"](scrubbed, made.editor))]
+                trials += [(knows, "plain, most shifted half", half(other, shifts, 1))]
+            for knows, kind, rows in trials:
+                results = detect(rows, made.key, recipients=[RECIPIENT]), detect(rows, made.key, record=made.record)
+                verdicts = [f"{r.z:.1f}, {'traced' if r.recipients else r.verdict}" for r in results]
+                yield [name, knows, kind, *verdicts, results[1].matched_rows]
+
+
+CHECKS = {"retrained": retrained, "locate": located, "false-positives": false_positives, "attack": attacked}
+
+
+def main() -> None:
+    arguments = parser(__doc__, trials=250)
+    arguments.add_argument("check", choices=CHECKS)
+    arguments.add_argument("--generators", nargs="+", choices=RETRAINED, default=list(RETRAINED))
+    args = arguments.parse_args()
+    warnings.simplefilter("ignore")
+    rows = CHECKS[args.check](args, np.random.default_rng(args.seed))
+    show([str(name) for name in next(rows)], rows)
+
+
+if __name__ == "__main__":
+    main()
