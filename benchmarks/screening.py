@@ -1,67 +1,63 @@
-"""The shipped screener on tables that played no part in choosing or training it.
+"""The shipped screener on sources that played no part in choosing, training or calibrating it.
 
 python -m benchmarks.screening --data FOLDER [--unseen-generators]
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.stats import binomtest, ks_2samp, mannwhitneyu
+from scipy.stats import binomtest, mannwhitneyu
 
 from rintaw_sampler.screening import screen
 from rintaw_sampler.screening.corpus import REAL, contents, load
 from rintaw_sampler.screening.examples import examples
 from rintaw_sampler.screening.formatting import level
 from rintaw_sampler.screening.model import Screener
-from rintaw_sampler.screening.training import fit
+from rintaw_sampler.screening.training import fit, hold_out
 
-from .screening_corpus import build_reported, build_training, packaged, parser
-from .screening_tables import PACKAGED_REPORTED, REPORTED, SIMULATED
+from .screening_corpus import MADE_UP, ROWS, build_tested, build_training, parser
+from .screening_tables import MADE_UP_BY_OTHERS, SIMULATED, TESTED, published
 
-ROWS = 1000
-DRAWS = 3
 RESAMPLES = 300
-PUBLISHED = ["copula", "tvae", "ctgan", "tabsyn", "tabddpm"]
-LEFT_OUT_TOGETHER = [["copula"], ["tvae"], ["ctgan"], ["tabsyn", "tabddpm"], ["mixture", "blend"]]
+# Generators that work alike are left out of training together.
+FAMILIES = [["trees"], ["forest"], ["copula"], ["tvae", "ctgan"], ["language"], [MADE_UP]]
+FAMILIES += [["mixture", "blend", "flow", "tabsyn", "tabddpm"]]
 
-Pair = tuple[str, str, pd.DataFrame, pd.DataFrame]  # table, generator, real rows, synthetic rows
+Tables = dict[tuple[str, str], pd.DataFrame]  # by name and origin
 
 
-def pairs(corpus: Path, levelled: bool) -> Iterator[Pair]:
-    for name, generators in contents(corpus).items():
-        real = load(corpus, name, REAL)
-        for generator in generators:
-            synthetic = load(corpus, name, generator)
-            both = level(real, synthetic) if levelled else pd.concat([real, synthetic], ignore_index=True)
-            yield name, generator, both[: len(real)], both[len(real) :]
+def levelled(corpus: Path, name: str, origins: list[str]) -> dict[str, pd.DataFrame]:
+    """A real table and its imitations, with formatting that gives nothing away."""
+    real = load(corpus, name, REAL)
+    imitations = {origin: load(corpus, name, origin) for origin in origins if origin != REAL}
+    return {REAL: level(real, real[:0])} | {
+        origin: level(real, rows)[len(real) :] for origin, rows in imitations.items()
+    }
+
+
+def excerpts(corpus: Path, is_levelled: bool) -> Tables:
+    """Up to 1,000 rows of every table, and of an imitation no more than its real table has."""
+    tables = {}
+    for name, origins in contents(corpus).items():
+        if is_levelled and REAL in origins:
+            versions = levelled(corpus, name, origins)
+        else:
+            versions = {origin: load(corpus, name, origin) for origin in origins}
+        rows = min(ROWS, *map(len, versions.values()))
+        tables |= {(name, origin): table[:rows] for origin, table in versions.items()}
+    return tables
 
 
 def auc(real: np.ndarray, synthetic: np.ndarray) -> float:
     return float(mannwhitneyu(synthetic, real, method="asymptotic").statistic / len(real) / len(synthetic))
 
 
-def score_rows(tables: list[Pair], model: Screener) -> pd.DataFrame:
-    """The AUC within a table of 500 real and 500 synthetic rows."""
-    found = []
-    for name, generator, real, synthetic in tables:
-        scores = screen(pd.concat([real[: ROWS // 2], synthetic[: ROWS // 2]]), model=model).row_scores
-        found.append((name, generator, auc(*np.split(scores, 2))))
-    return pd.DataFrame(found, columns=["table", "origin", "auc"])
-
-
-def score_tables(tables: list[Pair], model: Screener) -> pd.DataFrame:
-    """Screens separate tables of 1,000 rows from each source. "Cannot tell" counts as a probability of 1/2."""
-    sources = {(name, REAL): real for name, _, real, _ in tables}
-    sources |= {(name, generator): synthetic for name, generator, _, synthetic in tables}
-    found = []
-    for (name, origin), table in sources.items():
-        draws = min(DRAWS, len(table) // ROWS)
-        for draw in range(DRAWS):  # A short table's draws repeat, so that every table weighs the same.
-            result = screen(table[draw % draws * ROWS :][:ROWS], model=model)
-            probability = 0.5 if result.probability is None else result.probability
-            found.append((name, origin, probability, result.verdict == "likely synthetic"))
+def score_tables(tables: Tables, model: Screener) -> pd.DataFrame:
+    """A table that screening cannot judge counts as not caught, with a probability of 1/2."""
+    results = {key: screen(table, model=model) for key, table in tables.items()}
+    found = [(*key, result.probability or 0.5, result.verdict == "likely synthetic") for key, result in results.items()]
     return pd.DataFrame(found, columns=["table", "origin", "probability", "called"])
 
 
@@ -81,45 +77,36 @@ def with_interval(scores: pd.DataFrame, statistic: Callable[[pd.DataFrame], floa
     return f"{statistic(scores):.3f} ({low:.2f}–{high:.2f})"
 
 
+def rate(outcomes: pd.Series) -> str:
+    low, high = binomtest(int(outcomes.sum()), len(outcomes)).proportion_ci()
+    return f"{outcomes.sum()} of {len(outcomes)}, {outcomes.mean():.1%} ({low:.0%}–{high:.0%})"
+
+
 def show(header: list[str], rows: list[list[object]]) -> None:
     for row in (header, ["---"] * len(header), *rows):
         print("| " + " | ".join(map(str, row)) + " |")
     print(flush=True)
 
 
-def selections(tables: list[Pair]) -> dict[str, tuple[list[str], list[str]]]:
-    generators = list(dict.fromkeys([*PUBLISHED, *(generator for _, generator, _, _ in tables)]))
-    return {
-        **{generator: ([generator], REPORTED) for generator in generators},
-        "the five published": (PUBLISHED, REPORTED),
-        "the five, without simulated tables": (PUBLISHED, [name for name in REPORTED if name not in SIMULATED]),
-        "all seven": (generators, REPORTED),
-    }
-
-
-def select(scores: pd.DataFrame, generators: list[str], names: list[str]) -> pd.DataFrame:
-    return scores[scores.origin.isin([REAL, *generators]) & scores.table.isin(names)]
-
-
-def report_auc(tables: list[Pair], model: Screener) -> pd.DataFrame:
-    by_row, by_table, lines = score_rows(tables, model), score_tables(tables, model), []
-    distances = pd.DataFrame([(n, g, distance(r, s)) for n, g, r, s in tables], columns=["table", "origin", "ks"])
-    for label, chosen in selections(tables).items():
-        rows, whole = select(by_row, *chosen), select(by_table, *chosen)
+def report_generators(tables: Tables, scores: pd.DataFrame, as_generated: pd.DataFrame, model: Screener) -> None:
+    by_row = {}
+    for (name, origin), table in tables.items():
+        if origin not in (REAL, MADE_UP):
+            half = len(table) // 2
+            mixed = screen(pd.concat([tables[name, REAL][:half], table[:half]]), model=model).row_scores
+            by_row[name, origin] = auc(*np.split(mixed, 2))
+    generators, lines = sorted(set(scores.origin) - {REAL}), []
+    for label, chosen in ({generator: [generator] for generator in generators} | {"all": generators}).items():
+        is_chosen = scores.origin.isin(chosen)
+        rows = [area for (_, origin), area in by_row.items() if origin in chosen]
         lines.append(
             [
-                *(label, rows.table.nunique(), f"{select(distances, *chosen).ks.mean():.2f}"),
-                *(with_interval(rows, lambda scores: scores.auc.mean()), with_interval(whole, pooled_auc)),
-                f"{whole.called[whole.origin != REAL].mean():.0%}",
+                *(label, is_chosen.sum(), with_interval(scores[is_chosen | (scores.origin == REAL)], pooled_auc)),
+                *(f"{found.called[found.origin.isin(chosen)].mean():.0%}" for found in (scores, as_generated)),
+                f"{np.nanmean(rows):.2f}" if rows else "–",
             ]
         )
-    show(["generator", "tables", "KS", "AUC per row", "AUC per table", "called synthetic"], lines)
-    return by_table
-
-
-def distance(real: pd.DataFrame, synthetic: pd.DataFrame) -> float:
-    numeric = [name for name in real.select_dtypes("number") if real[name].nunique() > 10]
-    return float(np.mean([ks_2samp(real[c].dropna(), synthetic[c].dropna(), method="asymp")[0] for c in numeric]))
+    show(["generator", "tables", "AUC per table", "caught", "caught as generated", "AUC per row"], lines)
 
 
 def report_calibration(scores: pd.DataFrame) -> None:
@@ -129,64 +116,62 @@ def report_calibration(scores: pd.DataFrame) -> None:
     for band, part in scores.groupby(pd.cut(scores.probability, [0, 0.25, 0.5, 0.75, 0.9, 1]), observed=True):
         means = (np.average(x, weights=weights[part.index]) for x in (part.probability, is_synthetic[part.index]))
         lines.append([band, len(part), *(f"{mean:.2f}" for mean in means)])
-    show(["probability", "draws", "mean", "share synthetic, at even odds"], lines)
+    show(["probability", "tables", "mean", "share synthetic, at even odds"], lines)
 
 
-def report_false_alarms(data: Path, model: Screener) -> None:
-    """On the tables as published, with every column."""
-    tables = {name: pd.read_parquet(data / "real" / f"{name}.parquet") for name in REPORTED}
-    tables |= {name: packaged(name) for name in PACKAGED_REPORTED}
-    lines = []
+def report_as_published(data: Path, names: list[str], model: Screener) -> None:
+    """How many of these tables, with every column, are called synthetic."""
+    tables, lines = {name: published(data, name) for name in names}, []
     for label, cut in {
         "200 at random": lambda table: table.sample(200, random_state=0),
-        "1,000 at random": lambda table: table.sample(ROWS, random_state=0),
         "the first 1,000": lambda table: table.head(ROWS),
-        "up to 10,000 at random": lambda table: table.sample(min(len(table), 10_000), random_state=0),
+        "up to 5,000 at random": lambda table: table.sample(min(len(table), 5000), random_state=0),
     }.items():
         verdicts = pd.Series({name: screen(cut(table), model=model).verdict for name, table in tables.items()})
-        called, judged = verdicts.index[verdicts == "likely synthetic"], int((verdicts != "cannot tell").sum())
-        low, high = binomtest(len(called), judged).proportion_ci()
-        rate = f"{len(called)} of {judged}, {len(called) / judged:.1%} ({low:.0%}–{high:.0%})"
-        lines.append([label, rate, (verdicts == "unclear").sum(), ", ".join(called)])
-    show(["rows", "real tables called synthetic", "unclear", "which"], lines)
+        called = verdicts[verdicts != "cannot tell"] == "likely synthetic"
+        lines.append([label, rate(called), (verdicts == "unclear").sum(), ", ".join(called.index[called])])
+    show(["rows", "called synthetic", "unclear", "which"], lines)
 
 
-def report_unseen_generators(training: Path, tables: list[Pair]) -> None:
-    """Trains the table networks again without each generator, and tests on that generator alone."""
-    drawn = [e for name, origins in contents(training).items() for e in examples(training, name, origins)]
-    scores, lines = [], []
-    for left_out in LEFT_OUT_TOGETHER:
-        model = fit([example for example in drawn if example.origin not in left_out], rows=False)
-        found = score_tables([pair for pair in tables if pair[1] in left_out or pair[1] == "copula"], model)
-        scores += [select(found, [generator], REPORTED).assign(left_out=generator) for generator in left_out]
-
-    def mean_auc(part: pd.DataFrame) -> float:
-        groups = [group for _, group in part.groupby("left_out") if (group.origin != REAL).any()]
-        sizes = [(group.origin != REAL).sum() for group in groups]
-        return float(np.average([pooled_auc(group) for group in groups], weights=sizes)) if groups else np.nan
-
-    together = pd.concat(scores, ignore_index=True)
-    for label, (generators, names) in selections(tables).items():
-        part = together[together.left_out.isin(generators) & together.table.isin(names)]
-        lines.append([label, with_interval(part, mean_auc)])
-    show(["generator, left out of training", "AUC per table"], lines)
+def report_unseen_generators(training: Path, tables: Tables) -> None:
+    """Trains the table networks again without each family of generators, and tests on that family alone."""
+    found = contents(training)
+    names = sorted(found.keys() - hold_out(found))
+    drawn = [example for name in names for example in examples(training, name, found[name], mixtures=False)]
+    lines, areas, sizes = [], [], []
+    for family in FAMILIES:
+        model = fit([example for example in drawn if example.origin not in family], effort=0.25)
+        scores = score_tables({key: table for key, table in tables.items() if key[1] in (REAL, *family)}, model)
+        areas.append(pooled_auc(scores))
+        sizes.append((scores.origin != REAL).sum())
+        lines.append([", ".join(family), with_interval(scores, pooled_auc)])
+    lines += [
+        ["mean over families", f"{np.mean(areas):.3f}"],
+        ["mean over tables", f"{np.average(areas, weights=sizes):.3f}"],
+    ]
+    show(["left out of training", "AUC per table"], lines)
 
 
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--unseen-generators", action="store_true", help="also train without each generator")
     args = options.parse_args()
-    corpus, model = build_reported(args.data, args.cache), Screener.load()
-    levelled = list(pairs(corpus, levelled=True))
-    print("## With formatting levelled\n")
-    report_calibration(report_auc(levelled, model))
-    print("## As generated\n")
-    report_auc(list(pairs(corpus, levelled=False)), model)
-    print(f"## False alarms, at a threshold of {model.threshold:.2f}\n")
-    report_false_alarms(args.data, model)
+    corpus, model = build_tested(args.data, args.cache), Screener.load()
+    tables = excerpts(corpus, is_levelled=True)
+    scores = score_tables(tables, model)
+    real = scores[scores.origin == REAL]
+    print("Real tables called synthetic:", rate(real.called), *real.table[real.called])
+    print("Without the simulations:", rate(real.called[~real.table.isin(SIMULATED)]), end="\n\n")
+    as_generated = {key: table for key, table in excerpts(corpus, is_levelled=False).items() if key[1] != REAL}
+    report_generators(tables, scores, score_tables(as_generated, model), model)
+    report_calibration(scores)
+    print("## Real tables as published\n")
+    report_as_published(args.data, TESTED, model)
+    print("## Tables that others made up\n")
+    report_as_published(args.data, MADE_UP_BY_OTHERS, model)
     if args.unseen_generators:
-        print("## Unseen tables and an unseen generator\n")
-        report_unseen_generators(build_training(args.data, args.cache), levelled)
+        print("## Unseen sources and an unseen generator\n")
+        report_unseen_generators(build_training(args.data, args.cache), tables)
 
 
 if __name__ == "__main__":

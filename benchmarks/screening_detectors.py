@@ -4,7 +4,9 @@ Each takes a list of tables and the positions of training and test rows, counted
 and gives the test rows' logits. Encoders see one table at a time, and never a label.
 """
 
+import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,12 +20,21 @@ from torch import Tensor, nn
 
 from rintaw_sampler.screening.grid import Floats, Ints
 
-# Sized for a CPU: attention takes time with the square of the length. Shuffling makes the cut a random set of columns.
-CHARACTERS = 96
-WIDTH = 32
-LAYERS = 2
-BATCH = 64
-STEPS = 400
+
+class Size(NamedTuple):
+    width: int
+    layers: int
+    batch: int
+    steps: int
+
+
+# Sized for one CPU core. Text has some twenty times as many tokens as a table, and so gets the smaller model.
+TEXT = Size(width=32, layers=1, batch=32, steps=3000)
+TABLE = Size(width=48, layers=3, batch=64, steps=3000)
+# The characters on either side from which a character's position embedding is computed.
+REACH = 4
+# Batches that are drawn together and sorted by length, so that little of each is padding.
+SORTED_BATCHES = 50
 
 PADDING = 0
 NUMBER = 1
@@ -47,20 +58,20 @@ def trigram_regression(tables: Sequence[pd.DataFrame], labels: NDArray[np.bool_]
 
 
 def text_transformer(
-    tables: Sequence[pd.DataFrame], labels: NDArray[np.bool_], train: Ints, test: Ints, steps: int = STEPS
+    tables: Sequence[pd.DataFrame], labels: NDArray[np.bool_], train: Ints, test: Ints, effort: float = 1.0
 ) -> Floats:
-    texts = np.array([text.encode() for text in linearise(tables)], f"S{CHARACTERS}")
-    tokens = torch.from_numpy(texts.view(np.uint8).reshape(len(texts), CHARACTERS).astype(np.int64))
-    return _fit_and_score(tokens, torch.zeros(tokens.shape), labels, train, test, steps)
+    texts = np.array([text.encode() for text in linearise(tables)])
+    tokens = torch.from_numpy(texts.view(np.uint8).reshape(len(texts), -1))
+    return _fit_and_score(TEXT, tokens, None, labels, train, test, effort)
 
 
 def table_transformer(
-    tables: Sequence[pd.DataFrame], labels: NDArray[np.bool_], train: Ints, test: Ints, steps: int = STEPS
+    tables: Sequence[pd.DataFrame], labels: NDArray[np.bool_], train: Ints, test: Ints, effort: float = 1.0
 ) -> Floats:
     width = max(table.shape[1] for table in tables)
     encoded = np.concatenate([_encode(table, width) for table in tables], axis=1)
     tokens, numbers = torch.from_numpy(encoded).float()
-    return _fit_and_score(tokens.long(), numbers, labels, train, test, steps)
+    return _fit_and_score(TABLE, tokens.long(), numbers, labels, train, test, effort)
 
 
 def _encode(table: pd.DataFrame, width: int) -> Floats:
@@ -77,43 +88,89 @@ def _encode(table: pd.DataFrame, width: int) -> Floats:
     return np.nan_to_num(encoded)
 
 
+class Block(nn.Module):
+    """An encoder layer that can leave out the outputs that nothing reads, which torch's own cannot."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.norm, self.attention = nn.LayerNorm(width), nn.MultiheadAttention(width, 4, batch_first=True)
+        self.feed = nn.Sequential(
+            nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.ReLU(), nn.Linear(2 * width, width)
+        )
+
+    def forward(self, hidden: Tensor, padding: Tensor, outputs: int | None) -> Tensor:
+        keys = self.norm(hidden)
+        hidden = hidden[:, :outputs] + self.attention(keys[:, :outputs], keys, keys, padding, need_weights=False)[0]
+        return hidden + self.feed(hidden)
+
+
 class Transformer(nn.Module):
     """Shared embeddings of tokens and of numbers, an encoder, and a head on the CLS position."""
 
-    def __init__(self, length: int) -> None:
+    def __init__(self, size: Size, length: int) -> None:
         super().__init__()
-        self.token = nn.Embedding(TOKENS, WIDTH)
-        self.number = nn.Sequential(nn.Linear(1, WIDTH), nn.ReLU(), nn.Linear(WIDTH, WIDTH))
-        self.position = nn.Parameter(0.5 * torch.randn(1 + length, WIDTH))
-        layer = nn.TransformerEncoderLayer(WIDTH, 2, 2 * WIDTH, dropout=0, batch_first=True, norm_first=True)
-        self.encoder = nn.TransformerEncoder(layer, LAYERS, nn.LayerNorm(WIDTH), enable_nested_tensor=False)
-        self.head = nn.Linear(WIDTH, 1)
+        width = size.width
+        self.token, self.cls = nn.Embedding(TOKENS, width), nn.Parameter(torch.randn(1, 1, width))
+        self.number = nn.Sequential(nn.Linear(1, width), nn.ReLU(), nn.Linear(width, width))
+        self.position = nn.Parameter(torch.randn(length, width))
+        self.nearby = nn.Sequential(
+            nn.Conv1d(width, 2 * width, 2 * REACH + 1, padding=REACH), nn.ReLU(), nn.Conv1d(2 * width, width, 1)
+        )
+        self.blocks = nn.ModuleList(Block(width) for _ in range(size.layers))
+        self.head = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 1))
 
-    def forward(self, tokens: Tensor, numbers: Tensor) -> Tensor:
-        embedded = self.token(tokens)
-        embedded[tokens == NUMBER] = self.number(numbers[tokens == NUMBER][:, None])
-        embedded = nn.functional.pad(embedded, (0, 0, 1, 0)) + self.position  # The first position's vector is CLS.
-        hidden = self.encoder(embedded, src_key_padding_mask=nn.functional.pad(tokens == PADDING, (1, 0)))
-        logits: Tensor = self.head(hidden[:, 0])[:, 0]
-        return logits
+    def forward(self, tokens: Tensor, numbers: Tensor | None) -> Tensor:
+        """numbers is None for text, whose columns are shuffled, so that only a character's neighbours place it."""
+        hidden = self.token(tokens)
+        if numbers is None:
+            hidden = hidden * (tokens != PADDING)[..., None]
+            hidden = hidden + 3 * self.nearby(hidden.mT).mT
+        else:
+            hidden = torch.where((tokens == NUMBER)[..., None], self.number(numbers[..., None]), hidden)
+            hidden = hidden + self.position[: tokens.shape[1]]
+        hidden = torch.cat([self.cls.expand(len(hidden), -1, -1), hidden], 1)
+        padding = nn.functional.pad(tokens == PADDING, (1, 0))
+        for block in self.blocks:
+            hidden = block(hidden, padding, 1 if block is self.blocks[-1] else None)
+        return self.head(hidden[:, 0])[:, 0]
 
 
 def _fit_and_score(
-    tokens: Tensor, numbers: Tensor, labels: NDArray[np.bool_], train: Ints, test: Ints, steps: int
+    size: Size,
+    tokens: Tensor,
+    numbers: Tensor | None,
+    labels: NDArray[np.bool_],
+    train: Ints,
+    test: Ints,
+    effort: float,
 ) -> Floats:
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     with torch.random.fork_rng():
         torch.manual_seed(0)
-        model = Transformer(tokens.shape[1]).to(device)
-    tokens, numbers, targets = tokens.to(device), numbers.to(device), torch.tensor(labels).float().to(device)
-    optimiser = torch.optim.AdamW(model.parameters())
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 5e-3, total_steps=steps)
-    for batch in torch.from_numpy(np.random.default_rng(0).choice(train, (steps, BATCH))).to(device):
-        optimiser.zero_grad()
-        loss = nn.functional.binary_cross_entropy_with_logits(model(tokens[batch], numbers[batch]), targets[batch])
-        torch.autograd.backward(loss)
-        optimiser.step()
-        schedule.step()
+        model = Transformer(size, tokens.shape[1]).to(device)
+    lengths, random = (tokens != PADDING).sum(1).numpy(), np.random.default_rng(0)
+
+    def logits(rows: Ints) -> Tensor:
+        cut = torch.from_numpy(rows), slice(lengths[rows].max())
+        return model(tokens[cut].to(device).long(), None if numbers is None else numbers[cut].to(device))
+
+    rounds = math.ceil(effort * size.steps / SORTED_BATCHES)
+    optimiser = torch.optim.AdamW(model.parameters(), fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 4e-3, total_steps=rounds * SORTED_BATCHES, pct_start=0.1)
+    for drawn in random.choice(train, (rounds, SORTED_BATCHES * size.batch)):
+        # Lengths are blurred, or a batch would hold one table, and often one side of it.
+        order = np.argsort(lengths[drawn] * random.uniform(0.8, 1.25, len(drawn)))
+        for rows in random.permutation(drawn[order].reshape(SORTED_BATCHES, -1)):
+            optimiser.zero_grad()
+            targets = torch.tensor(labels[rows], device=device).float()
+            nn.functional.binary_cross_entropy_with_logits(logits(rows), targets).backward()
+            nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+            optimiser.step()
+            schedule.step()
     with torch.no_grad():
-        batches = torch.split(torch.from_numpy(test).to(device), 4 * BATCH)
-        return np.asarray(torch.cat([model(tokens[batch], numbers[batch]) for batch in batches]).cpu(), float)
+        return (
+            torch.cat([logits(rows) for rows in np.array_split(test, math.ceil(len(test) / size.batch))])
+            .cpu()
+            .double()
+            .numpy()
+        )

@@ -1,24 +1,28 @@
 """Table 4 of Kindji et al., with the two shifts that the paper left unmeasured.
 
-python -m benchmarks.screening_paper --data FOLDER [--as-generated]
+python -m benchmarks.screening_paper --data FOLDER
 """
 
+import sys
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from rintaw_sampler.screening.corpus import REAL
+from rintaw_sampler.screening.corpus import REAL, contents
 
 from . import screening_detectors
-from .screening import PUBLISHED, auc, pairs, show
-from .screening_corpus import build_reported, parser
+from .screening import auc, levelled, show
+from .screening_corpus import PAPER_ROWS, build_tested, parser
 from .screening_protocols import splits
 from .screening_tables import PAPER
 
-# Rows of each generator for each table, and rows scored in each fold.
-ROWS = 600
+PUBLISHED = ["copula", "tvae", "ctgan", "tabsyn", "tabddpm"]
+# Rows that are scored in each fold, and that the regression is fitted on.
 TESTED = 4000
+REGRESSED = 12_000
+# The nine folds under shift get this share of the rows and of the training steps.
+SHIFT_EFFORT = 0.05
 # Generators, protocol, and the paper's AUC and accuracy for each detector.
 SETUPS = [
     (["tvae"], "no shift", ["0.71 / 0.65", "0.76 / 0.68", "0.91 / 0.82"]),
@@ -29,28 +33,34 @@ SETUPS = [
 ]
 
 
+def regression(tables: list[pd.DataFrame], labels: np.ndarray, train: np.ndarray, test: np.ndarray) -> np.ndarray:
+    fewer = np.random.default_rng(0).permutation(train)[:REGRESSED]
+    return screening_detectors.trigram_regression(tables, labels, fewer, test)
+
+
 def main() -> None:
     options = parser(__doc__)
-    options.add_argument("--as-generated", action="store_true", help="do not level the formatting")
-    options.add_argument(
-        "--steps", type=int, default=screening_detectors.STEPS, help="the transformers' training steps"
-    )
+    options.add_argument("--effort", type=float, default=1.0, help="multiplies the transformers' training steps")
     options.add_argument("--protocol", help="run only this one")
     args = options.parse_args()
-    sources: dict[str, dict[str, pd.DataFrame]] = {}
-    for name, generator, real, synthetic in pairs(build_reported(args.data, args.cache), not args.as_generated):
-        if name in PAPER and generator in PUBLISHED:
-            sources.setdefault(name, {REAL: real[: len(PUBLISHED) * ROWS]})[generator] = synthetic[:ROWS]
-    detectors = {
-        "trigram regression": screening_detectors.trigram_regression,
-        "text transformer": partial(screening_detectors.text_transformer, steps=args.steps),
-        "table transformer": partial(screening_detectors.table_transformer, steps=args.steps),
-    }
+    corpus = build_tested(args.data, args.cache)
+    found = contents(corpus)
+    sources = {name: levelled(corpus, name, [o for o in found[name] if o in PUBLISHED]) for name in PAPER}
     lines = []
     for generators, protocol, published in SETUPS:
         if args.protocol not in (None, protocol):
             continue
-        kept = [{o: rows for o, rows in parts.items() if o in (REAL, *generators)} for parts in sources.values()]
+        effort = 1 if protocol == "no shift" else SHIFT_EFFORT
+        detectors = {
+            "trigram regression": regression,
+            "text transformer": partial(screening_detectors.text_transformer, effort=effort * args.effort),
+            "table transformer": partial(screening_detectors.table_transformer, effort=effort * args.effort),
+        }
+        rows = round(effort * PAPER_ROWS)
+        kept = [
+            {REAL: parts[REAL][: rows * len(generators)]} | {g: parts[g][:rows] for g in generators if g in parts}
+            for parts in sources.values()
+        ]
         tables = [pd.concat(parts) for parts in kept]
         names = np.repeat(list(sources), [len(table) for table in tables])
         origins = np.concatenate([table.index.get_level_values(0) for table in tables]).astype(str)
@@ -66,6 +76,7 @@ def main() -> None:
             spread = f"{areas.min():.2f}–{areas.max():.2f}" if len(folds) > 1 else "one fold"
             setup = f"{'TVAE' if len(generators) == 1 else 'all'}, {protocol}"
             lines.append([setup, title, f"{areas.mean():.2f} / {accuracies.mean():.2f}", spread, theirs])
+            print(*lines[-1], file=sys.stderr)
     show(["setup", "detector", "AUC / accuracy", "AUC over folds", "the paper"], lines)
 
 

@@ -28,9 +28,22 @@ def main() -> None:
         screen(real.head(1000))  # The first call pays for imports.
         for rows in (1000, 100_000):
             table = real.sample(rows, replace=rows > len(real), random_state=0)
-            (wall, cpu), (baseline, _) = timed(partial(screen, table)), timed(table.to_csv)
-            lines.append([name, f"{rows:,} × {table.shape[1]}", f"{wall:.2f}", f"{cpu:.2f}", f"{wall / baseline:.1f}"])
-    show(["table", "size", "seconds", "CPU seconds", "ratio to `to_csv`"], lines)
+            first = table.columns[table.nunique().argmax()]
+            table[first] = table[first].sample(frac=1, random_state=0).to_numpy()  # Equal rows would save work.
+            for reference in (None, real.tail(1000)):
+                (wall, cpu), (_, baseline) = timed(partial(screen, table, reference=reference)), timed(table.to_csv)
+                size = f"{rows:,} × {table.shape[1]}"
+                lines.append(
+                    [
+                        name,
+                        size,
+                        "no" if reference is None else "yes",
+                        f"{wall:.2f}",
+                        f"{cpu:.2f}",
+                        f"{cpu / baseline:.1f}",
+                    ]
+                )
+    show(["table", "size", "reference", "seconds", "CPU seconds", "ratio to `to_csv`"], lines)
 
 
 if __name__ == "__main__":

@@ -1,18 +1,21 @@
 """`rintaw screen`, and the two commands that train a screener."""
 
 import json
+import math
 import sys
 from argparse import Namespace
 from pathlib import Path
 
 from ..errors import InputError
 from ..screening import GENERATORS, STEPS, screen
+from ..screening.result import ALPHA
 from .parser import Commands, add_command
 
 
 def add_commands(commands: Commands) -> None:
     parser = add_command(commands, "screen", _screen, "estimate, with no key, whether a table is synthetic")
     parser.add_argument("file", metavar="FILE", help="the table")
+    parser.add_argument("--reference", metavar="FILE", help="real rows of the same kind, to compare the table with")
     parser.add_argument("--json", action="store_true", help="print the result as JSON, with a score for each row")
     parser.add_argument("--model", metavar="FILE", help="a model from screen-train, in place of the shipped one")
 
@@ -34,7 +37,7 @@ def add_commands(commands: Commands) -> None:
 
 
 def _screen(args: Namespace) -> int:
-    result = screen(args.file, model=args.model)
+    result = screen(args.file, reference=args.reference, model=args.model)
     print(json.dumps(result.to_dict()) if args.json else result)
     return 0
 
@@ -55,8 +58,9 @@ def _build_corpus(args: Namespace) -> int:
             print(f"{file.name}: too small or too narrow, left out", file=sys.stderr)
     for file in ready_made:
         corpus.add_ready_made(args.output, file)
-    tables = corpus.contents(args.output)
-    print(f"{args.output} holds {len(tables)} real and {sum(map(len, tables.values()))} synthetic tables.")
+    origins = [origin for origins in corpus.contents(args.output).values() for origin in origins]
+    real = origins.count(corpus.REAL)
+    print(f"{args.output} holds {real} real and {len(origins) - real} synthetic tables.")
     return 0
 
 
@@ -70,10 +74,17 @@ def _files(folder: Path) -> list[Path]:
 def _train(args: Namespace) -> int:
     from ..screening.training import train
 
-    if not 0 < args.effort < float("inf"):
+    if not 0 < args.effort < math.inf:
         raise InputError("--effort must be a number above 0.")
     if args.output.suffix != ".npz" or not args.output.parent.is_dir():
         raise InputError(f"--output must name an .npz file in a folder that exists, not {args.output}.")
-    train(args.corpus, args.effort).save(args.output)
+    screener = train(args.corpus, args.effort)
+    screener.save(args.output)
+    if screener.p_value(math.inf) > ALPHA:
+        print(
+            f"This model will call no table likely synthetic: that takes {round(1 / ALPHA) - 1} real tables held out "
+            f"for calibration, and this corpus could spare {len(screener.real_scores)}.",
+            file=sys.stderr,
+        )
     print(f"Wrote {args.output}. Use it with `rintaw screen FILE --model {args.output}`.")
     return 0

@@ -1,6 +1,7 @@
 """A corpus is a folder of TABLE.ORIGIN.parquet files, where the origin is "real" or a generator's name."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,8 @@ from ..support.atomic import atomic_write
 from .grid import MAX_COLUMNS, MAX_LEVELS, MIN_COLUMNS, MIN_ROWS, to_grid
 
 REAL = "real"
+# Tables named SOURCE--ONE and SOURCE--OTHER come from one source, and are never split between training and calibration.
+SOURCE_MARK = "--"
 KEPT_ROWS = 10_000
 SYNTHETIC_ROWS = 3000
 
@@ -31,14 +34,25 @@ def add_table(corpus: Path, name: str, table: pd.DataFrame, generators: Sequence
     """Stores a sample of a real table and each generator's imitation of it. Files that are there already are kept."""
     from .generators import generate
 
+    real = add_real(corpus, name, table)
+    for generator in generators:
+        add_generated(corpus, name, generator, partial(generate, generator, real, SYNTHETIC_ROWS, steps))
+
+
+def add_real(corpus: Path, name: str, table: pd.DataFrame) -> pd.DataFrame:
+    """Stores a sample of a real table, and returns it."""
     real = _prepare(table, name)
     if not _path(corpus, name, REAL).exists():
         _store(real, _path(corpus, name, REAL))
     elif not np.array_equal(to_grid(real).values, to_grid(load(corpus, name, REAL)).values, equal_nan=True):
         raise InputError(f"{corpus} holds another table named {name}; delete its files there, or rename this one.")
-    for generator in generators:
-        if not _path(corpus, name, generator).exists():
-            _store(generate(generator, real, SYNTHETIC_ROWS, steps), _path(corpus, name, generator))
+    return real
+
+
+def add_generated(corpus: Path, name: str, generator: str, make: Callable[[], pd.DataFrame]) -> None:
+    """Makes and stores a synthetic table, unless it is there already."""
+    if not _path(corpus, name, generator).exists():
+        _store(make(), _path(corpus, name, generator))
 
 
 def add_ready_made(corpus: Path, file: Path) -> None:
@@ -56,12 +70,18 @@ def add_ready_made(corpus: Path, file: Path) -> None:
 
 
 def contents(corpus: Path) -> dict[str, list[str]]:
-    """Each real table's name, with the generators that imitate it."""
-    files = [file.stem.rpartition(".") for file in sorted(corpus.glob("*.*.parquet"))]
-    names = [name for name, _, origin in files if origin == REAL]
-    if not names:
+    """Each table's name, with its origins. A table that was made up from nothing has no real one."""
+    tables: dict[str, list[str]] = {}
+    for file in sorted(corpus.glob("*.*.parquet")):
+        name, _, origin = file.stem.rpartition(".")
+        tables.setdefault(name, []).append(origin)
+    if not tables:
         raise InputError(f"There is no corpus in {corpus}; build one with `rintaw screen-corpus`.")
-    return {name: [origin for table, _, origin in files if table == name and origin != REAL] for name in names}
+    return tables
+
+
+def source(name: str) -> str:
+    return name.partition(SOURCE_MARK)[0]
 
 
 def load(corpus: Path, name: str, origin: str) -> pd.DataFrame:

@@ -4,8 +4,11 @@ import numpy as np
 import torch
 
 from . import relations
-from .grid import Grid
+from .grid import Grid, Ints
 from .marginals import CELL, COUNTS, DIGIT_PATTERNS, EDGES, HEAPS, describe_column
+
+# A model file names the version that it was trained on. Raise it with any change to what `describe` gives.
+VERSION = 2
 
 # Rows are always seen among at most this many others, so that a feature means the same in tables of any length.
 BLOCK_ROWS = 1000
@@ -23,12 +26,14 @@ FAMILIES = {
     "How exactly one column's value fixes another's": (
         *("lift_most", "lift_least", "lift_mean", "lone_pair"),
         *("rule", "rule_exact", "rule_kept", "rule_broken", "ruling", "ruling_kept"),
+        *("rule_misses", "rules", "echo_most", "echo_mean", "blank_rule", "blank_rule_exact"),
     ),
     "Which combinations of values occur and which never do": (
         *("pair_least", "pair_most", "pair_mean", "information", "empty", "nearly_empty"),
     ),
     "How closely columns obey formulas and orderings": (
         *("residual", "unexplained", "formula_error", "formula", "ordering", "ordering_broken"),
+        *("product", "correlation_most", "correlation_mean", "monotone"),
     ),
 }
 FEATURES = (*(name for names in FAMILIES.values() for name in names), "rows", "width")
@@ -43,9 +48,16 @@ def describe(grid: Grid) -> torch.Tensor:
     indicators = (bins[:, None] == np.arange(relations.BINS)[:, None]).astype(np.float32)
     found = relations.neighbours(grid, columns, scores, indicators)
     found |= relations.shared_values(columns) | relations.rare_pairs(indicators) | relations.formulas(grid, scores)
+    found |= relations.blanks(grid) | relations.correlations(scores)
     found |= {"rows": np.log([grid.rows / BLOCK_ROWS]), "width": np.log([len(columns) / 10])}
     cells = np.empty((len(columns), len(FEATURES), grid.rows), np.float32)
     cells[:, : len(CELL)] = [column.features for column in columns]
     for name, feature in found.items():
         cells[:, FEATURES.index(name)] = feature
     return torch.from_numpy(cells).transpose(1, 2).contiguous()
+
+
+def deal(identities: Ints) -> Ints:
+    """[blocks, rows]: the rows, in a shuffle that their contents decide. The first block tops up the last."""
+    order = np.random.default_rng(0).permutation(np.argsort(identities))
+    return np.resize(order, (-(-len(order) // BLOCK_ROWS), min(len(order), BLOCK_ROWS)))

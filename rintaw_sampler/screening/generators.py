@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -34,10 +35,12 @@ def generate(name: str, real: pd.DataFrame, rows: int, steps: int) -> pd.DataFra
         return _with_sdv(name, real.head(SDV_ROWS), rows, steps)
 
 
+def is_categorical(column: pd.Series) -> bool:
+    return bool(column.nunique() <= MAX_CODES or column.dtype.kind not in "iufM")
+
+
 def _sdtype(column: pd.Series) -> str:
-    if column.nunique() <= MAX_CODES or column.dtype.kind not in "iufM":
-        return "categorical"
-    return "datetime" if column.dtype.kind == "M" else "numerical"
+    return "categorical" if is_categorical(column) else "datetime" if column.dtype.kind == "M" else "numerical"
 
 
 def _with_sdv(name: str, real: pd.DataFrame, rows: int, steps: int) -> pd.DataFrame:
@@ -66,16 +69,22 @@ def _with_sdv(name: str, real: pd.DataFrame, rows: int, steps: int) -> pd.DataFr
 
 
 def _in_normal_scores(name: str, real: pd.DataFrame, rows: int) -> pd.DataFrame:
-    """Models quantile-transformed numbers and one-hot categories, the space that TabDDPM and TabSyn work in."""
+    points, decode = normal_scores(real)
+    if name == "blend":
+        return decode(_blend(points, rows))
+    model = GaussianMixture(COMPONENTS, reg_covar=2e-3, max_iter=12, random_state=0)
+    return decode(np.random.default_rng(0).permutation(model.fit(points[:SDV_ROWS]).sample(rows)[0]))
+
+
+def normal_scores(real: pd.DataFrame) -> tuple[NDArray[np.float64], Callable[[NDArray[np.float64]], pd.DataFrame]]:
+    """Quantile-transformed numbers and one-hot categories, as TabDDPM and TabSyn use them, and the way back."""
     parts, decoders = zip(*(_encode(real[column]) for column in real), strict=True)
-    points = np.hstack(parts)
-    if name == "mixture":
-        model = GaussianMixture(COMPONENTS, reg_covar=2e-3, max_iter=12, random_state=0)
-        drawn = np.random.default_rng(0).permutation(model.fit(points[:SDV_ROWS]).sample(rows)[0])
-    else:
-        drawn = _blend(points, rows)
-    drawn_parts = np.split(drawn, np.cumsum([part.shape[1] for part in parts])[:-1], axis=1)
-    return pd.DataFrame({c: decode(part) for c, decode, part in zip(real, decoders, drawn_parts, strict=True)})
+
+    def decode(points: NDArray[np.float64]) -> pd.DataFrame:
+        drawn = np.split(points, np.cumsum([part.shape[1] for part in parts])[:-1], axis=1)
+        return pd.DataFrame({name: back(part) for name, back, part in zip(real, decoders, drawn, strict=True)})
+
+    return np.hstack(parts), decode
 
 
 def _blend(points: NDArray[np.float64], rows: int) -> NDArray[np.float64]:
@@ -90,12 +99,12 @@ def _blend(points: NDArray[np.float64], rows: int) -> NDArray[np.float64]:
 
 def _encode(column: pd.Series) -> tuple[NDArray[np.float64], Any]:
     """The column as a matrix, and the function that turns such a matrix back into a column."""
-    if _sdtype(column) == "categorical":
+    if is_categorical(column):
         codes, levels = pd.factorize(column, use_na_sentinel=False)
         return np.eye(len(levels))[codes], lambda part: levels[part.argmax(1)]
     is_date, missing = column.dtype.kind == "M", column.isna().to_numpy()
     numbers = ((column - column.min()).dt.total_seconds() if is_date else column).astype(float)
-    quantiles = QuantileTransformer(output_distribution="normal", random_state=0)
+    quantiles = QuantileTransformer(n_quantiles=min(1000, len(column)), output_distribution="normal", random_state=0)
     scores = np.nan_to_num(quantiles.fit_transform(numbers.to_numpy()[:, None]))
 
     def decode(part: NDArray[np.float64]) -> Any:

@@ -34,15 +34,25 @@ class Grid:
     def take(self, rows: Ints) -> "Grid":
         return Grid(self.values.take(rows, axis=1), self.is_category, self.names)
 
+    def narrowed(self) -> "Grid":
+        return Grid(self.values[:MAX_COLUMNS], self.is_category[:MAX_COLUMNS], self.names[:MAX_COLUMNS])
 
-def to_grid(table: pd.DataFrame) -> Grid:
-    """The table's usable columns, at most MAX_COLUMNS of them, in an order that their contents decide."""
+    def identities(self) -> Ints:
+        """A number for each row, from 0 up, that equal rows share. It does not depend on the order of rows."""
+        if not self.names:
+            return np.zeros(self.rows, np.intp)
+        hashes = pd.util.hash_pandas_object(pd.DataFrame(self.values.T), index=False)
+        return np.unique(hashes, return_inverse=True)[1]
+
+
+def to_grid(table: pd.DataFrame, limit: int = MAX_COLUMNS) -> Grid:
+    """The table's usable columns, at most `limit` of them, in an order that their contents decide."""
     columns = []
     for name, column in table.items():
         if read := _read_column(column):
             digest = hashlib.sha256(np.sort(np.nan_to_num(read[0], nan=np.inf)).tobytes()).digest()
             columns.append((digest, normal_name(name), str(name), *read))
-    columns = sorted(columns, key=lambda column: column[:3])[:MAX_COLUMNS]
+    columns = sorted(columns, key=lambda column: column[:3])[:limit]
     return Grid(
         np.array([column[3] for column in columns]).reshape(len(columns), len(table)),
         np.array([column[4] for column in columns], bool),

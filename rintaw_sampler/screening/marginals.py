@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from .grid import Floats, Ints
 
@@ -12,10 +12,12 @@ DIGITS = 6
 # A value is compared with this many distinct values on either side.
 REACH = 3
 FRACTION_TERMS = 9
+# A value lies in a sparse stretch if a smooth density would give it fewer rows than this.
+SPARSE = 0.5
 
-COUNTS = ("category", "missing", "count", "share", "single", "mode", "levels", "even")
-EDGES = ("rank", "outer", "far", "lowest", "highest", "zero", "edge_pile")
-HEAPS = ("heap", "excess", "gap", "bump", "crowding", "roughness")
+COUNTS = ("category", "missing", "count", "share", "single", "mode", "levels", "even", "poisson")
+EDGES = ("rank", "outer", "far", "lowest", "highest", "zero", "edge_pile", "uniform", "normal")
+HEAPS = ("heap", "excess", "gap", "bump", "crowding", "roughness", "sparse", "redrawn", "redrawn_surely")
 DIGIT_PATTERNS = ("places", "round", "last_digit", "last_two", "fraction")
 CELL = (*COUNTS, *EDGES, *HEAPS, *DIGIT_PATTERNS)
 
@@ -33,6 +35,7 @@ def describe_column(values: Floats, is_category: bool) -> Column:
     rows, missing = len(values), np.isnan(levels)
     known = len(levels) - int(missing.sum())
     features = np.zeros((len(CELL), len(levels)))
+    once, twice, thrice = np.bincount(counts, minlength=4)[1:4]
     found = {
         "category": float(is_category),
         "missing": missing,
@@ -42,6 +45,8 @@ def describe_column(values: Floats, is_category: bool) -> Column:
         "mode": counts == counts.max(),
         "levels": np.log(len(levels)) / 4,
         "even": np.log(0.1 + counts.var() / counts.mean()) / 4,
+        # Near 0 where values were drawn with replacement from a list of different ones.
+        "poisson": np.log((1.5 * once * thrice + 10) / (twice**2 + 10)) / 2,
     }
     for name, feature in found.items():
         features[CELL.index(name)] = feature
@@ -62,6 +67,14 @@ def _edges(numbers: Floats, counts: Ints, scores: Floats) -> dict[str, Floats]:
     at = np.arange(len(numbers))
     pile = np.zeros(len(numbers))
     pile[[0, -1]] = np.log(counts[0] / counts[1:3].mean()), np.log(counts[-1] / counts[-3:-1].mean())
+    below, margin = ndtr(scores), np.diff(numbers).min() / 2
+    flat = (numbers - numbers[0] + margin) / (numbers[-1] - numbers[0] + 2 * margin)
+    bell = ndtr((numbers - mean) / np.sqrt(np.average((numbers - mean) ** 2, weights=counts)))
+
+    def distance(shape: Floats) -> Floats:
+        """Kolmogorov's statistic: at most 0 or so where the column was drawn from this shape."""
+        return np.log([0.1 + np.abs(below - shape).max() * np.sqrt(counts.sum())]) / 2
+
     return {
         "rank": scores / 2,
         "outer": np.abs(scores) / 2,
@@ -70,6 +83,8 @@ def _edges(numbers: Floats, counts: Ints, scores: Floats) -> dict[str, Floats]:
         "highest": 1.0 * (at == at[-1]),
         "zero": 1.0 * (numbers == 0),
         "edge_pile": pile / 2,
+        "uniform": distance(flat),
+        "normal": distance(bell),
     }
 
 
@@ -89,6 +104,9 @@ def _heaps(numbers: Floats, counts: Ints) -> dict[str, Floats]:
     # Square roots of Poisson counts have variance 1/4, so their second differences have variance 3/8.
     root = np.sqrt(counts)
     bump = np.pad(root[1:-1] - (root[:-2] + root[2:]) / 2, 1) / np.sqrt(3 / 8)
+    # A generator that draws from the real values repeats them even where values lie far apart.
+    is_sparse = expected < SPARSE
+    repeated, by_chance = (counts[is_sparse] > 1).sum(), expected[is_sparse].sum() / 2
     return {
         "heap": np.log(counts * near_values / near_rows) / 2,
         "excess": np.log(counts / (1 + expected)) / 2,
@@ -96,6 +114,9 @@ def _heaps(numbers: Floats, counts: Ints) -> dict[str, Floats]:
         "bump": np.arcsinh(bump) / 2,
         "crowding": np.log(near_rows / near_width * wide_width / wide_rows).clip(-6, 6) / 2,
         "roughness": np.full(len(numbers), np.log1p(np.mean(bump**2)) / 2),
+        "sparse": 1.0 * is_sparse,
+        "redrawn": np.array([3 * (repeated - by_chance) / (is_sparse.sum() + 10)]),
+        "redrawn_surely": np.arcsinh([(repeated - by_chance) / np.sqrt(by_chance + 1)]) / 2,
     }
 
 

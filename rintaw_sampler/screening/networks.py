@@ -7,10 +7,12 @@ from .features import FEATURES
 
 # Width of the row network. Its time grows with this, for every cell screened.
 ROW_WIDTH = 40
-TABLE_WIDTH = 48
+TABLE_WIDTH = 96
 STATISTICS = 4
 # Noise on a table network's standardised inputs in training. With less, it learns the corpus's tables by heart.
-NOISE = 0.5
+NOISE = 0.4
+# A table network names a block's origin, with 0 for real. That teaches it more than "real or not" does.
+ORIGINS = 16
 
 
 def _layer(inputs: int, outputs: int) -> nn.Module:
@@ -46,13 +48,19 @@ class TableNetwork(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.column = nn.Sequential(_layer(STATISTICS * len(FEATURES), TABLE_WIDTH), _layer(TABLE_WIDTH, TABLE_WIDTH))
-        self.table = nn.Sequential(nn.Dropout(0.1), _layer(2 * TABLE_WIDTH, TABLE_WIDTH), nn.Linear(TABLE_WIDTH, 1))
+        self.table = nn.Sequential(
+            nn.Dropout(0.1), _layer(2 * TABLE_WIDTH, TABLE_WIDTH), nn.Linear(TABLE_WIDTH, ORIGINS)
+        )
+        self.column_origin = nn.Linear(TABLE_WIDTH, ORIGINS)
 
-    def forward(self, summaries: Tensor, present: Tensor) -> Tensor:
-        """Takes standardised [blocks, columns, inputs] and a [blocks, columns] mask; gives [blocks] logits."""
+    def forward(self, summaries: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
+        """Takes standardised [blocks, columns, inputs] and a [blocks, columns] mask.
+
+        Gives the logits of each block's origin; and, as a further lesson in training, of each present column's.
+        """
         inputs = summaries[present]
+        columns = self.column(inputs + NOISE * torch.randn_like(inputs) if self.training else inputs)
         hidden = summaries.new_zeros(*present.shape, TABLE_WIDTH)
-        hidden[present] = self.column(inputs + NOISE * torch.randn_like(inputs) if self.training else inputs)
-        pooled = torch.cat([hidden.sum(1) / present.sum(1, keepdim=True), hidden.max(1).values], 1)
-        logits: Tensor = self.table(pooled)[:, 0]
-        return logits
+        hidden[present] = columns
+        pooled = torch.cat([hidden.sum(1) / present.sum(1, keepdim=True), hidden.amax(1)], 1)
+        return self.table(pooled), self.column_origin(columns)

@@ -13,6 +13,8 @@ NEIGHBOURS = 12
 CLOSEST = 4
 # Rounds of reweighting that let a formula emerge when only some of the rows obey it.
 ROUNDS = 5
+# A value that at most this many other rows share is rare.
+RARE = 3
 
 Features = dict[str, Floats | NDArray[np.float32]]  # each broadcasts to [columns, rows]
 
@@ -35,6 +37,9 @@ def shared_values(columns: list[Column]) -> Features:
     usual = (1 - chance) @ (peers > 0).T.astype(np.float32)
     rule = (usual - misses) / (usual + 10) * apart
     at, source, target = np.arange(width), rule.argmax(1), rule.argmax(0)
+    is_rare = (peers > 0) & (peers <= RARE)
+    # Whether the few rows that share a rare value in column k share their other values too.
+    echo = (np.einsum("jki,ki->jk", both - expected, weight * is_rare) * apart) / (is_rare.sum(1) + 5)
     return {
         "lift_most": lift.max(1) / 2,
         "lift_least": lift.min(1) / 2,
@@ -46,6 +51,10 @@ def shared_values(columns: list[Column]) -> Features:
         "rule_broken": (peers[source] - both[at, source]) / (peers[source] + 1) * rule[at, source, None],
         "ruling": rule[target, at, None],
         "ruling_kept": (both[target, at] + chance[target]) / (peers + 1) - chance[target],
+        "rule_misses": (np.log1p(misses) * rule)[at, source, None] / 3,
+        "rules": np.log1p(((misses < 0.5) * rule.clip(0)).sum(1, keepdims=True)),
+        "echo_most": echo.max(0)[:, None],
+        "echo_mean": 3 * echo.mean(0)[:, None],
     }
 
 
@@ -95,6 +104,34 @@ def rare_pairs(indicators: NDArray[np.float32]) -> Features:
     }
 
 
+def blanks(grid: Grid) -> Features:
+    """How exactly a column is missing or zero in the same rows as another, as after a question that was skipped."""
+    blank = (np.nan_to_num(grid.values) == 0).astype(np.float32)
+    shared, totals = blank @ blank.T, blank.sum(1)
+    # The rows that are blank in column j and not in k, against as many as chance would give.
+    exceptions, by_chance = totals[:, None] - shared, np.outer(totals, 1 - totals / grid.rows)
+    tightness = np.log((by_chance + 1) / (exceptions + 1))
+    np.fill_diagonal(tightness, 0)
+    return {
+        "blank_rule": np.maximum(tightness.max(0), tightness.max(1))[:, None] / 3,
+        "blank_rule_exact": np.maximum(*((tightness * (exceptions == 0)).max(axis) for axis in (0, 1)))[:, None] / 3,
+    }
+
+
+def correlations(scores: Floats) -> Features:
+    """How strongly each column's ranks follow the others', from as little as chance gives to exactly."""
+    centred = scores - scores.mean(1, keepdims=True)
+    centred /= np.linalg.norm(centred, axis=1, keepdims=True) + 1e-30
+    squares = (centred @ centred.T) ** 2
+    np.fill_diagonal(squares, 0)
+    evidence = np.log1p(squares * scores.shape[1])
+    return {
+        "correlation_most": evidence.max(1, keepdims=True) / 3,
+        "correlation_mean": evidence.sum(1, keepdims=True) / (len(scores) - 1) / 2,
+        "monotone": np.log(1 + 1e-6 - squares.max(1, keepdims=True)) / 5,
+    }
+
+
 def formulas(grid: Grid, scores: Floats) -> Features:
     """Residuals of each column on the others, in ranks and as they stand, and orderings such as start <= end."""
     filled = np.nan_to_num(grid.values)
@@ -106,6 +143,11 @@ def formulas(grid: Grid, scores: Floats) -> Features:
         # Only columns of many values can lead: a mostly constant column is fitted by its constant.
         best = (typical[:, 0] / (np.abs(scores).clip(max=0.3).mean(1) + 1e-9) ** 8).argmin()
         weights = 1 / (1 + (error[best] / typical[best] / 2) ** 2)
+    is_positive = filled > 0
+    logarithms = np.log(np.where(is_positive, filled, 1))
+    # Rows with a zero in a mostly positive column obey no product, and are left out of the fit.
+    is_fitted = is_positive[is_positive.mean(1) > 0.8].all(0)
+    product = np.median(np.abs(_residuals(logarithms, is_fitted + 1e-6)), axis=1, keepdims=True)
     is_number = ~grid.is_category
     above = (grid.values[:, None] > grid.values[None]) & (is_number[:, None] & is_number[None])[:, :, None]
     ordered = np.sort(grid.values, axis=1)[:, ::4]
@@ -118,6 +160,7 @@ def formulas(grid: Grid, scores: Floats) -> Features:
         "unexplained": np.log(residual.std(1, keepdims=True) + 0.01) / 2,
         "formula_error": np.log(error + 1e-4) / 4,
         "formula": np.log(typical + 1e-4) / 4,
+        "product": np.log(product + 1e-4) / 4 * is_number[:, None],
         "ordering": np.maximum(tightness.max(1), tightness.max(0))[:, None] / 3,
         "ordering_broken": (above * tightness[:, :, None].astype(np.float32)).max(1) / 2,
     }

@@ -1,13 +1,16 @@
 import json
 
+import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.screening_tables import PACKAGED_REPORTED, REPORTED
+from benchmarks import screening_generators
+from benchmarks.screening_tables import TESTED, TRAINED
 from rintaw_sampler import InputError
 from rintaw_sampler.cli.main import build_parser
 from rintaw_sampler.screening import corpus, screen
 from rintaw_sampler.screening.generators import generate
+from rintaw_sampler.screening.training import hold_out
 
 from .tables import imitated, recorded
 
@@ -24,9 +27,12 @@ def test_screen_prints_words_or_json(tmp_path, capsys):
     assert capsys.readouterr().out == f"{screen(table)}\n"
     run("screen", tmp_path / "t.csv", "--json")
     assert json.loads(capsys.readouterr().out) == screen(table).to_dict()
+    imitated(table).to_csv(tmp_path / "fake.csv", index=False)
+    run("screen", tmp_path / "fake.csv", "--reference", tmp_path / "t.csv", "--json")
+    assert json.loads(capsys.readouterr().out)["verdict"] == "differs from the reference"
 
 
-def test_a_corpus_of_ones_own_trains_a_working_model(tmp_path):
+def test_a_corpus_of_ones_own_trains_a_working_model(tmp_path, capsys):
     real, made, cache, model = (tmp_path / name for name in ("real", "made", "corpus", "own.npz"))
     real.mkdir()
     made.mkdir()
@@ -36,10 +42,11 @@ def test_a_corpus_of_ones_own_trains_a_working_model(tmp_path):
     recorded(20).to_csv(real / "tiny.csv", index=False)
     recorded(250, 7).to_csv(real / "unimitated.csv", index=False)
     run("screen-corpus", real, "--output", cache, "--synthetic", made, "--generators")
-    assert corpus.contents(cache) == {f"shop.{seed}": ["blur"] for seed in range(5)} | {"unimitated": []}
-    run("screen-train", cache, "--output", model, "--effort", 0.03)
+    assert corpus.contents(cache) == {f"shop.{seed}": ["blur", "real"] for seed in range(5)} | {"unimitated": ["real"]}
+    run("screen-train", cache, "--output", model, "--effort", 0.015)
+    assert "will call no table likely synthetic" in capsys.readouterr().err
     unseen = recorded(250, 9)
-    assert screen(unseen, model=model).verdict == "likely real"
+    assert screen(unseen, model=model).verdict == "no sign found"
     assert screen(imitated(unseen), model=model).probability > 0.5
     assert screen(unseen, model=model).probability != screen(unseen).probability
 
@@ -84,16 +91,37 @@ def test_generators_give_new_rows_of_the_same_kind(name):
     assert made.day.dtype.kind == "M"
 
 
-def test_no_reported_table_is_in_the_training_corpus(shared, tmp_path, monkeypatch):
-    from benchmarks import screening_corpus
+@pytest.mark.parametrize("name", ["trees", "flow", "language"])
+def test_the_benchmarks_generators_keep_a_relation_between_columns(name):
+    real = recorded(400)[["aisle", "age", "tip"]].assign(day=pd.date_range("2020-01-01", periods=400))
+    real["age"] += 50 * (real.aisle == "south")
+    made = getattr(screening_generators, name)(real, 500, np.random.default_rng(0))
+    assert (len(made), list(made), made.day.dtype.kind) == (500, list(real), "M")
+    assert 35 < made.age[made.aisle == "south"].mean() - made.age[made.aisle != "south"].mean() < 65
+    assert not made.day.isin(real.day).all() or len(made.merge(real)) < 250
 
-    added = []
-    monkeypatch.setattr(corpus, "add_table", lambda folder, name, *rest: added.append(name))
-    monkeypatch.setattr(corpus, "add_ready_made", lambda folder, file: added.append(file.name.split(".")[0]))
-    monkeypatch.setattr(screening_corpus, "packaged", lambda name: None)
-    screening_corpus.build_training(shared("data"), tmp_path)
-    assert len(set(added)) > 100
-    assert not set(added) & {*REPORTED, *PACKAGED_REPORTED}
+
+@pytest.mark.sdv  # which brings Faker
+def test_made_up_tables_repeat_and_can_be_screened():
+    from benchmarks.screening_made_up import made_up
+
+    pd.testing.assert_frame_equal(made_up(3), made_up(3))
+    assert screen(made_up(3)).probability is not None
+
+
+def test_no_source_is_both_tested_and_trained_on():
+    assert not set(map(corpus.source, TESTED)) & set(map(corpus.source, TRAINED))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_calibration_holds_out_whole_sources_and_leaves_some_of_each_kind(seed):
+    random = np.random.default_rng(seed)
+    tables = {f"source{random.zipf(1.3) % 20}--{n}": ["real", "trees"] for n in range(80)}
+    tables |= {f"made{n}": ["script"] for n in range(10)}
+    held_out = set(hold_out(tables))
+    assert not set(map(corpus.source, held_out)) & set(map(corpus.source, tables.keys() - held_out))
+    assert 15 <= sum("real" in tables[name] for name in held_out) <= 24
+    assert sum("real" not in tables[name] for name in held_out) == 3
 
 
 def test_dates_in_a_csv_file_enter_the_corpus_as_dates(tmp_path):

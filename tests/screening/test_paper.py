@@ -41,7 +41,7 @@ def test_each_row_is_written_in_an_order_of_its_own():
 
 
 @pytest.mark.parametrize(
-    "detector", [trigram_regression, partial(text_transformer, steps=30), partial(table_transformer, steps=30)]
+    "detector", [trigram_regression, partial(text_transformer, effort=0.005), partial(table_transformer, effort=0.005)]
 )
 def test_detectors_learn_a_plain_difference_in_tables_of_two_shapes(detector):
     random = np.random.default_rng(0)
@@ -58,6 +58,6 @@ def test_transformers_train_on_the_gpu():
 
     labels, rows = np.arange(200) % 2 == 0, np.arange(200)
     torch.cuda.reset_peak_memory_stats()
-    logits = table_transformer([pd.DataFrame({"a": labels * 1.0})], labels, rows[:150], rows[150:], steps=30)
+    logits = table_transformer([pd.DataFrame({"a": labels * 1.0})], labels, rows[:150], rows[150:], effort=0.005)
     assert roc_auc_score(labels[150:], logits) > 0.95
     assert torch.cuda.max_memory_allocated() > 0

@@ -10,16 +10,17 @@ from sklearn.metrics import roc_auc_score
 
 from rintaw_sampler import InputError
 from rintaw_sampler.screening import screen
-from rintaw_sampler.screening.model import SHIPPED
+from rintaw_sampler.screening.model import SHIPPED, Screener
 
 from .tables import imitated, recorded
 
 
 def test_tells_a_recorded_table_from_its_imitation():
     real, fake = screen(recorded()), screen(imitated(recorded()))
-    assert (real.verdict, fake.verdict) == ("likely real", "likely synthetic")
+    assert (real.verdict, fake.verdict) == ("no sign found", "likely synthetic")
     assert (real.rows, real.columns) == (1000, 7)
-    assert all("typical of real tables" in reason for reason in real.reasons)
+    assert fake.p_value <= 0.05 < real.p_value
+    assert "clears no table" in str(real)
     assert all("typical of generated tables" in reason for reason in fake.reasons)
     assert "no proof" in str(fake)
     assert fake.reasons[0] in str(fake)
@@ -120,6 +121,27 @@ def test_shipped_model_is_small_and_holds_only_weights():
     assert SHIPPED.stat().st_size < 2_000_000
     with np.load(SHIPPED, allow_pickle=False) as arrays:
         assert {arrays[name].dtype for name in arrays} == {np.dtype("float32")}
+
+
+def test_the_p_value_counts_the_held_out_real_tables_that_score_as_high():
+    screener, table = Screener.load(), imitated(recorded(300))
+    for higher, lower, p_value, verdict in [
+        (0, 19, 0.05, "likely synthetic"),
+        (0, 9, 0.1, "unclear"),
+        (3, 16, 0.2, "unclear"),
+    ]:
+        screener.real_scores = torch.tensor([100.0] * higher + [-100.0] * lower)
+        result = screen(table, model=screener)
+        assert (result.p_value, result.verdict) == (p_value, verdict)
+
+
+def test_a_model_for_other_features_is_refused(tmp_path):
+    with np.load(SHIPPED) as arrays:
+        np.savez(tmp_path / "newer.npz", **{**arrays, "features_version": np.float32(99)})
+        np.savez(tmp_path / "first.npz", **{name: arrays[name] for name in arrays if name != "features_version"})
+    for name, version in (("newer", 99), ("first", 1)):
+        with pytest.raises(InputError, match=f"features of version {version},.*screen-train"):
+            screen(recorded(10), model=tmp_path / f"{name}.npz")
 
 
 def test_a_file_that_is_no_model_is_refused(tmp_path):
