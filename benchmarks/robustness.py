@@ -49,7 +49,7 @@ def main() -> None:
         show(["edit: share found at alpha 0.01 (mean z)", *results], lines)
 
     def misses(edit: str) -> str:
-        return ", ".join(f"{name} {share:.1f}" for name, share in found.loc[edit].items() if share < 1)
+        return ", ".join(f"{name} {share:.2f}" for name, share in found.loc[edit].items() if share < 1)
 
     lines = [[e, found.loc[e].mean(), f"{z.loc[e].mean():.1f}", misses(e)] for e in args.edits]
     show(["edit", "found at the default alpha", "mean z", "tables with misses, and the share found"], lines)

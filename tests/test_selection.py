@@ -37,13 +37,13 @@ def test_a_sorted_table_of_several_pools_is_marked_as_strongly(key, monkeypatch)
 @pytest.mark.parametrize("method", METHODS)
 def test_rows_compete_within_their_stratum(key, method):
     strata, places = np.arange(3000) % 3, np.array([500, 0, 123])
-    kept = marker.Marker(key, method=method, seed=0).call(623).choose(customers(3000), places, strata).numpy()
+    kept = marker.Marker(key, method=method, seed=0).call(623).choose(customers(3000), places, strata).cpu().numpy()
     assert np.bincount(strata[kept]).tolist() == places.tolist()
 
 
 def test_the_order_of_kept_rows_says_nothing_about_their_scores(key):
     table = customers(4000)
-    kept = table.iloc[marker.Marker(key, seed=0).call(2000).choose(table, 2000)]
+    kept = table.iloc[marker.Marker(key, seed=0).call(2000).choose(table, 2000).cpu()]
     assert detect(kept[:1000], key).z == pytest.approx(detect(kept[1000:], key).z, abs=2)
 
 

@@ -90,9 +90,11 @@ def _doubtful_columns(rows: KeyedCells, columns: list[Summary], reference: Cells
     def looks_generated(column: Summary) -> bool:
         """As SDV adds names, addresses and numbers to rows that have been chosen."""
         many_labels = column.column.label in unrelated and column.texts > FEW_LABELS
-        return many_labels or (column.hardly_repeats if len(columns) <= NARROW else column.is_serial)
+        return many_labels or (column.hardly_repeats and not column.fractions)
 
-    doubts = [unrelated, frozenset(column.column.label for column in columns if looks_generated(column))]
+    doubts = [frozenset(column.column.label for column in columns if looks_generated(column)), unrelated]
+    if len(columns) <= NARROW:
+        doubts.append(doubts[0] | {column.column.label for column in columns if column.hardly_repeats})
     if reference is not None and unrelated:  # those that the reference shows to have lost their dependence
         doubts.append(unrelated - _unrelated(reference, min(len(rows), DEPENDENCE_ROWS)))
     return [labels for labels in dict.fromkeys(doubts) if 0 < len(labels) < len(columns)]

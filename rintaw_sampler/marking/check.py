@@ -38,6 +38,7 @@ class Settings(Protocol):
     method: Method
     device: torch.device | None
     ignore: tuple[Hashable, ...]
+    stratify: tuple[Hashable, ...]
     recipient: str | None
     given: int
 
@@ -140,6 +141,7 @@ def _refuse_if_hopeless(marker: Settings, rows: int, has_record: bool) -> None:
 def _too_little_variety(marker: Settings, rows: int, has_record: bool) -> TooLittleVariety:
     variety = "" if marker.strength is None else f" It has about {marker.strength.variety:,.0f} distinct rows."
     one_call = " Or ask a new sampler for all the rows in one call." if marker.given > 2 * rows else ""
+    one_call += " Or stratify by coarser columns." if marker.stratify else ""
     ways = (
         "Add columns or finer values, or ignore fewer columns: even the record is not enough."
         if has_record

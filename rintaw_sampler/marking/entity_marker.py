@@ -63,7 +63,7 @@ class EntityMarker(Marker):
         if not (keep := int(places.sum())):
             return torch.zeros(0, dtype=torch.int64, device=CPU)
         strata = np.zeros(len(entities), np.int64) if strata is None else strata
-        if self._stratify:
+        if self.stratify:
             strata, places = self._apportioner.split(self._stratum_values(entities), strata, places, self._random)
 
         scored: Scored = []
@@ -94,7 +94,7 @@ class EntityMarker(Marker):
     def _stratum_values(self, entities: Entities) -> np.ndarray:
         """A hash of the `stratify` columns in each entity's root row, or in the first row of its sequence."""
         frame, present = entities.first_rows()
-        chosen = matching(list(frame.columns), self._stratify, "stratify by")
+        chosen = matching(list(frame.columns), self.stratify, "stratify by")
         columns = [column for column in columns_of(frame) if column.name in chosen]
         values = np.zeros(len(entities), np.int64)
         values[present] = read_cells(frame, resolve(self.device), columns).row_hashes.cpu().numpy()

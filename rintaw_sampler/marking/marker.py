@@ -70,7 +70,7 @@ class Marker:
         self.key = require_key(key)
         self.method = DEFAULT_METHOD if method is None else require_method(method)
         self.device = None if device is None else resolve(device)
-        self.ignore, self._stratify = column_list(ignore), column_list(stratify)
+        self.ignore, self.stratify = column_list(ignore), column_list(stratify)
         self.recipient = None if recipient is None else recipient_name(recipient)
         self.record = None if record is None else Record.begin(record, self.key.fingerprint)
         self._seed, self._most_rows = seed, sys.maxsize
@@ -146,8 +146,8 @@ class Marker:
         if all(column.name in ignored for column in columns):
             raise InputError("Every column is ignored, so nothing is left to carry the mark.")
         strata = np.zeros(len(table), np.int64) if strata is None else strata
-        if self._stratify:
-            chosen = matching([column.name for column in columns], self._stratify, "stratify by")
+        if self.stratify:
+            chosen = matching([column.name for column in columns], self.stratify, "stratify by")
             values = read_cells(table, device, [column for column in columns if column.name in chosen]).row_hashes
             strata, places = self._apportioner.split(values.cpu().numpy(), strata, places, self._random)
         return self._choose_within_memory(table, places, strata, call)

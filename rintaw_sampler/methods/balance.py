@@ -13,7 +13,9 @@ from .tournament import Pool
 FEWEST_ROWS = 200  # a smaller pool is left as it is
 BINS = 16  # rank bins in each column whose shares are held
 BINNED_COLUMNS = 256  # bounds the work on a very wide table
-SMOOTHING = 0.2  # of the cut between kept and dropped rows; less is more exact, and slower to fit
+# Of the cut between kept and dropped rows. Less is more exact, and slower to fit. It must be well within the margin of
+# the close rows, or the fit misjudges how many rows a step moves, and overshoots.
+SMOOTHING = 0.1
 SINGLE_RIDGE, PAIR_RIDGE = 0.15, 1.5  # more keep a small pool from being overfitted, which costs z, and balance less
 # A pool of this size aims to make up half of the gap that earlier ones left. Catching up faster costs z.
 SINGLE_CATCH_UP, PAIR_CATCH_UP = 2000, 20_000

@@ -29,7 +29,7 @@ RANK_WEIGHT = 0.8
 # The most, by the size of the release. A large one is found after noise anyway, and its small excerpts need the seeds.
 MOST_RANK_WEIGHTS = {10_000: 0.95, 100_000: 0.4}
 FULL_DIRECTIONS, DIRECTIONS_POWER = 3300.0, 0.25  # a rank score that spreads over fewer directions is turned down
-CLOSE_CALL, CLOSE_CALL_RANK = 0.2, 1.8  # how near the cut, for balancing and for each unit of the rank weight
+CLOSE_CALL, CLOSE_CALL_RANK = 0.35, 1.4  # how near the cut, for balancing and for each unit of the rank weight
 SEED_SURVEY = 12  # times the root of the size of the release: so many rows show which seeds it would repeat
 CALIBRATION_ROWS = 4096  # of the survey, for the scale of the rank scores
 

@@ -31,7 +31,7 @@ USUAL_CUTOFF = 5e-4  # the one that a marker of a small release tends to choose
 LARGE_RELEASES = {1e-4: 2, 1e-5: 2, 2e-6: 3, 1e-7: 2, 1e-9: 2, 1e-13: 1}  # the seed layer, by the marker's cutoff
 BEST_GROUPS = {1: 2, 4: 1}
 FREQUENCIES = 20
-FEW_ROWS, FEW_ROWS_WEIGHT = 200, 250  # so few are found only if both layers are whole, so the even blend gets most
+FEW_ROWS, FEW_ROWS_WEIGHT = 300, 250  # so few are found only if both layers are whole, so the even blend gets most
 
 EVIDENCE_ROWS = 65_536  # for the rank layer. Past this, the data's own structure outweighs chance.
 GUIDE_ROWS = 2048  # in a smaller table, a reference shows better which column groups are varied

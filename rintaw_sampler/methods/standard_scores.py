@@ -26,7 +26,7 @@ class StandardScores:
     def __call__(self, waves: Tensor) -> Tensor:
         """[columns, frequencies, rows] to [rows]."""
         scores: Tensor = self._squeezed(self._raw_scores(waves)) - self._trend @ waves.flatten(0, 1)
-        return scores / self._deviation
+        return scores.div_(self._deviation)
 
     def _squeezed(self, raw: Tensor) -> Tensor:
         return (raw / (TAIL * self._typical)).tanh_()

@@ -62,6 +62,13 @@ def test_independent_columns_gain_no_interaction(method, is_fair):
     assert (np.mean(statistics) < 18) == is_fair  # there are 15 degrees of freedom
 
 
+def test_large_pools_leave_the_labels_as_the_candidates_have_them(key):
+    candidates = independent(270_000, np.random.default_rng(0))
+    rows = select(candidates, key, seed=0)
+    every, kept = (table.value_counts(["region", "plan"]) for table in (candidates, rows))
+    assert ((kept - every / 2) ** 2 / (every / 4)).mean() < 1  # 1 for rows kept by lot
+
+
 def test_a_survey_keeps_all_its_answer_patterns(key):
     draw = partial(survey, random=np.random.default_rng(0))
     candidates = draw(40_000)
