@@ -19,7 +19,8 @@ from ..detection.recipients import Recipients
 from ..detection.result import Detection
 from ..errors import InputError
 from ..files import file_digest, read_batches
-from ..files.sources import PathLike, naming
+from ..files.sources import PathLike, is_stream, naming
+from ..files.urls import database_file, is_url, shown
 from ..key import Key
 from ..methods.method import Method
 from ..record.folder import MANIFEST, PARTS, Record
@@ -37,7 +38,7 @@ DECOYS, DECOY_ROWS, DECOY_COLUMNS = 20, 2000, 100
 
 @dataclass(frozen=True, eq=False)
 class Exhibit:
-    """A table that can be read more than once. One in memory has no name or hash."""
+    """A table that can be read more than once. One on a server has no hash, and one in memory no name either."""
 
     table: object
     name: str | None = None
@@ -137,11 +138,12 @@ def _exhibit(table: object) -> Iterator[Exhibit]:
     if not isinstance(table, str | os.PathLike):
         yield Exhibit(table)
         return
-    given = os.fspath(table)
-    is_stream = given == "-" or (os.path.exists(given) and not os.path.isfile(given) and not os.path.isdir(given))
-    with _spooled(given) if is_stream else nullcontext(given) as path:
+    if is_url(database_file(given := os.fspath(table))):
+        yield Exhibit(table, shown(str(table)))
+        return
+    with _spooled(given) if is_stream(given) else nullcontext(table) as path:
         digest = file_digest(path)
-        name = "standard input" if given == "-" else os.path.basename(os.path.abspath(given))
+        name = "standard input" if given == "-" else os.path.basename(os.path.abspath(str(table)))
         yield Exhibit(path, name, digest, os.path.isdir(path))
         if file_digest(path) != digest:
             raise InputError(f"{given!r} changed while it was tested, so no hash stands for it. Test a copy.")

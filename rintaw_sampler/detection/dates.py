@@ -19,6 +19,7 @@ COUNTS: dict[str, list[tuple[float, float]]] = {
     "SAS, Stata": [(SAS, DAY), (SAS, 1e-3)],
 }
 USUAL_YEARS, NAMED_YEARS = (1990, 2050), (1902, 2100)  # that dates lie within; the second with a name to suggest them
+LEAST_COUNT = 3000  # smaller numbers are not taken for dates
 FEWEST = 20  # distinct numbers, for a pattern in their digits to mean anything
 _DATE_NAME = re.compile("date|datum|fecha|time|day|dob|birth|born|when|created|updated|start|^end|^at$|ed(at|on)$")
 _DURATION_NAME = re.compile("duration|dauer|elapsed|wait|delay|time|length|span|stay")
@@ -43,6 +44,8 @@ def meanings(name: str, numbers: Floats) -> dict[str, Floats]:
     if not len(numbers) or not max(-numbers[0], numbers[-1]) < 1e19:
         return {}
     found = _durations(name, numbers)
+    if max(-numbers[0], numbers[-1]) <= LEAST_COUNT:
+        return found
     for program, counts in COUNTS.items():
         for start, unit in counts:
             if program not in found and _are_dates(name, numbers, start, unit):
@@ -65,7 +68,7 @@ def _are_dates(name: str, numbers: Floats, start: float, unit: float) -> bool:
         return False
     if 9999 < high < 10_001 and len(numbers) > 1:  # stands for "no end"
         high = 1970 + (start + numbers[-2] * unit) / YEAR
-    return bool(first < low and high < last + 1 and size > (20_000 if start == SPREADSHEET else 3000))
+    return bool(first < low and high < last + 1 and (size > 20_000 or start != SPREADSHEET))
 
 
 def _other_seconds(numbers: Floats) -> dict[str, Floats]:
@@ -94,14 +97,13 @@ def _durations(name: str, numbers: Floats) -> dict[str, Floats]:
     if len(numbers) < FEWEST and not _DURATION_NAME.search(name):
         return {}
     some = numbers[:: 1 + len(numbers) // 100]
+    if numbers[-1] < 10_000:
+        is_short_decimal = np.abs(some * 1e4 - (some * 1e4).round()).max() < 1e-3
+        is_days = not is_short_decimal and np.abs(some * DAY - (some * DAY).round()).max() < 0.01
+        return {"spreadsheet length": (numbers * DAY).round()} if is_days else {}
     for per_second in 1e9, 1e6, 1e3:
         # Dates are such multiples too, but their least is most of their greatest.
-        if numbers[0] < numbers[-1] / 4 and some.any() and not (some % per_second).any():
-            return dict.fromkeys(["Unix length", "SAS, Stata length"], numbers / per_second)
-    seconds = some * DAY
-    if (
-        numbers[-1] < 10_000
-        and np.abs(seconds - seconds.round()).max() < 0.01 < np.abs(some * 100 - (some * 100).round()).max()
-    ):
-        return {"spreadsheet length": (numbers * DAY).round()}
+        if numbers[0] < numbers[-1] / 4 and not (some % per_second).any():
+            is_round_sum = not (some % (10 * per_second)).any() and (some % (60 * per_second)).any()
+            return {} if is_round_sum else dict.fromkeys(["Unix length", "SAS, Stata length"], numbers / per_second)
     return {}

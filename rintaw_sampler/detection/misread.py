@@ -8,9 +8,10 @@ import pyarrow.compute as pc
 from ..tables.sample import Sample
 
 MOSTLY = 0.5
-# What is said of a table whose texts match, in any of them.
+SOME = 0.005  # of the distinct texts
+# What is said of a table in which some texts match.
 _DAMAGED_TEXT = {
-    r"\x{fffd}|\?{3}|\pL\?\pL": "Some letters were lost when it was saved, and stand as ? or \ufffd.",
+    r"\x{fffd}|^\?{2,}$|^\pL{0,9}\?+\pL{1,9}$": "Some letters were lost when it was saved, and stand as ? or \ufffd.",
     r"^#{3,}$": "Some cells were saved as ####, from a column that was too narrow.",
 }
 
@@ -37,5 +38,5 @@ def _cause(sample: Sample) -> str | None:
         return "Most of its cells are empty, so its rows may not line up with its header."
     if any(way.startswith("code page") for way in sample.others):
         return "It is not in UTF-8, and its code page had to be guessed."
-    found = (cause for mark, cause in _DAMAGED_TEXT.items() if pc.any(pc.match_substring_regex(texts, mark)).as_py())
-    return next(found, None)
+    shares = {cause: pc.mean(pc.match_substring_regex(texts, mark)).as_py() for mark, cause in _DAMAGED_TEXT.items()}
+    return next((cause for cause, share in shares.items() if (share or 0) > SOME), None)

@@ -53,12 +53,13 @@ def search(
     With no method, all the usual ones are looked for.
     """
     made: list[Reading] = []
-    outcomes: list[tuple[Outcome, Reading]] = []
+    conclusive = set()
     with own_settings(rows.codes.numel()):
         for reading, may_stop in readings(rows, method, reference, others):
             made.append(reading)
-            outcomes += _nameless_outcomes(reading, names)
-            if may_stop and any(outcome.p_value < min(CONCLUSIVE, alpha) for outcome, _ in outcomes):
+            if any(outcome.p_value < min(CONCLUSIVE, alpha) for outcome, _ in _nameless_outcomes(reading, names)):
+                conclusive.add((reading.method, reading.version))
+            if may_stop and (reading.method, reading.version) in conclusive:  # This variant may show it better still.
                 break
         return conclude(made, rows.key, names, alpha)
 

@@ -16,6 +16,7 @@ import sqlalchemy as sql
 from benchmarks.files import marked_rows
 from benchmarks.files_leaks import awkward_table
 from rintaw_sampler import detect
+from rintaw_sampler.audit import report_detection
 from rintaw_sampler.cli.main import main
 from rintaw_sampler.errors import InputError
 from rintaw_sampler.files import TableSource, read_table, tables_in
@@ -202,9 +203,12 @@ def test_postgres_by_url_and_all_that_it_exports(postgres, key, tmp_path):
 
     tables = expected({"people": PEOPLE, "shop.marked": rows})
     assert contents(postgres) == {**tables, "nothing": {"a": []}}
-    found = detect(postgres, key)
+    found = report_detection(postgres, key, page := tmp_path / "report.html")
     assert [name for name, part in found.tables.items() if part] == ["shop.marked"]
-    assert f":{sql.make_url(postgres).password}@" not in f"{found} {found!r} {[t.name for t in tables_in(postgres)]}"
+    assert (
+        f":{sql.make_url(postgres).password}@"
+        not in f"{found!r} {page.read_text()} {[t.name for t in tables_in(postgres)]}"
+    )
     for options in [], ["--inserts"], ["--column-inserts", "--rows-per-insert=50", "--clean"]:
         assert contents(export("pg_dump", *options)) == tables
     for style in "text", "csv":
