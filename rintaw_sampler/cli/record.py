@@ -57,7 +57,9 @@ def _locate(args: Namespace) -> int:
     from ..files import write_report_table
 
     located = locate(args.table, key, args.record, fdr=args.fdr)
-    write_report_table(args.output, located.set_axis(range(1, len(located) + 1)).rename_axis("row").reset_index())
+    listed = located.reset_index("table") if "table" in located.index.names else located
+    numbers = listed.groupby("table").cumcount() + 1 if "table" in listed else range(1, len(listed) + 1)
+    write_report_table(args.output, listed.set_axis(numbers).rename_axis("row").reset_index())
     named = int(located["ours"].sum())
     print(
         f"{named:,} of {len(located):,} rows are ours, at a false discovery rate of {args.fdr:g}. Wrote {args.output}."

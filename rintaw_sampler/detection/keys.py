@@ -11,7 +11,8 @@ from ..format.keyed import KeyedCells
 FEWEST_VALUES = 24  # a key with fewer leads to a look-up table, and is scored like any label
 UNNAMED_VALUES, UNNAMED_SHARE = 100, 0.005  # a key that is not named as one has so many values, and so many per cell
 REPEATED = 0.05  # the share of the rows that must repeat a key, for the columns that follow it to show
-CONSTANT = 0.98  # the share of those rows in which a parent's column must follow its key
+# The share of those rows in which a parent's column must follow the key; or its stand-in, which parents may share.
+CONSTANT, NEARLY_CONSTANT = 0.98, 0.9
 TRIED = 3  # columns, as the key of a join
 
 
@@ -39,14 +40,16 @@ def join_sides(rows: Cells, columns: list[Summary]) -> tuple[frozenset[str], fro
     """The parent's columns, which are constant within a key, and the child's. Both are empty if this is no join."""
     repeating = [column for column in columns if FEWEST_VALUES <= column.values <= (1 - REPEATED) * column.present]
     # A key may have been dropped. Then the parent's most varied column stands in for it.
-    for key in sorted(_by_values(repeating), key=lambda column: not _is_key(column))[:TRIED]:
+    for key in sorted(_by_values(repeating), key=lambda column: not column.named_as_id)[:TRIED]:
         place = rows.labels.index(key.column.label)
         codes, positions = rows.codes[place], torch.arange(len(rows), device=rows.device)
         first = codes.new_zeros(len(rows.levels)).scatter_reduce_(0, codes, positions, "amin", include_self=False)[
             codes
         ]
         later = positions[(first != positions) & (codes != rows.missing[place])]
-        constant = (rows.codes[:, later] == rows.codes[:, first[later]]).float().mean(1) >= CONSTANT
+        constant = (rows.codes[:, later] == rows.codes[:, first[later]]).float().mean(1) >= (
+            CONSTANT if _is_key(key) else NEARLY_CONSTANT
+        )
         parent = {label for label, flag in zip(rows.labels, constant.tolist(), strict=True) if flag}
         if any(column.column.label in parent and column.values > 1 for column in columns if column is not key):
             own_ids = {column.column.label for column in columns if _is_key(column) and column.values == key.values}

@@ -17,6 +17,7 @@ from ..support.devices import CPU
 from ..tables.cells import read_cells
 from ..tables.containers import as_frame, concat
 from ..tables.sample import read_sample
+from ..tables.sets import named_tables
 from .detector import Detector
 from .naming import DEFAULT_FDR, Named, name_rows
 from .record_detector import RecordDetector
@@ -31,7 +32,7 @@ def locate(
     """Names the rows of a table that come from a recorded release, even if they were edited.
 
     Args:
-        table: as for `detect`, but one table. It is held in memory.
+        table: as for `detect`. It is held in memory. A set of tables gives one result, indexed by table and row.
         fdr: the false discovery rate: of the rows that are named, about this share at most are not ours.
         progress: whether to show a bar. By default, a long job in a terminal has one.
 
@@ -42,7 +43,18 @@ def locate(
     """
     require_number("fdr", fdr, 1e-6, 0.5)
     detector = RecordDetector.around(Detector(key), record)
+    if len(tables := named_tables(table)) == 1:
+        return _locate(table, detector, fdr, progress)
+    located = {name: _locate(each, detector, fdr, progress, may_be_empty=True) for name, each in tables.items()}
+    return pd.concat({name: rows for name, rows in located.items() if len(rows)} or located, names=["table"])
+
+
+def _locate(
+    table: object, detector: RecordDetector, fdr: float, progress: bool | None, *, may_be_empty: bool = False
+) -> pd.DataFrame:
     frame = as_frame(read_table(table) if isinstance(table, str | os.PathLike) else table)
+    if may_be_empty and frame.empty:
+        return pd.DataFrame({"ours": np.zeros(0, bool)})
     finding = detector.search(read_sample(frame, CPU))
     traced, found = [name for name, _ in finding.recipients], finding.p_value <= detector.alpha
 

@@ -26,6 +26,7 @@ def judge_source(
     without: ColumnNames = (),
     device: Device = None,
     stop_below: float = 0.0,
+    needs_entity: bool = True,
 ) -> Detection:
     """The verdict on a table or a set of them. A set of references is matched to the tables by name.
 
@@ -61,7 +62,7 @@ def judge_source(
                 break
     if not verdicts:
         raise InputError("Every table is empty: there are no rows.")
-    if entity and not has_entity:
+    if entity and needs_entity and not has_entity:
         raise InputError(
             f"entity= names the column of the sequences' ids, but no table has {', '.join(map(repr, entity))}."
         )
@@ -83,6 +84,8 @@ def _overall(detector: Detector, verdicts: Mapping[Hashable, Detection], finding
         whole,
         rows=sum(each.rows for each in verdicts.values()),
         columns=sum(each.columns for each in verdicts.values()),
+        matched_rows=None if lead.matched_rows is None else sum(each.matched_rows or 0 for each in verdicts.values()),
+        matched_columns={name: its for each in verdicts.values() for name, its in each.matched_columns.items()},
         tables={str(name): each for name, each in verdicts.items()},
     )
 

@@ -31,6 +31,7 @@ class Variant:
     reference: KeyedCells | None  # with the same columns
     fraction: float  # of alpha
     may_stop: bool  # whether those that follow are long shots
+    of_entities: bool = False  # whether it takes the rows to have been chosen in groups
 
 
 def variants(rows: KeyedCells, reference: KeyedCells | None, others: Sequence[KeyedCells] = ()) -> Iterator[Variant]:
@@ -54,7 +55,8 @@ def _variants(rows: KeyedCells, reference: KeyedCells | None) -> Iterator[Varian
     plain = _only(rows, {column.column.label for column in columns if not column.is_identifier} or {*rows.labels})
     weighted: list[tuple[KeyedCells, KeyedCells | None, float]] = [(plain, None, MAIN)]
     scored = [column for column in columns if column.column.label in plain.labels]
-    weighted += [(without_keys(plain, keys), None, KEYLESS) for keys in named_keys(scored)]
+    keyless = [without_keys(plain, keys) for keys in named_keys(scored)]
+    weighted += [(cells, None, KEYLESS) for cells in keyless]
     redated = _redated(plain)
     weighted += [(cells.distinct(), None, OTHER / len(redated)) for cells in redated]
     if reference is not None:
@@ -69,18 +71,18 @@ def _variants(rows: KeyedCells, reference: KeyedCells | None) -> Iterator[Varian
 
     total = sum(weight for *_, weight in weighted) + DOUBTFUL
     for count, (cells, ranks, weight) in enumerate(weighted, 1):
-        yield Variant(cells, ranks, weight / total, may_stop=count >= likely)
+        yield Variant(cells, ranks, weight / total, may_stop=count >= likely, of_entities=cells in keyless)
     parent, child = (side & {*plain.labels} for side in join_sides(rows, columns))
     doubts = [frozenset(plain.labels) - labels for labels in _doubtful_columns(plain, scored, reference)]
     doubts = [labels for labels in dict.fromkeys([parent, child, *doubts]) if 0 < len(labels) < len(plain.labels)]
     unnamed = unnamed_key(scored)
     fraction = DOUBTFUL / total / max(1, len(doubts) + len(unnamed))
-    yield from (Variant(without_keys(plain, keys), None, fraction, may_stop=True) for keys in unnamed)
+    yield from (Variant(without_keys(plain, keys), None, fraction, may_stop=True, of_entities=True) for keys in unnamed)
     for labels in doubts:
         cells = _only(plain, {*labels})
         if labels == parent:  # its rows stood once each before the join
             cells = replace(cells, counts=torch.ones_like(cells.counts))
-        yield Variant(cells, None, fraction, may_stop=True)
+        yield Variant(cells, None, fraction, may_stop=True, of_entities=labels in (parent, child))
 
 
 def _doubtful_columns(rows: KeyedCells, columns: list[Summary], reference: Cells | None) -> list[frozenset[str]]:

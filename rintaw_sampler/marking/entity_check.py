@@ -37,6 +37,8 @@ class EntityCheck(Check):
             if all(p_value(some, self._marker, without) <= CONCLUSIVE for without in {self._marker.ignore, ()}):
                 self._is_settled = True
                 return
+        if self._held and (self._held[0].layout, *self._held[0].tables) != (table.layout, *table.tables):
+            self._held.clear()
         self._held.append(table if last and not is_small else table.take(np.arange(len(table))))
         is_full = sum(int(each.sizes.sum()) for each in self._held) > MOST_CHECKED
         if sum(map(len, self._held)) >= SMALL_CALL_ROWS if is_small else last or is_full:

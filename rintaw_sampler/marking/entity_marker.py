@@ -37,7 +37,7 @@ STEPS_LENGTH, STEPS_REPEATS, ROWS_BESIDE_STEPS = 4.0, 2.0, 0.4
 
 RARER = 3.0  # than one in the table's rows. More finds a child table better, and less outlives more lost columns.
 
-Scored = list[tuple[Hashable, np.ndarray, KeyedCells]]  # for the record: a table, some of its rows, and their cells
+Scored = list[tuple[Hashable, np.ndarray, KeyedCells, float]]  # for the record: a table, rows, cells, and release size
 
 
 class EntityMarker(Marker):
@@ -83,11 +83,12 @@ class EntityMarker(Marker):
         if self.totals is not None and len(places) == 1:
             kept = entity_tournament.with_totals(kept, priorities, entities.sizes, self.totals)
 
-        for name, rows, cells in scored:
+        for name, rows, cells, release_rows in scored:
             assert call.recording is not None
             owners = entities.owners[name][rows]
             winners = torch.from_numpy(np.flatnonzero(kept[owners]))
-            call.recording.add(entities.frames[name].take(rows), cells, winners, table=str(name), units=owners)
+            recording = replace(call.recording, release_rows=release_rows)
+            recording.add(entities.frames[name].take(rows), cells, winners, table=str(name), units=owners)
         self.given += keep
         return torch.from_numpy(np.flatnonzero(kept))
 
@@ -155,5 +156,5 @@ class EntityMarker(Marker):
             # The survey may have missed a row that is common, and its copies in the pool show it.
             chances[at] = chances[at].maximum((pool.copies - 1) * (pool.copies > 2) / len(pool))
             if scored is not None:
-                scored.append((name, rows, pool.cells))
+                scored.append((name, rows, pool.cells, release_rows))
         return scores, chances

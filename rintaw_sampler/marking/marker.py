@@ -133,7 +133,9 @@ class Marker:
         if self.record is not None:
             detector = RecordDetector.around(detector, self.record.path)
         without = (*self.ignore, *column_list(without))
-        return judge_source(detector, table, entity=self._sequences, without=without, device=self.device)
+        return judge_source(
+            detector, table, entity=self._sequences, needs_entity=False, without=without, device=self.device
+        )
 
     def _generator(self, device: torch.device) -> torch.Generator:
         return torch.Generator(device).manual_seed(int(self._random.integers(2**63)))

@@ -59,7 +59,7 @@ class EntityUnits(Units):
 
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
-        self._layout: Layout | None = None  # that of the first reply, so that all agree
+        self._layout: Layout | None = None  # that of the call's first reply, so that all agree
         self._telling: Any = None  # the name of a table
 
     def read(self, reply: Any, asked: int) -> Entities:
@@ -90,7 +90,7 @@ class EntityUnits(Units):
         return units.first_rows()[0]
 
     def handing_out(self) -> Callable[[Entities, int], Any]:
-        used = UsedIds()
+        used, self._layout, self._telling = UsedIds(), None, None  # a call begins, perhaps of another size
         return lambda entities, _: numbered(used.apart(entities).unwrapped())
 
     def to_check(self, result: Any) -> Entities:

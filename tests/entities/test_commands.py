@@ -27,7 +27,7 @@ def test_a_folder_is_marked_and_reported_on(rintaw, tmp_path, capsys):
         table = table.astype({"customer_id": float}) if name == "orders" else table
         table.to_csv(f"in/{name}.csv", index=False)
     assert rintaw("select in --relationships links.json --output out.csv") == 2
-    assert rintaw("select in --relationships links.json --output out --seed 0") == 0
+    assert rintaw("select in --relationships links.json --output out --seed 0 --record record") == 0
     tables = {path.stem: pd.read_csv(path) for path in (tmp_path / "out").iterdir()}
     assert_keys_hold(tables)
     assert len(tables["customers"]) == 300
@@ -35,7 +35,16 @@ def test_a_folder_is_marked_and_reported_on(rintaw, tmp_path, capsys):
     assert rintaw("detect out --json --report report.html") == 0
     assert json.loads(capsys.readouterr().out)["tables"]["orders"]["rows"] == len(tables["orders"])
     assert "<bdi>parcels</bdi>" in (tmp_path / "report.html").read_text()
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["in", "key", "links.json", "out", "report.html"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == [
+        "in",
+        "key",
+        "links.json",
+        "out",
+        "record",
+        "report.html",
+    ]
+    assert rintaw("locate out --record record --output located.csv") == 0
+    assert pd.read_csv("located.csv").groupby("table")["ours"].mean()["customers"] > 0.95
 
 
 def test_sample_writes_sequences_to_a_file_and_related_tables_to_a_folder(rintaw):

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 import torch
 
-from benchmarks.entity_data import coarse_sequences
+from benchmarks.entity_data import RELATIONSHIPS, coarse_sequences, deal, load
 from rintaw_sampler import (
     GeneratorError,
     InputError,
@@ -19,6 +19,7 @@ from rintaw_sampler import (
     TooLittleVariety,
     WatermarkedSampler,
     detect,
+    locate,
     select,
     trace,
 )
@@ -100,6 +101,7 @@ def test_tables_that_share_signs_are_not_counted_as_independent():
     assert np.std(scores) == pytest.approx(1, abs=0.15)  # as independent tables, they would give 2
 
 
+@pytest.mark.slow
 def test_copies_of_an_unmarked_table_are_not_accused():
     table = visits(40, np.random.default_rng(0))[["day", "pulse", "weight"]]
     keys = [Key(bytes([number]) * 32) for number in range(12)]
@@ -136,6 +138,12 @@ def test_broken_keys_are_named(key, table, change, message):
 def test_broken_arguments_are_named(key, options, message):
     with pytest.raises(InputError, match=message):
         select(shop(50, np.random.default_rng(0)), key, **options)
+
+
+@pytest.mark.parametrize("customers", [40, 90, 150])
+def test_few_customers_are_still_the_root(key, customers):
+    marked = select(shop(customers, np.random.default_rng(0)), key, relationships=LINKS)
+    assert [len(marked[name]) for name in ("regions", "products", "customers")] == [4, 30, customers // 2]
 
 
 def test_a_second_parent_of_one_entity_goes_with_it_and_a_key_between_entities_holds(key):
@@ -240,6 +248,12 @@ def test_the_record_finds_noisy_entities(key, tmp_path):
     assert not detect(edited, key)
     assert detect(edited, key, record=tmp_path / "record").tables["buys"]
 
+    mixed = {name: pd.concat([marked[name], rows], ignore_index=True) for name, rows in shop(300, source).items()}
+    ours = locate(mixed | {"empty": pd.DataFrame()}, key, tmp_path / "record")["ours"]
+    for name in ("customers", "orders"):
+        assert ours[name][: len(marked[name])].mean() > 0.95
+        assert ours[name][len(marked[name]) :].mean() < 0.02
+
 
 @pytest.mark.parametrize(
     "make",
@@ -271,3 +285,11 @@ def test_undeclared_sequences_are_refused(key, make):
 def test_flat_generators_are_not_taken_for_sequences(key, make, rows):
     table = visits(120, np.random.default_rng(0))
     assert len(WatermarkedSampler(lambda n: make(table, n), key).sample(rows)) == rows
+
+
+def test_berka_s_accounts_take_their_clients_along_and_leave_the_districts(key, shared):
+    candidates = deal(load(shared("data/relational"), "berka"), 400, np.random.default_rng(0)).frames
+    marked = select(candidates, key, relationships=RELATIONSHIPS["berka"], seed=0)
+    assert_keys_hold(marked, RELATIONSHIPS["berka"])
+    assert [len(marked[name]) for name in ("account", "district", "client")] == [200, 77, len(marked["disp"])]
+    assert detect(marked, key).z > 8

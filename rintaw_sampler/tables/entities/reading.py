@@ -13,8 +13,9 @@ from ..containers import as_frame
 from .entities import ONLY_TABLE, Entities, Layout, Place
 from .schema import Relationship, Schema, descendants
 
-LOOK_UP_ROWS = 200  # a table with fewer has too few rows to be the root, if a larger one can be
-# A second parent is part of the entities if that leaves this share of them apart. Otherwise they share its rows.
+# A small table is a look-up table, and not the root, if a parent below it is so many times as large and has many rows.
+LOOK_UP_ROWS, LOOK_UP_RATIO, MANY_ROWS, FEW_ROWS = 100, 4, 200, 24
+# A second parent is part of the entities if this share of its rows have children, and of the entities stay apart.
 LEFT_APART = 0.8
 
 Frames = Mapping[Hashable, pd.DataFrame]
@@ -72,6 +73,8 @@ def _described(table: Hashable, column: Hashable) -> str:
 def _column(frames: Frames, table: Hashable, column: Hashable) -> pd.Series:
     if table not in frames:
         raise InputError(f"The relationships name a table {table!r}, but there are only {list(frames)}.")
+    if column not in frames[table] and column in frames[table].index.names:
+        raise InputError(f"{_described(table, column)} is in the index. Make it a column, with reset_index().")
     if (uses := list(frames[table].columns).count(column)) != 1:
         raise InputError(f"{_described(table, column)} is a key, but {'is named twice' if uses else 'is not there'}.")
     return frames[table][column]
@@ -111,13 +114,21 @@ def _root(frames: Frames, schema: Schema, expected: int | None) -> Hashable:
         if len(schema.entity) > 1 or not (named := [name for name in (*schema.entity, *by_key) if name in frames]):
             raise InputError(f"With relationships=, entity= names the root table, which is one of {list(frames)}.")
         return named[0]
-    tops = [link.parent for link in links] or list(frames)
+    rows = {name: len(frames[name]) for name in [link.parent for link in links] or frames}
+
+    def is_look_up(name: Hashable) -> bool:
+        below = max(rows.get(other, 0) for other in descendants([name], links))
+        return (
+            rows[name] < LOOK_UP_ROWS
+            and below >= LOOK_UP_RATIO * rows[name]
+            and (below >= MANY_ROWS or rows[name] < FEW_ROWS)
+        )
+
     tops = (
-        [name for name in tops if len(frames[name]) == expected]
-        or [name for name in tops if len(frames[name]) >= LOOK_UP_ROWS]
-        or tops
+        [name for name in rows if rows[name] == expected] or [name for name in rows if not is_look_up(name)] or [*rows]
     )
-    return max(tops, key=lambda name: (len(descendants([name], links)), len(frames[name])))
+    tops = [name for name in tops if not any(name in descendants([other], links) for other in tops if other != name)]
+    return max(tops, key=lambda name: (rows[name] >= LOOK_UP_ROWS, len(descendants([name], links)), rows[name]))
 
 
 def _layout(frames: Frames, parents: Parents, schema: Schema, root: Hashable) -> Layout:
@@ -133,7 +144,8 @@ def _layout(frames: Frames, parents: Parents, schema: Schema, root: Hashable) ->
         link = untried[0]
         added = descendants([link.parent], links) - members
         more = [*binding, link, *_first_parents(links, added - {link.parent}, added)]
-        if _owners(frames, parents, root, [*members, *added], more)[1] >= LEFT_APART * len(frames[root]):
+        is_used = not added or len(np.setdiff1d(parents[link], [-1])) >= LEFT_APART * len(frames[link.parent])
+        if is_used and _owners(frames, parents, root, [*members, *added], more)[1] >= LEFT_APART * len(frames[root]):
             members, binding = members | added, more
         elif added:
             shared.add(link.parent)
@@ -144,7 +156,7 @@ def _layout(frames: Frames, parents: Parents, schema: Schema, root: Hashable) ->
     linked = set(members)
     for _ in links:
         linked |= {name for link in links if {link.parent, link.child} & linked for name in (link.parent, link.child)}
-    apart = [name for name in frames if name not in linked and len(frames[name]) >= LOOK_UP_ROWS]
+    apart = [name for name in frames if name not in linked and len(frames[name]) >= MANY_ROWS]
     members |= descendants(apart, links)
 
     keys: dict[Place, list[Place]] = {
