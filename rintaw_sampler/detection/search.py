@@ -98,4 +98,5 @@ def readings(
         for each, fraction in methods.items():
             for reading in each.read(variant.rows, variant.reference):
                 tests = [replace(test, fraction=test.fraction * fraction * variant.fraction) for test in reading.tests]
-                yield replace(reading, tests=tests), variant.may_stop
+                share = (lambda: None) if variant.of_entities else reading.marked_share
+                yield replace(reading, tests=tests, marked_share=share), variant.may_stop
