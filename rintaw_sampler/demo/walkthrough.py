@@ -1,14 +1,16 @@
 """`rintaw demo`: a real SDV model on a made-up table, marked, edited and detected."""
 
+import tempfile
 import warnings
 
 import numpy as np
 import pandas as pd
 
-from ..audit.edits import EDITS, Editor
+from ..audit.edits import ALL_EDITS, EDITS, Editor
 from ..audit.error_ratio import against_truth, ratios
 from ..audit.fidelity import classifier_auc
 from ..detection.detect import detect
+from ..detection.result import Detection
 from ..errors import RintawError
 from ..key import Key
 from ..sampling.sampler import WatermarkedSampler
@@ -16,6 +18,7 @@ from ..tables.containers import as_frame
 from .table import customers
 
 ROWS = 5000
+PIPELINE = ("filter", "jitter", "columns added", "one-hot", "standardise", "renamed")
 
 
 def run() -> None:
@@ -34,11 +37,13 @@ def run() -> None:
         model.fit(real if sdv.__version__.startswith("1.") else {"customers": real})
     key = Key.generate()
     plain, truth = (as_frame(model.sample(rows)) for rows in (ROWS, 4 * ROWS))
-    marked = as_frame(WatermarkedSampler(model, key).sample(ROWS))
+    record = tempfile.TemporaryDirectory()  # a real one is kept for as long as the key
+    marked = as_frame(WatermarkedSampler(model, key, record=record.name).sample(ROWS))
 
-    def show(label: str, table: pd.DataFrame, key: Key) -> None:
-        result = detect(table, key)
+    def show(label: str, table: pd.DataFrame, key: Key, record: str | None = None) -> Detection:
+        result = detect(table, key, record=record)
         print(f"  {label:<48} {result.verdict:<10} z = {result.z:5.1f}   p = {result.p_value:.1g}", flush=True)
+        return result
 
     print("\nTables that this key did not mark")
     show("The real table", real, key)
@@ -48,6 +53,17 @@ def run() -> None:
     editor = Editor(plain, "left", np.random.default_rng(0))
     for description, edit in EDITS.values():
         show(description, edit(marked, editor), key)
+
+    print("\n1,000 of them filtered, jittered, joined, one-hot encoded, standardised and renamed")
+    features = marked.head(1000)
+    for name in PIPELINE:
+        features = ALL_EDITS[name][1](features, editor)
+    with record:
+        show("With the key alone", features, key)
+        result = show("With the record of the release", features, key, record.name)
+    print(
+        f"  The record matches {len(result.matched_columns)} columns, and {result.matched_rows} of {result.rows} rows."
+    )
 
     errors = ratios(against_truth([marked], truth))
     print("\nFidelity of marked rows, against plain rows of the same model")
