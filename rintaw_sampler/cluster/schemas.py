@@ -1,17 +1,13 @@
 """One schema for all shards, where a model's types vary: a column of whole numbers, say, with a gap in one shard."""
 
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ..errors import GeneratorError
-from ..files import write_batches
-from ..files.parquet import conformed
+from ..files import parquet
 from ..files.sources import naming
 from ..key import Key
 from ..support.atomic import atomic_write
@@ -31,15 +27,13 @@ def require_same_columns(schemas: dict[Path, pa.Schema]) -> None:
 def extremes(_: Key, files: list[Path]) -> pa.Table:
     """Two rows that need the same types as the whole shard."""
     with naming(files[0]), pq.ParquetFile(files[0]) as shard:
-        columns = {name: _ends(shard.read([name])[name]) for name in shard.schema_arrow.names}
+        columns = {name: parquet.extremes(shard.read([name]))[name] for name in shard.schema_arrow.names}
     return pa.table(columns)
 
 
 def common_schema(shards: Iterator[pa.Table], schemas: list[pa.Schema]) -> pa.Schema:
     """The schema that one file with all of these rows would get. Where a shard has it already, that shard's."""
-    with tempfile.TemporaryDirectory() as folder:
-        write_batches(file := Path(folder, "all.parquet"), (s.to_pandas(types_mapper=pd.ArrowDtype) for s in shards))
-        common = schema_of(file)
+    common = parquet.common_schema(list(shards))
     return next((schema for schema in schemas if schema.equals(common)), common)
 
 
@@ -51,12 +45,4 @@ def recast(schema: pa.Schema, _: Key, files: list[Path]) -> None:
         pq.ParquetWriter(sink, schema) as writer,
     ):
         for group in range(shard.num_row_groups):
-            writer.write_table(conformed(shard.read_row_group(group).select(schema.names), schema))
-
-
-def _ends(column: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
-    if column.null_count == len(column):
-        return pa.nulls(2, column.type)
-    if pa.types.is_integer(column.type):
-        return pa.array(list(pc.min_max(column).as_py().values()), column.type)
-    return column.drop_null().take([0, 0])
+            writer.write_table(parquet.conformed(shard.read_row_group(group).select(schema.names), schema))

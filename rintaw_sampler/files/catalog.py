@@ -18,6 +18,8 @@ from .urls import database_file, is_url, shown
 # Files are parts of one table if they have this share of their columns in common: of all, or, if they are named as
 # parts are, of the narrower one's.
 ALIKE, ALIKE_AS_PARTS = 0.75, 0.5
+NOTE_BYTES = 2048  # A smaller file beside a table is taken for a note, unless its suffix says that it holds rows.
+_SURE_SUFFIXES = TABLE_SUFFIXES - {".json"}
 _NUMBERING = re.compile(r"[0-9a-f]{8,}(-[0-9a-f]{4,})*|\d+|[^/]*=[^/]*/")
 
 
@@ -87,7 +89,7 @@ def _folder_tables(folder: str) -> list[TableSource]:
     others: list[TableSource] = []
     doubtful: list[TableSource] = []
     for file in files:
-        is_table = format_suffix(file) in TABLE_SUFFIXES - {".json"}
+        is_table = format_suffix(file) in _SURE_SUFFIXES
         part = file.relative_to(folder)
         try:
             names = _columns(file)
@@ -103,6 +105,7 @@ def _folder_tables(folder: str) -> list[TableSource]:
         elif names:
             doubtful.append(TableSource(str(file)))
     # Notes and settings lie beside many tables. A file that is named as their parts are is none.
+    groups = [group for group in groups if not _is_note(folder, list(group))] or groups
     patterns = {_pattern(part) for group in groups for part in group}
     others += [t for t in doubtful if _pattern(Path(t.location).relative_to(folder)) in patterns]
     titles = [_table_name(list(group)) for group in groups]
@@ -110,6 +113,11 @@ def _folder_tables(folder: str) -> list[TableSource]:
     joined = [_joined(folder, name, group) for name, group in zip(titles, groups, strict=True)]
     tables = joined + others or doubtful or [TableSource(str(files[0]))]
     return [replace(joined[0], table=None)] if joined and len(tables) == 1 else tables
+
+
+def _is_note(folder: str, parts: list[Path]) -> bool:
+    is_small = len(parts) == 1 and Path(folder, parts[0]).stat().st_size < NOTE_BYTES
+    return is_small and format_suffix(parts[0]) not in _SURE_SUFFIXES
 
 
 def _table_name(parts: list[Path]) -> str:

@@ -5,14 +5,17 @@ from functools import partial
 from itertools import count
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ..errors import InputError
+from ..format.dates import DAY
 from .guesses import Guess
 from .layout import check_names
 from .sources import Source, batch_rows
 
 READERS = {"Stata": "dta", "SPSS": "sav", "SPSS portable": "por", "SAS": "sas7bdat", "SAS transport": "xport"}
+_STATA_PERIODS = {"%tm": 1, "%tq": 3, "%th": 6}  # the months in each, which pyreadstat leaves as counts from 1960
 
 
 def read_statistics(source: Source, exact: bool) -> Iterator[pd.DataFrame]:
@@ -32,6 +35,13 @@ def read_statistics(source: Source, exact: bool) -> Iterator[pd.DataFrame]:
         size = batch_rows(len(facts.column_names))
         for start in count(0, size):
             rows = read(row_offset=start, row_limit=size)[0]
+            for name, shown_as in facts.original_variable_types.items():
+                if (months := _STATA_PERIODS.get((shown_as or "")[:3])) and rows[name].dtype.kind == "f":
+                    rows[name] = (rows[name].to_numpy() * months - 120).astype("m8[M]") + np.datetime64("1970-01", "M")
+                elif source.kind != "Stata" and pd.api.types.infer_dtype(rows[name]) == "time":  # cut to under a day
+                    raw = read(row_offset=start, row_limit=size, usecols=[name], disable_datetime_conversion=True)[0]
+                    if not raw[name].dropna().between(0, DAY, "left").all():
+                        rows[name] = pd.to_timedelta(raw[name], unit="s")
             yield _replaced(labels, rows)
             if len(rows) < size or start + size == facts.number_rows:
                 return

@@ -101,7 +101,8 @@ def test_a_workbook_and_a_folder_of_different_tables(tmp_path):
     PEOPLE.to_csv(tmp_path / "export/people.csv", index=False)
     for i in range(3):
         ORDERS[i : i + 1].to_parquet(tmp_path / f"export/orders/00000{i}_0")
-    (tmp_path / "export/notes.txt").write_text("Exported on Monday.")
+    (tmp_path / "export/notes.txt").write_text("Exported on Monday, by Ann.")
+    (tmp_path / "export/job.json").write_text('{"rows": 3, "by": "Ann"}')
     for source in "book.xlsx", "export":
         assert contents(tmp_path / source) == expected({"people": PEOPLE, "orders": ORDERS})
 

@@ -1,7 +1,10 @@
 """The mark survives the forms in which leaked tables turn up, and a likely misreading is named."""
 
+import datetime as dt
+
 import numpy as np
 import pandas as pd
+import pyreadstat
 import pytest
 
 from benchmarks.files import marked_rows
@@ -100,6 +103,16 @@ def test_another_way_that_first_shows_late_covers_every_row(tmp_path, monkeypatc
     clean = pd.DataFrame({"n": range(300), "city": ["Bern"] * 250 + ["Zürich"] * 50})
     clean.replace("Zürich", "ZÃ¼rich").to_csv(tmp_path / "a.csv", index=False)
     assert read_sample(tmp_path / "a.csv").others["mended"].row_hashes.equal(read_sample(clean).cells.row_hashes)
+
+
+def test_labels_periods_far_dates_and_long_durations_in_statistics_files(tmp_path):
+    months = pd.to_datetime(["2020-04-01", None, "1950-01-01"])
+    rows = pd.DataFrame({"m": months, "q": months, "label": pd.Categorical(["b", "a", "b"])})
+    rows.to_stata(tmp_path / "a.dta", convert_dates={"m": "tm", "q": "tq"}, write_index=False)
+    assert content(read_table(tmp_path / "a.dta")) == content(rows)
+    rows = pd.DataFrame({"until": [dt.date(9999, 12, 31), dt.date(1600, 1, 1)], "took": [5.0, 100_000.0]})
+    pyreadstat.write_sav(rows, tmp_path / "a.sav", variable_format={"took": "TIME8"})
+    assert content(read_table(tmp_path / "a.sav")) == content(rows)
 
 
 def test_numbers_that_may_be_dates():

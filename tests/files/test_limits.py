@@ -25,6 +25,7 @@ def one_long_text(path, rows, nested=False):
     pq.write_table(pa.table({"text": texts, "n": np.arange(rows) % 7}), path, store_schema=False)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limit on memory")
 def test_small_files_that_unpack_to_gigabytes_are_read_or_refused_within_two(tmp_path):
     for name, keys in ("many", 60_000), ("sparse", 19_000):
