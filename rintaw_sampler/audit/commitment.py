@@ -39,11 +39,9 @@ class Statement:
     @property
     def files(self) -> dict[str, str]:
         """The hash of each file, by its path within the record."""
-        heading, _, *lines = [*self.text.decode(errors="replace").splitlines(), "", ""][
-            : max(2, self.text.count(b"\n"))
-        ]
-        matches = [_FILE_LINE.fullmatch(line) for line in lines]
-        if heading != _HEADING or not matches or not all(matches):
+        lines = self.text.decode(errors="replace").splitlines()
+        matches = [_FILE_LINE.fullmatch(line) for line in lines[2:]]
+        if lines[:1] != [_HEADING] or not matches or not all(matches):
             raise InputError("The statement of the commitment is damaged, or from a newer release.")
         return {match[2]: match[1] for match in matches if match}
 

@@ -4,10 +4,11 @@ The dropped candidates are decoys: a foreign row is as likely to land near one a
 quality of a match, the matches to decoys count the false matches to kept rows, as in target-decoy search.
 """
 
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from ..matching.alignment import BestMatches
 from ..matching.candidates import Candidates
@@ -26,18 +27,15 @@ class Named:
     recipients: np.ndarray
 
 
-def name_rows(candidates: Candidates, matches: BestMatches, fdr: float, traced: Collection[str], found: bool) -> Named:
+def name_rows(candidates: Candidates, matches: BestMatches, fdr: float, traced: Sequence[str], found: bool) -> Named:
     """Names the rows. `traced` lists the recipients whose mark the table carries, best first."""
-    distinct = candidates.distinct
-    positions = distinct.first[matches.rows]
-    # A candidate that was drawn twice was kept once or so whatever its score, so it has no decoy and proves nothing.
-    usable = (matches.rows >= 0) & (distinct.copies[matches.rows] == 1)
-    named, odds = _sources(candidates, np.where(usable, positions, -1), list(traced))
-    kept = named.ours
+    sources = _sources(candidates, matches.rows[matches.rows >= 0], traced).reindex(matches.rows)
+    odds, kept = sources["odds"].to_numpy(float), sources["kept"].eq(True).to_numpy(bool)
 
     # Rows that match one candidate are right or wrong together, so only the best of them is counted.
-    order = np.flatnonzero(usable)[np.argsort(-matches.leads[usable], kind="stable")]
-    order = order[np.sort(np.unique(positions[order], return_index=True)[1])]
+    order = np.flatnonzero(~np.isnan(odds))
+    order = order[np.argsort(-matches.leads[order], kind="stable")]
+    order = order[np.sort(np.unique(matches.rows[order], return_index=True)[1])]
     leads, targets, decoys = matches.leads[order], kept[order].cumsum(), (odds * ~kept)[order].cumsum()
     is_cut = np.diff(leads, append=-np.inf) < 0
     passes = is_cut & (decoys + odds[order] <= fdr * targets)
@@ -46,26 +44,45 @@ def name_rows(candidates: Candidates, matches: BestMatches, fdr: float, traced: 
         # row must be sure by itself.
         passes = is_cut & (decoys == 0) & (leads >= -np.log(fdr))
     ours = kept & (matches.leads >= leads[passes].min(initial=np.inf)) & passes.any()
-    return replace(named, ours=ours)
+    parts = np.array([*candidates.parts, None])[sources["part"].fillna(-1).to_numpy(int)]
+    recipients = np.array([part.facts.recipient if part else None for part in [*candidates.parts, None]], object)
+    named = recipients[sources["part"].where(sources["is_certain"].eq(True)).fillna(-1).to_numpy(int)]
+    return Named(ours, parts, sources["place"].fillna(0).to_numpy(int), named)
 
 
-def _sources(candidates: Candidates, positions: np.ndarray, traced: list[str]) -> tuple[Named, np.ndarray]:
-    """Which of these candidates were kept, and the odds of that for any candidate of its pool. -1 stands for none."""
-    count, pools = len(positions), candidates.pool_of(positions)
-    named = Named(
-        np.zeros(count, bool), np.full(count, None), positions - candidates.starts[pools], np.full(count, None)
-    )
-    odds = np.ones(count)
-    for index in np.unique(pools[positions >= 0]):
-        rows, parts = np.flatnonzero(pools == index), candidates.parts_of[candidates.pools[index].facts.pool]
-        # Where recipients were given rows of one pool, a row is put down to the first of those traced who had it.
-        parts = [part for name in traced for part in parts if part.facts.recipient == name] or parts
-        is_certain = len({part.facts.recipient for part in parts}) == 1 or parts[0].facts.recipient in traced
-        anyones = np.zeros(parts[0].rows, bool)
-        for part in reversed(parts):
-            anyones |= (flags := kept_flags(part))
-            its = rows[flags[named.places[rows]]]
-            named.ours[its], named.parts[its] = True, part
-            named.recipients[its] = part.facts.recipient if is_certain else None
-        odds[rows] = anyones.sum() / max(1, (~anyones).sum())
-    return named, odds
+def _sources(candidates: Candidates, rows: np.ndarray, traced: Sequence[str]) -> pd.DataFrame:
+    """For each of these distinct candidates that can be named: whether it was kept, where, and the odds of that."""
+    entries = _entries(candidates, rows)
+    # Where several recipients could have had a row, it is put down to the first of those traced who did.
+    ranks = {name: rank for rank, name in enumerate(traced)}
+    entries["rank"] = entries["recipient"].map(ranks).astype(float)
+    entries = entries[entries["rank"].notna() | (entries.groupby("row")["rank"].transform("count") == 0)]
+    chances = entries.drop_duplicates(["row", "recipient"]).groupby("row")["dropped"]
+    sources = entries.sort_values(["kept", "rank"], ascending=[False, True], kind="stable").drop_duplicates("row")
+    sources = sources.set_index("row")
+    return sources.assign(odds=1 / chances.prod() - 1, is_certain=sources["rank"].notna() | (chances.size() == 1))
+
+
+def _entries(candidates: Candidates, rows: np.ndarray) -> pd.DataFrame:
+    """Every place in a part where one of these distinct candidates stands."""
+    distinct, numbers = candidates.distinct, {part.path: number for number, part in enumerate(candidates.parts)}
+    is_wanted = np.zeros(len(distinct.first), bool)
+    is_wanted[rows] = True
+    found: list[pd.DataFrame] = []
+    repeated = [np.arange(0)]
+    for pool, members in zip(candidates.pools, np.split(distinct.rows, candidates.starts[1:-1]), strict=True):
+        places = np.flatnonzero(is_wanted[members])
+        # Of the copies of a candidate in one pool, some are kept whatever its score. So it has no decoy.
+        is_repeated = pd.Index(members[places]).duplicated(keep=False)
+        repeated.append(np.unique(members[places[is_repeated]]))
+        places = places[~is_repeated]
+        for part in candidates.parts_of[pool.facts.pool] if len(places) or not found else ():
+            flags = kept_flags(part)
+            facts = {
+                "part": numbers[part.path],
+                "recipient": part.facts.recipient or "",
+                "dropped": max(1e-3, 1 - flags.mean()),
+            }
+            found.append(pd.DataFrame({"row": members[places], "place": places, "kept": flags[places]} | facts))
+    entries = pd.concat(found, ignore_index=True)
+    return entries[~entries["row"].isin(np.concatenate(repeated))].copy()

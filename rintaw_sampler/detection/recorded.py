@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ VERSIONS = {"layered": layered.VERSION, "paper": paper.VERSION}
 SURVEY_FACTOR, FEWEST_SURVEYED, MOST_SURVEYED = 32, 4096, 32_768  # as the marker's survey grows with the release
 # Where several recipients' rows are mixed, the most present are also tested apart, which leaves out the others' noise.
 MOST_APART, LEAST_APART, APART_FRACTION = 12, 0.02, 0.4
-LEAST_NAMED = 1e-3  # of the weight on the pool that has most
+LEAST_NAMED = 1e-3  # of the matches to the pool that has most
 
 
 def record_findings(
@@ -47,7 +48,7 @@ def _looks(candidates: Candidates, weights: Weights, key: Key) -> Iterator[tuple
     evidence = _evidence_for(candidates, masses / masses.sum(), key)
 
     # Each name costs alpha, so only those are scored whose pools the suspect seems to hold some of.
-    held = [pool for pool, mass in zip(candidates.pools, masses, strict=True) if mass >= LEAST_NAMED * masses.max()]
+    held = compress(candidates.pools, weights.matches >= LEAST_NAMED * weights.matches.max())
     names = sorted(
         {name for pool in held for part in candidates.parts_of[pool.facts.pool] if (name := part.facts.recipient)}
     )

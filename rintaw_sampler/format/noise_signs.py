@@ -15,8 +15,8 @@ from .signs import CHANNELS
 
 
 def pool_digest(cells: KeyedCells, first_row: int) -> str:
-    """A name for these candidates, in a call that follows so many rows."""
-    hashes = np.sort(cells.row_hashes.cpu().numpy()).astype("<i8")
+    """A name for these candidates in this order, in a call that follows so many rows."""
+    hashes = cells.row_hashes.cpu().numpy().astype("<i8")
     return blake3(first_row.to_bytes(16, "little") + hashes.tobytes()).hexdigest(16)
 
 

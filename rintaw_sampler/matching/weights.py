@@ -23,6 +23,7 @@ class Weights:
     rows: np.ndarray
     values: np.ndarray
     shares: np.ndarray  # [pools]: about what share of each pool's candidates the suspect holds
+    matches: np.ndarray  # [pools]: how often each pool's candidates were matched
     matched: float  # how many of the suspect's rows they rest on
     whole: bool  # whether `rows` lists every distinct candidate, and not a sample
 
@@ -40,7 +41,9 @@ def weightings(candidates: Candidates, rows: np.ndarray, counts: np.ndarray) -> 
     positions = np.flatnonzero((places >= 0)[distinct.rows])
     numbers: dict[str, int] = {}
     calls = np.array([numbers.setdefault(pool.facts.call, len(numbers)) for pool in candidates.pools])
-    entries = places[distinct.rows[positions]], calls[candidates.pool_of(positions)]
+    pools = candidates.pool_of(positions)
+    entries = places[distinct.rows[positions]], calls[pools]
+    matches = np.bincount(pools, totals[entries[0]], len(calls))
     held = sparse.csr_array((np.ones(len(positions)), entries), (len(chosen), len(numbers)))
 
     # A candidate that many rows lie near counts for more, but not in proportion: that is mostly the data's own doing.
@@ -56,7 +59,7 @@ def weightings(candidates: Candidates, rows: np.ndarray, counts: np.ndarray) -> 
         root = np.linalg.cholesky(gram + np.eye(len(gram)) * 1e-9 * (1 + gram.trace()))
         shares = nnls(root.T, np.linalg.solve(root, sums), maxiter=100 * len(gram))[0]
         values = observed * stands_for - _raked(by_group @ shares * stands_for, observed * stands_for, classes)
-        return Weights(chosen, values, np.append(shares, 0)[groups[calls]], float(counts.sum()), whole)
+        return Weights(chosen, values, np.append(shares, 0)[groups[calls]], matches, float(counts.sum()), whole)
 
     count = int(np.clip(len(chosen) // ROWS_FOR_EACH_GROUP, 1, min(MOST_GROUPS, len(numbers))))
     groups = np.arange(len(numbers)) * count // len(numbers)

@@ -53,8 +53,12 @@ def test_both_recipients_of_a_mixture_are_named(release):
     assert names(detect(mixed, release.key, record=release.record)) == ["acme", "birch"]
 
 
-def test_recipients_of_the_same_candidates_are_told_apart(key, tmp_path):
-    copies = {name: select(customers(800), key, recipient=name, record=tmp_path, seed=0) for name in "abc"}
+@pytest.mark.parametrize("orders", [(0, 0, 0), (0, 1, 2)])
+def test_recipients_of_the_same_candidates_are_told_apart(key, tmp_path, orders):
+    shuffled = {
+        name: customers(800).sample(frac=1, random_state=order) for name, order in zip("abc", orders, strict=True)
+    }
+    copies = {name: select(rows, key, recipient=name, record=tmp_path, seed=0) for name, rows in shuffled.items()}
     located = locate(jittered(copies["b"], 0.03), key, tmp_path)
     assert set(located.recipient[located.ours]) == {"b"}
     assert located.ours.mean() > 0.9
