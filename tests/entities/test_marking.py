@@ -1,6 +1,7 @@
 import sqlite3
 from contextlib import closing
 from functools import cache
+from pathlib import Path
 
 import cloudpickle
 import numpy as np
@@ -293,3 +294,9 @@ def test_berka_s_accounts_take_their_clients_along_and_leave_the_districts(key, 
     assert_keys_hold(marked, RELATIONSHIPS["berka"])
     assert [len(marked[name]) for name in ("account", "district", "client")] == [200, 77, len(marked["disp"])]
     assert detect(marked, key).z > 8
+
+
+def test_stored_steps_are_still_found(key):
+    stored = Path(__file__).with_name("steps-v2.parquet")
+    assert detect(stored, key, entity="patient_id").z > 8
+    assert not detect(stored, key)
