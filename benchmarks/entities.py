@@ -121,7 +121,7 @@ def timed(job):
 
 
 def sdv(args, random):
-    from sdv.evaluation.multi_table import run_diagnostic
+    from sdv.evaluation import run_diagnostic
 
     entities, count = load(args.data / "relational", "baseball"), args.sdv_entities
     hma, par = fitted_hma(deal(entities, 50, random).frames), fitted_par(deal(entities, 200, random).frames["batting"])

@@ -93,7 +93,7 @@ def test_hma_s_fast_route_gives_the_same_tables(key):
 
 @pytest.mark.slow
 def test_hma_is_found(key):
-    from sdv.evaluation.multi_table import run_diagnostic
+    from sdv.evaluation import run_diagnostic
 
     model = copy.deepcopy(fitted_hma(1))
     tables = by_scale(WatermarkedSampler(model, key), 20)
