@@ -22,6 +22,7 @@ from ..key import Key
 from ..methods import entity_tournament
 from ..methods.distortion import Limit
 from ..methods.entity_tournament import RowScores
+from ..methods.layered import Layered
 from ..methods.tournament import Pool
 from ..support.devices import CPU, resolve
 from ..tables.cells import read_cells
@@ -49,6 +50,10 @@ class EntityMarker(Marker):
     def __init__(self, key: Key, *, schema: Schema, **options: Any) -> None:
         super().__init__(key, **options)
         self._sequences = schema.entity if schema.relationships is None else ()
+        # A looser limit would also move the seeds to small column groups, whose repeats hide the mark of a long table.
+        self._scoring = self.method
+        if isinstance(self.method, Layered):
+            self._scoring = replace(self.method, distortion=min(self.method.distortion, Layered.distortion))
 
     def forget_model(self) -> None:
         super().forget_model()
@@ -87,7 +92,7 @@ class EntityMarker(Marker):
             assert call.recording is not None
             owners = entities.owners[name][rows]
             winners = torch.from_numpy(np.flatnonzero(kept[owners]))
-            recording = replace(call.recording, release_rows=release_rows)
+            recording = replace(call.recording, method=self._scoring, release_rows=release_rows)
             recording.add(entities.frames[name].take(rows), cells, winners, table=str(name), units=owners)
         self.given += keep
         return torch.from_numpy(np.flatnonzero(kept))
@@ -147,7 +152,9 @@ class EntityMarker(Marker):
             part, its = (frame.take(rows), columns) if previous is None else steps(frame, columns, previous, rows)
             cells = keyed(read_cells(part, device, its), self.key)
             if (name, cells.labels) not in self._by_table:
-                self._by_table[name, cells.labels] = History(self.method, channel_signs(self.key, self.recipient, CPU))
+                self._by_table[name, cells.labels] = History(
+                    self._scoring, channel_signs(self.key, self.recipient, CPU)
+                )
             history, strata = self._by_table[name, cells.labels], torch.zeros_like(cells.row_numbers)
             pool = Pool(cells, strata, strata[:1], kept_share, len(rows), self._generator(device))
             pool, ranks = history.ranked(pool, release_rows, partial(_describes, frame))

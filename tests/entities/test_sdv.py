@@ -1,6 +1,7 @@
 import copy
 import warnings
 from functools import cache
+from importlib import import_module
 
 import numpy as np
 import pandas as pd
@@ -93,13 +94,13 @@ def test_hma_s_fast_route_gives_the_same_tables(key):
 
 @pytest.mark.slow
 def test_hma_is_found(key):
-    from sdv.evaluation import run_diagnostic
+    run_diagnostic = import_module("sdv.evaluation" if is_sdv2() else "sdv.evaluation.multi_table").run_diagnostic
 
     model = copy.deepcopy(fitted_hma(1))
     tables = by_scale(WatermarkedSampler(model, key), 20)
     assert len(tables["customers"]) == 240
     assert detect(tables, key).z > 7
-    assert run_diagnostic(by_scale(model, 20), tables, model.get_metadata(), verbose=False).get_score() > 0.99
+    assert run_diagnostic(by_scale(model, 20), tables, model.get_metadata(), verbose=False).get_score() == 1
 
 
 @cache
