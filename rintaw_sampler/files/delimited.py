@@ -189,6 +189,8 @@ def _is_spaced(lines: list[str], spaced: Dialect) -> bool:
     first, *rows = [row for row in _split(lines, spaced)[0] if row] or [[]]
     if len({len(row) for row in rows}) != 1 or not 0 <= len(rows[0]) - len(first) + (first[0] == "#") <= 1:
         return False
+    if len(first) < len(rows[0]) and len({row[0] for row in rows}) < len(rows):  # R's row names never repeat.
+        return False
     is_quoted = lines[0].startswith('"')
     return len(rows[0]) > 2 or is_quoted or all(re.fullmatch(r"-?[\d.]+(e[+-]\d+)?", cell) for cell in rows[-1])
 

@@ -130,6 +130,7 @@ def test_a_real_pipe_is_read_without_torch():
         ("a,b,c\n1,2\n1\n1,2,3\n", ["a", "b", "c"], 3),
         ("tags\n" + "a;b\nc;d\n" * 3, ["tags"], 6),
         ("tags\n" + "a\nb\nc|d\n" * 3, ["tags"], 9),
+        ("home town\n" + "Rio de Janeiro\n" * 3, ["home town"], 3),
         ("dose mg\n" + "take 1.5\n" * 3, ["dose mg"], 3),
         ("# a b\n" + "1 2\n3 5\n" * 3, ["a", "b"], 6),
         ("Report\na;b\n" + "1;2\n3;5\n" * 3, ["a", "b"], 6),
