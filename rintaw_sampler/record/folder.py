@@ -119,7 +119,7 @@ class Record:
 
     def add(self, candidates: pd.DataFrame, kept: np.ndarray, facts: Facts, units: np.ndarray | None = None) -> Part:
         """Writes a pool to the disk, with the positions of the rows that were kept, and each row's unit."""
-        columns = {cell_text(name): to_arrow(column) for name, column in candidates.items()}
+        columns = {cell_text(name): _as_arrow(column) for name, column in candidates.items()}
         if clash := columns.keys() & {KEPT, UNIT}:
             raise InputError(f"A record keeps the column name {min(clash)!r} for itself. Rename the column.")
         flags = np.zeros(len(candidates), bool)
@@ -161,6 +161,16 @@ def _write_manifest(folder: Path, fingerprint: str) -> None:
         draft.rmdir()
     with atomic_write(folder / MANIFEST, private=True) as file:
         file.write((first / MANIFEST).read_bytes())
+
+
+def _as_arrow(column: pd.Series) -> pa.Array:
+    """Repeated labels are nearly always one object, which is then converted only once."""
+    if column.dtype != object:
+        return to_arrow(column)
+    codes, objects = pd.factorize(np.frombuffer(column.to_numpy().tobytes(), np.intp))
+    examples = np.empty(len(objects), np.intp)
+    examples[codes] = np.arange(len(column))
+    return to_arrow(column.take(examples)).take(codes)
 
 
 def _order(part: Part) -> tuple[object, ...]:
