@@ -17,7 +17,7 @@ from ..detection.detect import detect
 from ..detection.detector import DEFAULT_ALPHA, Detector
 from ..detection.recipients import Recipients
 from ..detection.result import Detection
-from ..errors import InputError
+from ..errors import InputError, refusing_key_text
 from ..files import file_digest, read_batches
 from ..files.sources import PathLike, is_stream, naming
 from ..files.urls import database_file, is_url, shown
@@ -55,6 +55,7 @@ class Exhibit:
         return as_frame(take(rows, np.linspace(0, count - 1, min(count, DECOY_ROWS)).astype(int)))
 
 
+@refusing_key_text
 def report_detection(
     table: object,
     key: Key,

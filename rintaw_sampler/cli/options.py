@@ -16,7 +16,7 @@ MODEL_HELP = (
     "an SDV file, a ctgan file, a TabSyn folder or export, or module:object. "
     "SDV and ctgan files are pickles that can run code: load only those that you trust"
 )
-TABLE_HELP = "CSV, TSV, Excel, Parquet, JSON or JSON Lines, compressed or not; - is standard input"
+TABLE_HELP = "a table's file (CSV, Excel, Parquet, JSON, ...), a folder, or a database's URL; - is standard input"
 
 
 def add_key(parser: Parser) -> None:
