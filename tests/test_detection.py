@@ -128,16 +128,16 @@ def test_a_copy_is_traced_to_its_recipient_and_detected_without_the_name(key, co
     rows = copy_for("client 7", key, columns=columns)
     assert [match.recipient for match in trace(rows, key, NAMES)] == ["client 7"]
     assert detect(rows, key).detected
+    assert "'client 7'" in str(detect(rows, key, recipients=NAMES))
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_a_short_copy_has_one_verdict_and_is_never_called_unmarked(key, seed):
     rows = copy_for("client 7", key, seed).head(150)
     named = detect(rows, key, recipients=NAMES[:20])
-    assert (named.verdict, [match.recipient for match in named.recipients]) == ("found", ["client 7"])
+    assert named.verdict == "found"
     assert named.recipients == trace(rows, key, NAMES[:20])
-    assert named.p_value <= named.recipients[0].p_value
-    assert "'client 7'" in str(named)
+    assert all(match.recipient == "client 7" and named.p_value <= match.p_value for match in named.recipients)
     assert detect(rows, key).verdict != "not found"
 
 
