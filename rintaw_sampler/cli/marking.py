@@ -44,9 +44,8 @@ def _sample(args: Namespace) -> int:
     from ..sampling.loading import load_model
     from ..sampling.registry import adapter_for
     from ..sampling.sampler import WatermarkedSampler
-    from ..sampling.units import schema_for
+    from ..sampling.units import EntityUnits, schema_for
     from ..tables.containers import as_frame
-    from ..tables.entities import joined, read_entities
 
     if args.rows < 1:
         raise InputError("--rows must be 1 or more.")
@@ -56,7 +55,8 @@ def _sample(args: Namespace) -> int:
     if (schema := schema_for(adapter_for(model), **declared)) is not None and schema.relationships is not None:
 
         def tables() -> Any:
-            return joined([read_entities(batch, schema) for batch in sampler.iter_batches(args.rows)]).tables
+            units = EntityUnits(schema)
+            return units.concat([units.read(batch, args.rows) for batch in sampler.iter_batches(args.rows)]).tables
 
         return _wrote(entities.write_tables(args.output, args.format, tables), args.output)
     return _wrote(write_batches(args.output, map(as_frame, sampler.iter_batches(args.rows))), args.output)

@@ -300,3 +300,9 @@ def test_stored_steps_are_still_found(key):
     stored = Path(__file__).with_name("steps-v2.parquet")
     assert detect(stored, key, entity="patient_id").z > 8
     assert not detect(stored, key)
+
+
+@pytest.mark.cuda
+def test_entities_are_scored_on_a_gpu(key):
+    marked = select(visits(500, np.random.default_rng(0)), key, entity="patient_id", device="cuda", seed=0)
+    assert detect(marked, key, entity="patient_id", device="cuda")

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from rintaw_sampler import GeneratorError, WatermarkedSampler, detect
+from rintaw_sampler.cli.main import main
 from tests.adapters.synthesizers import CATEGORY, NUMBER, is_sdv2
 from tests.entities.shops import assert_keys_hold, shop, visits
 
@@ -155,3 +156,12 @@ def test_par_gives_each_context_its_own_sequence(key, ids):
     expected, rows = (reply["visits"] if is_sdv2() else reply for reply in (expected, rows))
     assert rows[["patient_id", "sex", "visit"]].equals(expected[["patient_id", "sex", "visit"]])
     assert rows.dtypes.equals(expected.dtypes)
+
+
+def test_the_command_line_writes_hma_to_a_folder_and_par_to_a_file(key, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    key.save("key")
+    for model, output in ((fitted_hma(), "tables"), (fitted_par(), "visits.csv")):
+        model.save("model.pkl")
+        assert main(["sample", "model.pkl", "--key", "key", "--rows", "6", "--output", output]) == 0
+    assert len(pd.read_csv("tables/customers.csv")) == pd.read_csv("visits.csv")["patient_id"].nunique() == 6
