@@ -4,8 +4,11 @@ import argparse
 import contextlib
 import io
 import math
+import tempfile
 import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -13,7 +16,7 @@ import torch
 from sklearn.neighbors import NearestNeighbors
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from rintaw_sampler import detect, locate, select
+from rintaw_sampler import TooLittleVariety, WatermarkedSampler, detect, locate, select
 from rintaw_sampler.audit.edits import editable, numeric_columns
 from rintaw_sampler.detection.recorded import record_findings
 from rintaw_sampler.matching.alignment import aligned
@@ -24,7 +27,7 @@ from rintaw_sampler.tables.sample import read_sample
 
 from .common import fresh_key, fresh_seed, parser, real_tables, show
 from .record_trials import LEAKED, RECIPIENT, TRIALS, release
-from .smooth import generator
+from .smooth import generator, survey
 
 TRAINING_ROWS, NETWORK_STEPS, LEAF_ROWS, NEIGHBOURS = 5000, 300, 5, 5
 OURS, FOREIGN = 300, 10_000
@@ -181,7 +184,40 @@ def attacked(args: argparse.Namespace, random: np.random.Generator) -> Rows:
                 yield [name, knows, kind, *verdicts, results[1].matched_rows]
 
 
-CHECKS = {"retrained": retrained, "locate": located, "false-positives": false_positives, "attack": attacked}
+def little_variety(args: argparse.Namespace, random: np.random.Generator) -> Rows:
+    yield [
+        "questions",
+        "correlation",
+        "calls",
+        "rows each",
+        "z of the whole",
+        "of the last call",
+        "of 80% of the whole",
+    ]
+    for questions, correlation, (calls, rows) in product((4, 3), (0.0, 0.5), ((1, 1000), (1, 100_000), (12, 1000))):
+        with tempfile.TemporaryDirectory() as record:
+            key, model = fresh_key(random), partial(survey, random=random, questions=questions, correlation=correlation)
+            sampler, given = WatermarkedSampler(model, key, record=record), []
+            try:
+                while len(given) < calls:
+                    given.append(sampler.sample(rows))
+            except TooLittleVariety:
+                yield [questions, correlation, calls, rows, f"refused at call {len(given) + 1}", "", ""]
+                continue
+            whole = pd.concat(given)
+            results = (
+                detect(t, key, record=record) for t in (whole, given[-1], whole.sample(frac=0.8, random_state=random))
+            )
+            yield [questions, correlation, calls, rows, *(f"{r.z:.1f}{'' if r else ', not found'}" for r in results)]
+
+
+CHECKS = {
+    "variety": little_variety,
+    "retrained": retrained,
+    "locate": located,
+    "false-positives": false_positives,
+    "attack": attacked,
+}
 
 
 def main() -> None:
