@@ -15,7 +15,7 @@ from rintaw_sampler import TooLittleVariety, WatermarkedSampler, detect, select
 from rintaw_sampler.audit.entity_edits import EDITS, cut, halved, renumbered
 from rintaw_sampler.audit.entity_statistics import squared_ratios
 from rintaw_sampler.marking.entity_marker import EntityMarker
-from rintaw_sampler.tables.entities import Schema, joined, read_entities
+from rintaw_sampler.tables.entities import Schema, read_entities
 
 from .common import fresh_key, fresh_seed, parser, show
 from .entity_data import RELATIONSHIPS, coarse_sequences, deal, fitted_hma, fitted_par, load
@@ -71,15 +71,14 @@ def sequences(args, random):
         yield from ((stay, description, *summary(each)) for description, each in results.items())
 
 
+def error_ratios(draws, schema, random):
+    squares = [squared_ratios(each, kept_of(each, schema, fresh_key(random), random)) for each in draws]
+    return "; ".join(f"{family} {ratio:.2f}" for family, ratio in (pd.DataFrame(squares).mean() ** 0.5).items())
+
+
 def distortion(args, random):
     def ratios(name, count, draw, schema, trials):
-        draws = (draw() for _ in range(trials))
-        squares = [squared_ratios(each, kept_of(each, schema, fresh_key(random), random)) for each in draws]
-        return (
-            name,
-            count,
-            "; ".join(f"{family} {ratio:.2f}" for family, ratio in (pd.DataFrame(squares).mean() ** 0.5).items()),
-        )
+        return name, count, error_ratios((draw() for _ in range(trials)), schema, random)
 
     for name in RELATIONSHIPS:
         entities, schema = load(args.data / "relational", name), Schema.of(None, RELATIONSHIPS[name])
@@ -137,11 +136,7 @@ def sdv(args, random):
             yield name, count, "refused", "", "", "", ""
             continue
         schema = Schema.of(None, model.get_metadata()) if name == "HMA" else Schema.of("players_id")
-        both = joined([read_entities(tables, schema) for tables in (marked, plain)])
-        # Against another plain sample, two independent errors add up: 1 + 1 where the mark costs nothing.
-        gaps = {
-            family: (4 * (square - 0.5) / 2) ** 0.5 for family, square in squared_ratios(both, np.arange(count)).items()
-        }
+        candidates = read_entities(plain, schema)
         result = detect(marked, key)
         yield (
             name,
@@ -150,7 +145,7 @@ def sdv(args, random):
             marked_time / plain_time,
             run_diagnostic(plain, marked, model.get_metadata(), verbose=False).get_score(),
             sum(map(len, marked.values())) / sum(map(len, plain.values())),
-            "; ".join(f"{family} {gap:.2f}" for family, gap in gaps.items()),
+            error_ratios([candidates] * args.trials, schema, random),
         )
 
 
@@ -167,7 +162,7 @@ PARTS = {
         "marked ÷ plain time",
         "diagnostic",
         "rows ÷ plain",
-        "gap ÷ that of two plain samples",
+        "error ÷ plain, keeping half of the plain sample",
     ),
 }
 

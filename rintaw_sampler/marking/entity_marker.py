@@ -38,6 +38,8 @@ STEPS_LENGTH, STEPS_REPEATS, ROWS_BESIDE_STEPS = 4.0, 2.0, 0.4
 
 RARER = 3.0  # than one in the table's rows. More finds a child table better, and less outlives more lost columns.
 
+BORNE_ROWS = 3.0  # the seed layer uses under a third of the limit, so the rest covers so many rows of an entity
+
 Scored = list[tuple[Hashable, np.ndarray, KeyedCells, float]]  # for the record: a table, rows, cells, and release size
 
 
@@ -110,10 +112,12 @@ class EntityMarker(Marker):
         self, entities: Entities, ignored: set[Hashable], kept_share: float, call: Call, scored: Scored
     ) -> Iterator[RowScores]:
         """The scores of each table that can carry a mark, and of the steps of coarse sequences."""
-        # A statistic's plain error is that of so many entities, and each of n rows has only 1/√n of a table's weight.
-        limit = Limit(getattr(self.method, "distortion", math.inf), call.release_rows, kept_share)
 
         def limited(owners: np.ndarray, scores: Tensor, chances: Tensor, most: float = 1.0) -> RowScores:
+            # Each of n rows has 1/√n of its weight. But an entity's rows are alike and are kept together, so all n may
+            # move a statistic the same way. That is as if each had been chosen at its full weight.
+            release_rows = call.release_rows * max(1.0, len(owners) / len(entities) / BORNE_ROWS)
+            limit = Limit(getattr(self.method, "distortion", math.inf), release_rows, kept_share)
             count = call.rows if call.rows >= FEWEST_ROWS else SMALL_CALL_ROWS
             weights = limit.row_strengths(chances, torch.ones_like(chances), count).clamp_(max=most)
             return RowScores(owners, scores.cpu().numpy(), weights.cpu().numpy())
