@@ -42,13 +42,14 @@ def main() -> None:
     options = parser(__doc__)
     options.add_argument("--effort", type=float, default=1.0, help="multiplies the transformers' training steps")
     options.add_argument("--protocol", help="run only this one")
+    options.add_argument("--generators", nargs="+", default=PUBLISHED, help="run only the setups within these")
     args = options.parse_args()
     corpus = build_tested(args.data, args.cache)
     found = contents(corpus)
-    sources = {name: levelled(corpus, name, [o for o in found[name] if o in PUBLISHED]) for name in PAPER}
+    sources = {name: levelled(corpus, name, [o for o in found[name] if o in args.generators]) for name in PAPER}
     lines = []
     for generators, protocol, published in SETUPS:
-        if args.protocol not in (None, protocol):
+        if args.protocol not in (None, protocol) or not set(generators) <= set(args.generators):
             continue
         effort = 1 if protocol == "no shift" else SHIFT_EFFORT
         detectors = {

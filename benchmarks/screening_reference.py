@@ -16,7 +16,7 @@ from .screening import auc, levelled, rate, show
 from .screening_corpus import ROWS, build_tested, parser
 
 # Random divisions of each real table's rows into two sides.
-DIVISIONS = 3
+DIVISIONS = 2
 MIXED = 300
 
 

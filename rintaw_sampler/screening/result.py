@@ -10,7 +10,8 @@ if TYPE_CHECKING:
 Verdict = Literal["likely synthetic", "unclear", "no sign found", "differs from the reference", "cannot tell"]
 
 # The highest p-values that give "likely synthetic", and "differs from the reference".
-ALPHA = 0.05
+# The first is half of the 5% of real tables that may be accused: a threshold that is set on some 90 tables is noisy.
+ALPHA = 0.025
 REFERENCE_ALPHA = 0.01
 
 _CAVEAT = "This is an estimate and no proof. Only `detect`, with the key, can show where a table came from."

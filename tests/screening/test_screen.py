@@ -19,7 +19,7 @@ def test_tells_a_recorded_table_from_its_imitation():
     real, fake = screen(recorded()), screen(imitated(recorded()))
     assert (real.verdict, fake.verdict) == ("no sign found", "likely synthetic")
     assert (real.rows, real.columns) == (1000, 7)
-    assert fake.p_value <= 0.05 < real.p_value
+    assert fake.p_value <= 0.025 < real.p_value
     assert "clears no table" in str(real)
     assert all("typical of generated tables" in reason for reason in fake.reasons)
     assert "no proof" in str(fake)
@@ -126,8 +126,8 @@ def test_shipped_model_is_small_and_holds_only_weights():
 def test_the_p_value_counts_the_held_out_real_tables_that_score_as_high():
     screener, table = Screener.load(), imitated(recorded(300))
     for higher, lower, p_value, verdict in [
-        (0, 19, 0.05, "likely synthetic"),
-        (0, 9, 0.1, "unclear"),
+        (0, 39, 0.025, "likely synthetic"),
+        (0, 19, 0.05, "unclear"),
         (3, 16, 0.2, "unclear"),
     ]:
         screener.real_scores = torch.tensor([100.0] * higher + [-100.0] * lower)
