@@ -32,11 +32,11 @@ def name_rows(candidates: Candidates, matches: BestMatches, fdr: float, traced: 
     sources = _sources(candidates, matches.rows[matches.rows >= 0], traced).reindex(matches.rows)
     odds, kept = sources["odds"].to_numpy(float), sources["kept"].eq(True).to_numpy(bool)
 
-    # Rows that match one candidate are right or wrong together, so only the best of them is counted.
+    # Rows that match one candidate are right or wrong together, so they count as one target, and as many decoys.
     order = np.flatnonzero(~np.isnan(odds))
     order = order[np.argsort(-matches.leads[order], kind="stable")]
-    order = order[np.sort(np.unique(matches.rows[order], return_index=True)[1])]
-    leads, targets, decoys = matches.leads[order], kept[order].cumsum(), (odds * ~kept)[order].cumsum()
+    is_first = ~pd.Index(matches.rows[order]).duplicated()
+    leads, targets, decoys = matches.leads[order], (kept[order] & is_first).cumsum(), (odds * ~kept)[order].cumsum()
     is_cut = np.diff(leads, append=-np.inf) < 0
     passes = is_cut & (decoys + odds[order] <= fdr * targets)
     if found and not passes.any():

@@ -20,6 +20,7 @@ SEARCH_ROWS = 8192  # at a time, which bounds memory
 # clearest 1.5% of rows lead by that much. Where no row stands out, to ask for a lead would discard them all.
 LEADS = {5.0: 0.0, 14.0: 3.0}
 FEWEST_TAUGHT = 100.0  # matches count for at least so many rows when links learn, however doubtful they are
+SPARSE_ROWS, SPARSE_SHARE = 2000, 0.015  # from so many rows, a second fit learns from this share of them
 GOOD_FIT = 3.0  # mean log likelihood ratio, past which other pairings are not worth a try
 # The share of unrelated cells past which a column is not said to match: if it has the same name, and if not.
 USELESS, DOUBTFUL = 0.85, 0.45
@@ -43,7 +44,11 @@ class Matches:
 class Matcher:
     """Links between columns, fitted to a suspect table."""
 
-    def __init__(self, suspect: Suspect, candidates: Candidates, pairings: list[Pairing]) -> None:
+    def __init__(
+        self, suspect: Suspect, candidates: Candidates, pairings: list[Pairing], *, sparse: bool = False
+    ) -> None:
+        """`sparse` supposes that few of the rows are ours, and learns from the clearest matches alone."""
+        self._sparse, self.clearest = sparse, 0.0
         self._suspect, self._candidates, self._codes = suspect, candidates, candidates.distinct.codes
         self._places = {label: place for place, label in enumerate(candidates.bins)}
         self.links: list[Link] = []
@@ -80,6 +85,10 @@ class Matcher:
                 best = matcher if best is None or matcher.fit > best.fit + 0.5 else best
             if best is not None and (best.fit > GOOD_FIT or not _may_mislead(suspect, named)):
                 break
+        # Many foreign rows drown a few of ours, and teach the links that cells are only roughly alike.
+        if best is not None and best.clearest < max(LEADS) and len(suspect.cells) >= SPARSE_ROWS:
+            matcher = cls(suspect, candidates, tried[0], sparse=True)
+            best = matcher if matcher.clearest > max(best.clearest + 1, min(LEADS)) else best
         return best
 
     @property
@@ -121,8 +130,9 @@ class Matcher:
         scores, shortlist = (np.take_along_axis(each, order, 1) for each in (scores, shortlist))
         runners_up = logsumexp(np.pad(scores[:, 1:], ((0, 0), (0, 1)), constant_values=-np.inf), 1)
         if is_learning:
-            clearest = np.quantile(scores[:, 0] - np.maximum(np.log(len(self._codes)), runners_up), 0.985)
-            self._lead = float(np.interp(clearest, list(LEADS), list(LEADS.values())))
+            leads = scores[:, 0] - np.maximum(np.log(len(self._codes)), runners_up)
+            self.clearest = float(np.quantile(leads, 1 - SPARSE_SHARE))
+            self._lead = float(np.interp(np.inf if self._sparse else self.clearest, list(LEADS), list(LEADS.values())))
         return Matches(shortlist, scores, np.maximum(np.log(len(self._codes)), self._lead + runners_up))
 
     def _learn(self, values: np.ndarray) -> Matches:
@@ -133,6 +143,10 @@ class Matcher:
                 chances = matches.chances(self.share)
                 self.share = float(np.clip(chances.sum(1).mean(), 0.01, 0.99))
             chances *= max(1, min(FEWEST_TAUGHT / (chances.sum() + 1e-9), 0.9 / (chances.max() + 1e-9)))
+            if self._sparse:
+                leads = matches.scores[:, 0] - matches.foreign
+                chances = np.zeros_like(chances)
+                chances[:, 0] = leads >= np.quantile(leads, 1 - SPARSE_SHARE)
             rows, places = np.nonzero(chances > 0.03 * chances.max())
             theirs = self._codes[matches.rows[rows, places]]
             for link, codes in zip(self.links, own, strict=True):
