@@ -4,12 +4,15 @@ A page's ```python blocks, and its ```sh blocks that call `rintaw`, run in their
 """
 
 import importlib
+import itertools
 import os
 import re
 import shlex
 import subprocess
 import sys
 import textwrap
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from types import ModuleType
 
@@ -49,6 +52,7 @@ def pages_with_examples():
         if code := "\n".join(code for _, code in examples(page)):
             imported = set(re.findall(r"^ *(?:from|import) (\w+)", code, re.MULTILINE))
             needs = imported | ({"sdv"} if "model.pkl" in code else set())
+            needs |= {"ray"} if "cluster.local" in code else set()
             yield pytest.param(page, id=name(page), marks=[MARKS[module] for module in needs & MARKS.keys()])
 
 
@@ -95,6 +99,7 @@ def tables_to_train_on(folder):
 # What writes the files that a page expects its reader to have already.
 GIVEN_FILES = {
     "docs/audit.md": [sdv_model, key_and_leak],
+    "docs/cluster.md": [sdv_model, new_key],
     "docs/command-line.md": [sdv_model],
     "docs/ctgan.md": [ctgan_model, new_key],
     "docs/files.md": [candidates_folder],
@@ -103,6 +108,24 @@ GIVEN_FILES = {
     "docs/sdv.md": [sdv_model, new_key],
     "docs/tabsyn.md": [lambda folder: write_checkpoint(folder / "tabsyn", "adult")],
 }
+
+
+class Rows(BaseHTTPRequestHandler):
+    seeds = itertools.count()
+
+    def do_GET(self):
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(customers(int(self.path.split("=")[1]), next(self.seeds)).to_json(orient="records").encode())
+
+
+@pytest.fixture(scope="module")
+def rows_service():
+    """The address of a service on loopback that gives made-up rows."""
+    with HTTPServer(("127.0.0.1", 0), Rows) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/"
+        server.shutdown()
 
 
 def run_commands(code):
@@ -124,7 +147,9 @@ def run_in_synthcity(code):
 
 
 @pytest.mark.parametrize("page", list(pages_with_examples()))
-def test_the_examples_run(page, tmp_path, monkeypatch):
+def test_the_examples_run(page, tmp_path, monkeypatch, rows_service):
+    monkeypatch.setenv("ROWS_URL", rows_service)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     for write in GIVEN_FILES.get(name(page), []):

@@ -17,7 +17,7 @@ from tqdm import tqdm
 from ..detection.detect import detect
 from ..detection.detector import DEFAULT_ALPHA, Detector
 from ..detection.result import Detection
-from ..errors import InputError
+from ..errors import InputError, refusing_key_text
 from ..key import Key
 from ..marking.check import FEWEST_ROWS as FEWEST_ENTITIES
 from ..methods.method import Method
@@ -52,6 +52,7 @@ Test = Callable[..., Detection]
 Deal = tuple[pd.DataFrame, pd.DataFrame]
 
 
+@refusing_key_text
 def audit(
     model: object,
     key: Key,

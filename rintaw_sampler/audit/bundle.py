@@ -11,7 +11,7 @@ from pathlib import Path
 from ..detection.detect import detect
 from ..detection.detector import DEFAULT_ALPHA
 from ..detection.result import Detection
-from ..errors import InputError
+from ..errors import InputError, refusing_key_text
 from ..files import file_digest, write_batches
 from ..files.sources import PathLike, naming
 from ..files.urls import database_file
@@ -57,6 +57,7 @@ class Verification:
         return "\n".join([*lines, f"The table's SHA-256 is {self.table_sha256}. Compare it with the one in dispute."])
 
 
+@refusing_key_text
 def write_bundle(
     table: object,
     key: Key,
@@ -99,6 +100,7 @@ def write_bundle(
     return result
 
 
+@refusing_key_text
 def verify(
     bundle: PathLike,
     commitment: str,

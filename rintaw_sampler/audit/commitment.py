@@ -8,7 +8,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import InputError
+from ..errors import InputError, refusing_key_text
 from ..files.sources import PathLike, naming
 from ..key import Key, require_key
 from ..record.folder import MANIFEST, PARTS, Record
@@ -54,6 +54,7 @@ class Statement:
         return [name for name, digest in files if not (record / name).is_file() or sha256(record / name) != digest]
 
 
+@refusing_key_text
 def commit(key: Key, record: PathLike) -> str:
     """The commitment to a key and its record as it now stands: a SHA-256 in hex, which gives away neither.
 

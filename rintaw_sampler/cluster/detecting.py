@@ -10,7 +10,7 @@ import numpy as np
 from ..detection.detector import DEFAULT_ALPHA, Detector
 from ..detection.recipients import Recipients, require_recipients
 from ..detection.result import Detection, Match
-from ..errors import InputError
+from ..errors import InputError, refusing_key_text
 from ..files.catalog import TableSource, only_table
 from ..files.sources import PathLike, naming
 from ..key import Key
@@ -23,6 +23,7 @@ from .stages import stages
 FAN_IN = 4  # samples merged at once, by a worker or the driver. More take fewer rounds, and more memory.
 
 
+@refusing_key_text
 def detect(
     folder: PathLike,
     key: Key,
@@ -38,6 +39,7 @@ def detect(
     return detector.judge(_read_sample(folder, key, workers))
 
 
+@refusing_key_text
 def trace(
     folder: PathLike,
     key: Key,

@@ -11,7 +11,7 @@ import torch
 from blake3 import blake3
 from tqdm import tqdm
 
-from ..errors import InputError
+from ..errors import InputError, refusing_key_text
 from ..files import write_batches
 from ..files.sources import PathLike
 from ..format.signs import recipient_name
@@ -52,6 +52,7 @@ class Shards:
     written: int
 
 
+@refusing_key_text
 def sample(
     model: object,
     key: Key,

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
+from ..errors import refusing_key_text
 from ..files import read_table
 from ..files.sources import PathLike
 from ..key import Key
@@ -26,6 +27,7 @@ BATCH_ROWS = 8192
 PROGRESS_DELAY = 2.0  # seconds
 
 
+@refusing_key_text
 def locate(
     table: object, key: Key, record: PathLike, *, fdr: float = DEFAULT_FDR, progress: bool | None = None
 ) -> pd.DataFrame:

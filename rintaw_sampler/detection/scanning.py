@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 from tqdm import tqdm
 
-from ..errors import InputError, RintawError
+from ..errors import InputError, RintawError, refusing_key_text
 from ..files import TableSource, tables_in
 from ..files.folders import table_files
 from ..files.sources import PathLike, naming
@@ -43,6 +43,7 @@ class _Sought:
     detector: Detector
 
 
+@refusing_key_text
 def scan(
     paths: PathLike | Iterable[PathLike],
     keys: Key | Iterable[Key] | Mapping[str, Key],

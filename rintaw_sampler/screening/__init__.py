@@ -3,6 +3,7 @@
 import os
 from typing import TYPE_CHECKING
 
+from ..errors import refusing_key_text
 from .result import Screening
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ GENERATORS = ("copula", "tvae", "ctgan", "mixture", "blend")
 STEPS = 1200
 
 
+@refusing_key_text
 def screen(
     table: object, *, reference: object = None, model: "str | os.PathLike[str] | Screener | None" = None
 ) -> Screening:

@@ -14,7 +14,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from rintaw_sampler import WatermarkedSampler, detect, select
+from rintaw_sampler import WatermarkedSampler, cluster, detect, scan, screen, select
+from rintaw_sampler.audit import audit
 from rintaw_sampler.errors import InputError
 from rintaw_sampler.files import read_batches, read_table, tables_in, write_batches, write_report_table
 
@@ -79,6 +80,8 @@ def test_key_text_in_place_of_a_path_or_a_key_shows_in_no_frame(key, tmp_path):
         *(partial(function, text) for function in (read_table, read_batches, tables_in)),
         *(partial(function, text, key) for function in (detect, select)),
         *(partial(function, rows, text) for function in (detect, select, WatermarkedSampler)),
+        *(partial(function, rows, text) for function in (audit, scan, cluster.detect)),
+        partial(screen, text),
         partial(detect, rows, key, reference=tmp_path / text),
         partial(write_batches, tmp_path / f"{text}.csv", [rows]),
     ]
