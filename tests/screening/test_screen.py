@@ -26,9 +26,10 @@ def test_tells_a_recorded_table_from_its_imitation():
     assert fake.reasons[0] in str(fake)
 
 
-@pytest.mark.parametrize("name", ["adult", "bank", "king"])
-def test_does_not_accuse_real_tables_that_it_was_not_trained_on(shared, name):
-    assert screen(pd.read_parquet(shared(f"data/real/{name}.parquet")).head(2000)).verdict != "likely synthetic"
+def test_seldom_accuses_real_tables_that_it_was_not_trained_on(shared):
+    names = ["abalone", "adult", "bank", "beijing", "bike", "black_friday", "cardio", "diamonds", "house_16h", "king"]
+    verdicts = [screen(pd.read_parquet(shared(f"data/real/{name}.parquet")).head(2000)).verdict for name in names]
+    assert verdicts.count("likely synthetic") <= 1
 
 
 def test_row_scores_find_the_synthetic_rows_of_a_mixture():
