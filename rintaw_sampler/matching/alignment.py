@@ -110,5 +110,5 @@ def _best(exact: np.ndarray, near: Matches | None, searched: np.ndarray) -> Best
     rows, leads = np.full(len(exact), -1), np.full(len(exact), -np.inf)
     if near is not None:
         searched = searched[: len(near.rows)]
-        rows[searched], leads[searched] = near.rows[:, 0], near.scores[:, 0] - near.foreign
+        rows[searched], leads[searched] = near.rows[:, 0], near.leads
     return BestMatches(np.where(exact >= 0, exact, rows), np.where(exact >= 0, EXACT_LEAD, leads))

@@ -33,6 +33,13 @@ class Matches:
     rows: np.ndarray  # [suspect rows, shortlist]: distinct candidates
     scores: np.ndarray  # the log likelihood ratio of each
     foreign: np.ndarray  # [suspect rows]: the same for the row's being none of the candidates
+    misfits: np.ndarray  # [suspect rows]: how much further the best falls short of a perfect match than is usual
+
+    @property
+    def leads(self) -> np.ndarray:
+        """How sure each best match is. An outlier can lead its runners-up by far and still fit badly."""
+        leads: np.ndarray = self.scores[:, 0] - self.foreign - self.misfits
+        return leads
 
     def chances(self, share: float) -> np.ndarray:
         """The chance that each is the row's source, if this share of the rows have one."""
@@ -52,7 +59,7 @@ class Matcher:
         self._suspect, self._candidates, self._codes = suspect, candidates, candidates.distinct.codes
         self._places = {label: place for place, label in enumerate(candidates.bins)}
         self.links: list[Link] = []
-        self._lead = 0.0
+        self._lead = self._usual_misfit = 0.0
         self.share, self.fit = 0.5, -np.inf  # of the rows that come from candidates; the mean log likelihood ratio
         values = suspect.values[:, : int(np.clip(LEARNING_PAIRS / len(self._codes), FEWEST_LEARNT, MOST_LEARNT))]
         for _ in range(MOST_ROUNDS):
@@ -86,7 +93,7 @@ class Matcher:
             if best is not None and (best.fit > GOOD_FIT or not _may_mislead(suspect, named)):
                 break
         # Many foreign rows drown a few of ours, and teach the links that cells are only roughly alike.
-        if best is not None and best.clearest < max(LEADS) and len(suspect.cells) >= SPARSE_ROWS:
+        if best is not None and (best.clearest < max(LEADS) or best.share < 0.5) and len(suspect.cells) >= SPARSE_ROWS:
             matcher = cls(suspect, candidates, tried[0], sparse=True)
             best = matcher if matcher.clearest > max(best.clearest + 1, min(LEADS)) else best
         return best
@@ -124,16 +131,21 @@ class Matcher:
 
     def _scored(self, own: np.ndarray, shortlist: np.ndarray, is_learning: bool = False) -> Matches:
         theirs, scores = self._codes[shortlist], np.zeros(shortlist.shape)
+        perfect = np.zeros(len(shortlist))
         for link, codes in zip(self.links, own, strict=True):
-            scores += link.table()[codes[:, None], theirs[:, :, self._places[link.pairing.label]]]
+            table = link.table()
+            scores += table[codes[:, None], theirs[:, :, self._places[link.pairing.label]]]
+            perfect += table.max(1)[codes]
         order = np.argsort(-scores, 1, kind="stable")
         scores, shortlist = (np.take_along_axis(each, order, 1) for each in (scores, shortlist))
         runners_up = logsumexp(np.pad(scores[:, 1:], ((0, 0), (0, 1)), constant_values=-np.inf), 1)
         if is_learning:
             leads = scores[:, 0] - np.maximum(np.log(len(self._codes)), runners_up)
             self.clearest = float(np.quantile(leads, 1 - SPARSE_SHARE))
+            self._usual_misfit = float(np.quantile((perfect - scores[:, 0])[leads >= self.clearest], 0.25))
             self._lead = float(np.interp(np.inf if self._sparse else self.clearest, list(LEADS), list(LEADS.values())))
-        return Matches(shortlist, scores, np.maximum(np.log(len(self._codes)), self._lead + runners_up))
+        misfits = (perfect - scores[:, 0] - self._usual_misfit).clip(min=0)
+        return Matches(shortlist, scores, np.maximum(np.log(len(self._codes)), self._lead + runners_up), misfits)
 
     def _learn(self, values: np.ndarray) -> Matches:
         own = self._own_codes(values)
