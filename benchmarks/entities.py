@@ -123,10 +123,9 @@ def sdv(args, random):
     from sdv.evaluation import run_diagnostic
 
     entities, count = load(args.data / "relational", "baseball"), args.sdv_entities
-    hma, par = fitted_hma(deal(entities, 50, random).frames), fitted_par(deal(entities, 200, random).frames["batting"])
-    for name, model, sample in (
-        ("HMA", hma, lambda model: model.sample(count, "players")),
-        ("PAR", par, lambda model: model.sample_sequences(count)),
+    for name, (model, training), sample in (
+        ("HMA", fitted_hma(deal(entities, 50, random).frames), lambda model: model.sample(count, "players")),
+        ("PAR", fitted_par(deal(entities, 200, random).frames["batting"]), lambda model: model.sample_sequences(count)),
     ):
         key = fresh_key(random)
         plain, plain_time = timed(lambda model=model, sample=sample: sample(copy.deepcopy(model)))
@@ -143,7 +142,10 @@ def sdv(args, random):
             count,
             "; ".join([f"{result.z:.1f}", *(f"{table} {part.z:.1f}" for table, part in result.tables.items())]),
             marked_time / plain_time,
-            run_diagnostic(plain, marked, model.get_metadata(), verbose=False).get_score(),
+            " and ".join(
+                f"{run_diagnostic(training, each, model.get_metadata(), verbose=False).get_score():.4f}"
+                for each in (marked, plain)
+            ),
             sum(map(len, marked.values())) / sum(map(len, plain.values())),
             error_ratios([candidates] * args.trials, schema, random),
         )
@@ -160,7 +162,7 @@ PARTS = {
         "entities",
         "z",
         "marked ÷ plain time",
-        "diagnostic",
+        "diagnostic, marked and plain",
         "rows ÷ plain",
         "error ÷ plain, keeping half of the plain sample",
     ),

@@ -68,7 +68,7 @@ def fitted_hma(baseball: dict[str, pd.DataFrame]):
         _metadata(tables, {"players": {"primary_key": "id"}}, RELATIONSHIPS["baseball"][:1]), verbose=False
     )
     model.fit({name: table.reset_index(drop=True) for name, table in tables.items()})
-    return model
+    return model, tables
 
 
 def fitted_par(batting: pd.DataFrame):
@@ -78,4 +78,4 @@ def fitted_par(batting: pd.DataFrame):
     keys = {"batting": {"sequence_key": "players_id", "sequence_index": "year"}}
     model = PARSynthesizer(_metadata(tables, keys), epochs=8, cuda=False)
     model.fit(tables)
-    return model
+    return model, tables

@@ -49,7 +49,8 @@ def fitted_hma(links=2):
         model.set_table_parameters(name, {"default_distribution": "norm"})
     if links == 1:  # SDV itself cannot sample a child that has both a constraint and two parents
         model.add_constraints([Inequality("amount", "paid", table_name="orders")])
-    model.fit({name: data[name] for name in tables})
+    model.training = {name: data[name] for name in tables}
+    model.fit(model.training)
     return model
 
 
@@ -101,7 +102,7 @@ def test_hma_is_found(key):
     tables = by_scale(WatermarkedSampler(model, key), 20)
     assert len(tables["customers"]) == 240
     assert detect(tables, key).z > 7
-    assert run_diagnostic(by_scale(model, 20), tables, model.get_metadata(), verbose=False).get_score() == 1
+    assert run_diagnostic(model.training, tables, model.get_metadata(), verbose=False).get_score() == 1
 
 
 @cache
