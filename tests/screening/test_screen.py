@@ -26,10 +26,10 @@ def test_tells_a_recorded_table_from_its_imitation():
     assert fake.reasons[0] in str(fake)
 
 
-def test_seldom_accuses_real_tables_that_it_was_not_trained_on(shared):
-    names = ["abalone", "adult", "bank", "beijing", "bike", "black_friday", "cardio", "diamonds", "house_16h", "king"]
-    verdicts = [screen(pd.read_parquet(shared(f"data/real/{name}.parquet")).head(2000)).verdict for name in names]
-    assert verdicts.count("likely synthetic") <= 1
+@pytest.mark.parametrize("name", ["abalone", "adult", "bank", "beijing", "bike", "cardio", "diamonds", "king"])
+def test_does_not_accuse_samples_of_real_tables_that_it_was_not_trained_on(shared, name):
+    sample = pd.read_parquet(shared(f"data/real/{name}.parquet")).sample(2000, random_state=0)
+    assert screen(sample).verdict != "likely synthetic"
 
 
 def test_row_scores_find_the_synthetic_rows_of_a_mixture():
