@@ -43,7 +43,9 @@ def name_rows(candidates: Candidates, matches: BestMatches, fdr: float, traced: 
         # Under 1 / fdr rows, decoys alone cannot vouch for the rate. The mark then vouches for the table, and each
         # row must be sure by itself.
         passes = is_cut & (decoys == 0) & (leads >= -np.log(fdr))
-    ours = kept & (matches.leads >= leads[passes].min(initial=np.inf)) & passes.any()
+    # Foreign rows crowd around a few candidates. So of the rows that match one, only the best and its equals are named.
+    is_best = matches.leads == pd.Series(matches.leads).groupby(matches.rows).transform("max").to_numpy()
+    ours = kept & is_best & (matches.leads >= leads[passes].min(initial=np.inf)) & passes.any()
     parts = np.array([*candidates.parts, None])[sources["part"].fillna(-1).to_numpy(int)]
     recipients = np.array([part.facts.recipient if part else None for part in [*candidates.parts, None]], object)
     named = recipients[sources["part"].where(sources["is_certain"].eq(True)).fillna(-1).to_numpy(int)]
