@@ -8,9 +8,10 @@ from typing import IO
 BLOCK, MOST_BLOCKS = 2**17, 2**11  # A file that is ASCII for 256 MiB is taken for UTF-8.
 # What Windows, and Excel on a Mac, save text in.
 WESTERN, BALTIC, MAC, ASIAN = "cp1252", "cp1257", "mac-roman", ["cp932", "gb18030", "cp949", "big5hkscs"]
-CODE_PAGES = [WESTERN, BALTIC, MAC, *ASIAN, *(f"cp{page}" for page in (1250, 1251, 1253, 1254, 1255, 1256, 874))]
+OTHER_ALPHABETS = ["cp1251", "cp1253", "cp1255", "cp1256", "cp874"]
+CODE_PAGES = [WESTERN, BALTIC, MAC, *ASIAN, "cp1250", "cp1254"]
 UNICODE = ["utf-8", "utf-8-sig", *(f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be"))]
-RIVAL, TIE = 0.5, 0.8  # shares of the best code page's confidence
+RIVAL, WESTERN_RIVAL, TIE = 0.5, 0.3, 0.8  # shares of the best code page's confidence
 CLUELESS = 0.015  # a confidence that a few stray letters give
 MOST_RIVALS = 4
 
@@ -27,11 +28,17 @@ def code_pages(stream: IO[bytes]) -> tuple[str, ...]:
         return ("utf-8",)
     import chardet
 
-    found = chardet.detect_all(evidence, True, include_encodings=UNICODE + CODE_PAGES, compat_names=False)
+    # Letters that mostly stand within Latin words are accented ones, and not those of another alphabet.
+    accented = re.findall(rb"(?<=[A-Za-z])[\x80-\xff]|[\x80-\xff](?=[A-Za-z])", evidence)
+    is_latin = 2 * len(accented) > sum(byte > 127 for byte in evidence)
+    possible = UNICODE + CODE_PAGES + ([] if is_latin else OTHER_ALPHABETS)
+    found = chardet.detect_all(evidence, True, include_encodings=possible, compat_names=False)
     scores = {each["encoding"] or "utf-8": each["confidence"] for each in found}
     if (best := next(iter(scores))).startswith("utf"):
         return (best,)
-    rivals = [name for name, score in scores.items() if score >= RIVAL * scores[best]]
+    rivals = [
+        name for name, score in scores.items() if score >= (WESTERN_RIVAL if name == WESTERN else RIVAL) * scores[best]
+    ]
     if (is_clueless := scores[best] < CLUELESS) or best == MAC:
         rivals[1:1] = [name for name in (*ASIAN, WESTERN) if name in scores]
     # Western Europe's is the commonest by far, and its Nordic letters are often taken for Baltic ones.

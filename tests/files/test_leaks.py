@@ -9,7 +9,7 @@ import pytest
 
 from benchmarks.files import marked_rows
 from benchmarks.files_leaks import CONTAINERS, DATES, TEXT, awkward_table
-from rintaw_sampler import detect
+from rintaw_sampler import detect, select
 from rintaw_sampler.detection.dates import meanings
 from rintaw_sampler.detection.variants import variants
 from rintaw_sampler.files import read_table, sources
@@ -153,3 +153,11 @@ def test_a_likely_misreading_is_named(cause, spoil, key, tmp_path):
     (tmp_path / "a").write_text(spoil(rows))
     assert cause in str(detect(tmp_path / "a", key))
     assert "misread" not in str(detect(rows.assign(city="Zürich"), key))
+
+
+def test_a_few_accents_are_not_taken_for_another_alphabet(key, tmp_path):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"città": random.choice(["Forlì", "Cefalù", "Roma"], 1000), "n": random.random(1000).round(2)})
+    rows = select(table.assign(m=random.integers(9, size=1000)), key, seed=0)
+    rows.to_csv(tmp_path / "a.csv", index=False, encoding="cp1252")
+    assert detect(tmp_path / "a.csv", key).z == pytest.approx(detect(rows, key).z)
