@@ -1,3 +1,5 @@
+import os
+import secrets
 from pathlib import Path
 
 import pytest
@@ -7,6 +9,9 @@ from rintaw_sampler import Key
 from tests import pretend_cuda as pretend
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex()  # Ray reads it once, so all of a process's clusters must share it
+os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112 - or a busy machine starves the workers
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,3 @@
-import secrets
 import shutil
 import tempfile
 from pathlib import Path
@@ -23,8 +22,6 @@ def ray_folder(key):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RINTAW_KEY", (folder / "key").read_text().strip())
         patch.setenv("RAY_TMPDIR", str(folder))
-        patch.setenv("RAY_AUTH_TOKEN", secrets.token_hex())
-        patch.setenv("RAY_worker_niceness", "0")  # or a busy machine starves the workers
         patch.delenv("RAY_ADDRESS", raising=False)
         (folder / "key").unlink()
         with cluster.local(cpus=2, gpus=2):

@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 import pytest
 import torch
 
-from rintaw_sampler import InputError, Key, WatermarkedSampler, cluster, detect, trace
+from rintaw_sampler import InputError, Key, WatermarkedSampler, cluster, detect, locate, released_rows, trace
 from rintaw_sampler.cluster.generating import _private_seed
 from rintaw_sampler.cluster.stages import stages
 from rintaw_sampler.tables.sample import MOST_ROWS
@@ -145,9 +145,8 @@ def test_a_bad_data_set_is_named(key, tmp_path):
         cluster.detect(tmp_path, key)
     rows.to_parquet(tmp_path / "b.parquet")
     assert cluster.detect(tmp_path, key).rows == 100
-    rows.drop(columns="x").to_parquet(tmp_path / "c.parquet")
-    with pytest.raises(InputError, match="same columns"):
-        cluster.detect(tmp_path, key)
+    rows.drop(columns="x").to_parquet(tmp_path / "c.parquet")  # parts may differ in their columns
+    assert cluster.detect(tmp_path, key) == detect(tmp_path, key)
     (tmp_path / "c.parquet").write_bytes((tmp_path / "b.parquet").read_bytes()[:-20])
     with pytest.raises(InputError, match=re.escape(str(tmp_path / "c.parquet"))):
         cluster.detect(tmp_path, key)
@@ -232,3 +231,12 @@ def test_the_key_is_in_no_file_and_not_in_the_object_store(job, key, ray_folder)
     for content in map(Path.read_bytes, files):
         assert not any(form in content for form in (secret, secret.hex().encode(), repr(secret).encode()))
     assert b"acme" not in (job.folder / "_rintaw.json").read_bytes()
+
+
+def test_workers_add_to_one_record(key, tmp_path):
+    options = {"shard_rows": 1000, "recipient": "acme", "record": tmp_path / "record", "seed": 0}
+    rows = pd.read_parquet(cluster.sample(models.Plain(), key, 3000, tmp_path / "rows", **options).folder)
+    assert len(released_rows(tmp_path / "record")) == 3000
+    assert (locate(rows, key, tmp_path / "record").recipient == "acme").all()
+    with pytest.raises(InputError, match="differs in: record"):
+        cluster.sample(models.Plain(), key, 3000, tmp_path / "rows", **options | {"record": None})
