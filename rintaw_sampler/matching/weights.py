@@ -54,7 +54,7 @@ def weightings(candidates: Candidates, rows: np.ndarray, counts: np.ndarray) -> 
     ]
 
     def centred(groups: np.ndarray, by_group: sparse.csr_array, observed: np.ndarray) -> Weights:
-        scaled = sparse.diags_array(stands_for / copies) @ by_group
+        scaled = by_group.multiply((stands_for / copies)[:, None]).tocsr()
         gram, sums = (by_group.T @ scaled).toarray(), scaled.T @ observed
         root = np.linalg.cholesky(gram + np.eye(len(gram)) * 1e-9 * (1 + gram.trace()))
         shares = nnls(root.T, np.linalg.solve(root, sums), maxiter=100 * len(gram))[0]
@@ -66,7 +66,7 @@ def weightings(candidates: Candidates, rows: np.ndarray, counts: np.ndarray) -> 
     yield centred(groups, held @ sparse.csr_array(np.eye(count)[groups]), rates * copies)
     if len(numbers) > 1 and len(candidates) > REPEATING * len(distinct.first):
         # Calls then share their rows, and only the counts tell which call a table came from.
-        scaled = sparse.diags_array(stands_for / copies) @ held
+        scaled = held.multiply((stands_for / copies)[:, None]).tocsr()
         best = np.argmax(scaled.T @ totals / np.sqrt((scaled * held).sum(0) + 1e-9))
         yield centred(np.where(np.arange(len(numbers)) == best, 0, -1), held[:, [best]], totals)
 
