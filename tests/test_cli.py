@@ -101,6 +101,7 @@ def test_a_sample_keeps_the_share_of_a_rare_stratum():
 
 
 @pytest.mark.parametrize("making", [f"sample {MODEL} --rows 100", "select few.csv"])
+@pytest.mark.filterwarnings("default:Fewer than")
 def test_few_rows_get_one_warning(capsys, making):
     customers(200).to_csv("few.csv", index=False)
     assert rintaw(f"{making} --key key --output out.csv") == 0
