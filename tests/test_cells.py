@@ -50,6 +50,32 @@ def test_a_frame_a_tensor_and_their_parts_give_the_same_cells(matrix):
 
 
 @QUICK
+@given(st.lists(st.tuples(st.sampled_from([1.0, -1.0, 1e18, 0.0]), st.integers(0, 40)), min_size=1, max_size=60))
+def test_numbers_that_differ_in_their_last_bits_stay_apart_and_in_order(cells):
+    firsts, steps = map(np.array, zip(*cells, strict=True))
+    numbers = np.append((firsts.view(np.int64) + steps).view(np.float64), [np.nan, -np.nan])
+    read = read_cells(pd.DataFrame(numbers), CPU)
+    np.testing.assert_array_equal(read.levels, np.unique(numbers))
+    np.testing.assert_array_equal(read.levels[read.codes[0]], numbers)
+
+
+@pytest.mark.parametrize("dtype", [object, "string[python]", "string[pyarrow]"])
+@pytest.mark.parametrize(
+    "labels", [["a", "A ", "b\0c", "b\0d", None], ["1,234", "5,5", "n/a"], ["01/02/2024", "13/02/2024", "soon"]]
+)
+def test_a_short_column_of_labels_is_read_as_a_long_one(labels, dtype):
+    short, long = (read_cells(pd.DataFrame({"x": labels * times}, dtype=dtype), CPU) for times in (1, 2000))
+    np.testing.assert_array_equal(short.levels[short.codes[0]], long.levels[long.codes[0, : len(labels)]])
+
+
+def test_joined_parts_keep_no_level_that_their_rows_have_lost():
+    cells = read_cells(customers(100), CPU)
+    assert (
+        joined([cells.take(slice(40)), cells.take(slice(20, 60))]).sizes == read_cells(customers(100)[:60], CPU).sizes
+    )
+
+
+@QUICK
 @given(MATRICES)
 def test_ranks_are_mid_ranks_in_the_table_or_in_itself_as_a_reference(matrix):
     table = pd.DataFrame(matrix)

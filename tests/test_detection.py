@@ -61,9 +61,9 @@ def test_the_marked_share_is_estimated(key, share, recipient):
 
 def test_untouched_rows_with_added_columns_may_all_be_marked(key):
     random = np.random.default_rng(0)
-    rows = select(customers(10_000), key, seed=0)
-    rows = rows.assign(**{name: random.integers(10**9, size=len(rows)) for name in ("card", "phone", "tax", "zip")})
-    assert detect(rows, key).marked_share_interval[1] == 1
+    added = {name: random.integers(10**9, size=5000) for name in ("card", "phone", "tax", "zip")}
+    copies = [select(customers(10_000), key, seed=seed).assign(**added) for seed in range(5)]
+    assert sum(detect(rows, key).marked_share_interval[1] == 1 for rows in copies) >= 4  # it is a 95% interval
 
 
 def test_the_result_names_the_method_and_version(key, marked):

@@ -25,6 +25,26 @@ def test_a_seed_repeats_the_choice(key):
     assert not first.equals(other)
 
 
+def test_the_number_of_threads_does_not_change_the_choice(key):
+    table, threads, kept = pd.DataFrame(np.random.default_rng(0).normal(size=(30_000, 12))), torch.get_num_threads(), []
+    try:
+        for count in (1, 2):
+            torch.set_num_threads(count)
+            kept.append(select(table, key, seed=0).index)
+    finally:
+        torch.set_num_threads(threads)
+    assert len(kept[0].difference(kept[1])) <= 2  # a tie to the last bit may go either way
+
+
+def test_tiny_and_large_pools_take_turns_and_keep_gradients(key):
+    chooser, scale = marker.Marker(key, seed=0), torch.ones(4, requires_grad=True)
+    for rows in (2, 5000, 2, 600, 100, 600):
+        table = torch.randn(rows, 4, generator=torch.Generator().manual_seed(chooser.given)) * scale
+        assert len(chooser.call(rows // 2).choose(table, rows // 2)) == rows // 2
+    with pytest.warns(UserWarning, match="Fewer than"):
+        assert select(table[:20], key).requires_grad
+
+
 def test_a_sorted_table_of_several_pools_is_marked_as_strongly(key, monkeypatch):
     table = customers(12_000).sort_values("income")
     whole = detect(select(table, key, seed=0).round({"income": -3, "balance": -3}), key).z

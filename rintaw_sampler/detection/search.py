@@ -8,12 +8,14 @@ from ..format.keyed import KeyedCells
 from ..key import Key
 from ..methods.evidence import Outcome, Reading, Test
 from ..methods.known import SOUGHT
+from ..methods.layered_tests import seed_score
 from ..methods.method import Method
 from ..support.torch_settings import own_settings
 from .recipients import NAMELESS_FRACTION, score_names
 from .variants import variants
 
 CONCLUSIVE = 1e-15  # a p-value at which long shots are not worth their time
+PLAIN_Z = 9.5  # is conclusive even with a fraction of 1e-5, which is less than any of those tests has
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +64,12 @@ def search(
             if may_stop and (reading.method, reading.version) in conclusive:  # This variant may show it better still.
                 break
         return conclude(made, rows.key, names, alpha)
+
+
+def is_plainly_marked(rows: KeyedCells) -> bool:
+    """Whether a few of the tests that `search` makes with no method and no names are already conclusive."""
+    with own_settings(rows.codes.numel()):
+        return seed_score(next(variants(rows, None)).rows) >= PLAIN_Z
 
 
 def conclude(made: Sequence[Reading], key: Key, names: Sequence[str], alpha: float) -> Finding:

@@ -18,8 +18,11 @@ FIRST_POSITION = {1: 0, 2: 256}  # where each format version's signs begin in a 
 def level_waves(cells: Cells, ranks: Ranks, frequencies: int) -> Tensor:
     """√2·cos(π·f·u), averaged over each level's ranks, for f = 1, 2, ...; 0 if missing: [frequencies, levels]."""
     f = torch.arange(1, frequencies + 1, dtype=torch.float32, device=cells.device)[:, None] * math.pi
-    half = f * (ranks.width.float() / 2).clamp_(min=1e-9)
-    waves = (f * ranks.middle.float()).cos_().mul_(half.sin().div_(half)).mul_(math.sqrt(2))
+    waves = f.new_empty((frequencies, len(cells.levels)))
+    for some in cells.level_blocks():
+        half = f * ranks.width[some].float().mul_(0.5).clamp_(min=1e-9)
+        at_middle = (f * ranks.middle[some].float()).cos_()
+        torch.mul(at_middle.mul_(half.sin().div_(half)), math.sqrt(2), out=waves[:, some])
     return waves.index_fill_(1, cells.missing, 0)
 
 

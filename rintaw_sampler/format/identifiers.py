@@ -47,12 +47,11 @@ class Summary(NamedTuple):
 
 
 def summaries(cells: Cells) -> list[Summary]:
-    levels, used = cells.levels, cells.tally > 0
-    present = (cells.codes != cells.missing[:, None]).sum(1).double()
+    levels, used, is_present = cells.levels, cells.tally > 0, cells.codes != cells.missing[:, None]
+    present = is_present.sum(1).double()
     counts = [cells.per_column((used & flags).double()) for flags in (used, is_text(levels), levels != levels.round())]
-    greatest, least = (
-        present.scatter_reduce(0, cells.owners, levels.where(used, fill), end, include_self=False)
-        for end, fill in (("amax", -torch.inf), ("amin", torch.inf))
-    )
+    # Codes ascend with the values, and that of a missing cell is last.
+    first, last = cells.codes.amin(1), cells.codes.where(is_present, 0).amax(1)
+    greatest, least = levels[last.maximum(first)], levels[first]
     rows = torch.stack([present, *counts, greatest - least], 1).tolist()
     return [Summary(column, *row) for column, row in zip(cells.columns, rows, strict=True)]

@@ -1,6 +1,7 @@
 """Where each cell stands in its column's distribution."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -15,19 +16,26 @@ class Ranks:
     middle: Tensor  # [levels] float64; 0.5 if missing
     width: Tensor  # [levels] float64; 0 if missing
 
+    def within(self, spans: list[slice]) -> "Ranks":
+        return Ranks(*(torch.cat([each[span] for span in spans]) for each in (self.middle, self.width)))
+
 
 class Distributions:
     """The distribution of each column of a table, in which the values of another table can be ranked."""
 
     def __init__(self, cells: Cells) -> None:
         self.places = {label: place for place, label in enumerate(cells.labels)}
-        codes = level_grid(cells)
-        self._ordinals = ordinals(cells.levels)[codes]
-        self._below = torch.nn.functional.pad(cells.tally[codes].cumsum(1), (1, 0))
+        self._cells = cells
+
+    @cached_property
+    def _grids(self) -> tuple[Tensor, Tensor]:
+        """Each column's levels as ordinals, and how many cells lie below each."""
+        cells, codes = self._cells, level_grid(self._cells)
+        return ordinals(cells.levels)[codes], torch.nn.functional.pad(cells.tally[codes].cumsum(1), (1, 0))
 
     def intervals(self, places: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
         """The middle and width of each value's interval, in the columns at these places: [k] and [k, values]."""
-        known, below, values = self._ordinals[places], self._below[places], ordinals(values)
+        (known, below), values = (grid[places] for grid in self._grids), ordinals(values)
         low, high = (below.gather(1, torch.searchsorted(known, values, right=right)) for right in (False, True))
         total = below[:, -1:].clamp(min=1)
         return (low + high) / (2 * total), (high - low) / total
@@ -35,9 +43,13 @@ class Distributions:
 
 def ranks_of(cells: Cells, reference: Distributions | None = None) -> Ranks:
     """The ranks of each column: in the reference if that has the column, else in the table itself."""
-    total = cells.per_column(cells.tally)
-    before, size = (each.take(cells.owners) for each in (total.cumsum(0) - total, total.clamp(min=1)))
-    middle, width = (cells.tally.cumsum(0) - before - cells.tally / 2) / size, cells.tally / size
+    middle, width = cells.tally.cumsum(0), torch.empty_like(cells.tally)
+    bounds = torch.nn.functional.pad(middle[cells.missing], (1, 0))
+    before, size = bounds[:-1], bounds.diff().clamp_(min=1)
+    for some in cells.level_blocks():
+        tally, sizes = cells.tally[some], cells.per_level(size, some)
+        middle[some].sub_(cells.per_level(before, some)).sub_(tally, alpha=0.5).div_(sizes)
+        torch.div(tally, sizes, out=width[some])
     if reference is not None:
         places = cells.codes.new_tensor([reference.places.get(label, -1) for label in cells.labels])
         codes = level_grid(cells)

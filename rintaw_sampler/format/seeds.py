@@ -25,7 +25,10 @@ VARIED = 64.0  # from so many values on, a column is as likely as any other to b
 
 @dataclass(frozen=True, eq=False)
 class ColumnGroups(ABC):
-    """The column groups that seed a table's rows. A version may have several forms of each cell's word."""
+    """The column groups that seed a table's rows. A version has several forms of each cell's word.
+
+    Form 0 is form 1, except that a missing cell leaves its group without a seed.
+    """
 
     BUCKETS: ClassVar[int]
     SUBKEY: ClassVar[str]
@@ -56,21 +59,60 @@ class ColumnGroups(ABC):
         streams = sign_streams(cells.key.subkey(self.SUBKEY), self.numbers, self.BUCKETS)
         return sign_bits(streams, 0, self.BUCKETS)
 
-    @cached_property
-    def _member_lists(self) -> tuple[list[int], Tensor, Tensor]:
-        """The forms in use; each group's places among those forms' columns, end to end; and where each list begins."""
-        forms = self.members.any(2).any(0).nonzero()[:, 0].tolist()
-        flags = self.members[:, forms].flatten(1)
-        sizes = flags.sum(1)
-        return forms, flags.nonzero()[:, 1], sizes.cumsum(0) - sizes
+    def tiles(self, cells: KeyedCells) -> Iterator[tuple[slice, slice, Tensor]]:
+        """Some groups, some rows and their seeds, which are negative where a row has none: [groups, rows] int64."""
+        sums = self._sums(cells)
+        for rows, words in self._cell_words(cells, sums.forms):
+            for groups in blocks(len(self.numbers), 8 * words.shape[1], cells.device):
+                yield groups, rows, sums.of(words, groups)
 
     def seeds(self, cells: KeyedCells) -> Iterator[tuple[slice, Tensor]]:
-        """Each row's seed in each group, negative if it has none, for a few rows at a time: [groups, rows] int64."""
-        forms, members, starts = self._member_lists
+        """As `tiles`, with all the groups at once."""
+        sums = self._sums(cells)
+        return ((rows, sums.of(words, slice(None))) for rows, words in self._cell_words(cells, sums.forms))
+
+    def _sums(self, cells: KeyedCells) -> "_Sums":
+        return self._with_missing if cells.has_missing else self._without_missing
+
+    @cached_property
+    def _with_missing(self) -> "_Sums":
+        return _Sums(self.members)
+
+    @cached_property
+    def _without_missing(self) -> "_Sums":
+        """The first two forms differ only for missing cells, so the second serves for both."""
+        members = self.members.clone()
+        members[:, 1] |= members[:, 0]
+        members[:, 0] = False
+        return _Sums(members)
+
+    def _cell_words(self, cells: KeyedCells, forms: Sequence[int]) -> Iterator[tuple[slice, Tensor]]:
+        """For a few rows at a time, each cell's word in each form: [forms × columns, rows]."""
+        width = len(forms) * len(cells.columns)
         words = self.words(cells, forms)[:, None].expand(-1, len(cells.columns), -1)
-        for rows in blocks(len(cells), 2 * max(len(starts), len(forms) * len(cells.columns)), cells.device):
-            of_cells = words.gather(2, cells.codes[:, rows].expand(len(forms), -1, -1))
-            yield rows, torch.nn.functional.embedding_bag(members, of_cells.flatten(0, 1), starts, mode="sum").long()
+        for many in blocks(len(cells), -(-width // 8), cells.device):  # a column's levels are fetched once for so many
+            of_cells = words.gather(2, cells.codes[:, many].expand(len(forms), -1, -1)).flatten(0, 1)
+            for rows in blocks(of_cells.shape[1], max(width, len(self.numbers) // 2), cells.device):
+                part = of_cells[:, rows]
+                yield slice(start := many.start + rows.start, start + part.shape[1]), part
+
+
+class _Sums:
+    """Adds up the words of each group's members."""
+
+    def __init__(self, members: Tensor) -> None:
+        self.forms: list[int] = members.any(2).any(0).nonzero()[:, 0].tolist()  # those in use
+        flags = members[:, self.forms].flatten(1)
+        self._members = flags.nonzero()[:, 1]  # each group's places among those forms' columns, end to end
+        self._starts = torch.nn.functional.pad(flags.sum(1).cumsum(0), (1, 0))
+        self._bounds: list[int] = self._starts.tolist()
+
+    def of(self, words: Tensor, groups: slice) -> Tensor:
+        """[forms × columns, rows] to [groups, rows] int64."""
+        first, last, _ = groups.indices(len(self._bounds) - 1)
+        members = self._members[self._bounds[first] : self._bounds[last]]
+        starts = self._starts[first:last] - self._bounds[first]
+        return torch.nn.functional.embedding_bag(members, words, starts, mode="sum").long()
 
 
 def column_variety(cells: KeyedCells) -> Tensor:

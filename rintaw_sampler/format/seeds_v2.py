@@ -7,7 +7,6 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from ..support.devices import blocks
 from .cells import hash_levels, is_text
 from .hashing import mix
 from .keyed import KeyedCells
@@ -30,6 +29,7 @@ TIERS = (
     *((FINE, size, 6, 0.05) for size in (2, 4, 7)),
     (EXACT, WHOLE_ROW, 1, 0.03),
 )
+KEPT_WORDS = 1 << 19  # a table with no more levels keeps their words, as detection asks for them several times
 _LEAST_EXPONENT = 45  # a float32 is 0 or at least 1e-45
 
 
@@ -65,23 +65,32 @@ class GroupsV2(ColumnGroups):
         return self.members[:, FINE:].flatten(1).any(1)
 
     def words(self, cells: KeyedCells, forms: Sequence[int]) -> Tensor:
-        words = cells.levels.new_empty((len(forms), len(cells.levels)))
-        for part in blocks(len(cells.levels), 16, cells.device):
-            levels, tags, made = cells.levels[part], cells.tags.take(cells.owners[part]), {}
-            for row, form in enumerate(forms):
-                if (digits := DIGITS.get(form)) not in made:
-                    made[digits] = hash_levels(rounded(levels, digits) if digits else levels, tags) & WORD_MASK
-                words[row, part] = made[digits]
+        made = {digits: _words(cells, digits) for digits in {DIGITS.get(form) for form in forms}}
+        if len(forms) == 1 and PRESENT not in forms:
+            return made.popitem()[1][None]
+        words = torch.stack([made[DIGITS.get(form)] for form in forms])
         if PRESENT in forms:
             words[forms.index(PRESENT)].index_fill_(0, cells.missing, NO_SEED)
         return words
+
+
+def _words(cells: KeyedCells, digits: int | None) -> Tensor:
+    """Each level's word, once it is rounded to so many digits: [levels] float64."""
+    if (words := cells.known_words.get(digits)) is None:
+        words = torch.empty_like(cells.levels)
+        for some in cells.level_blocks():
+            levels = rounded(cells.levels[some], digits) if digits else cells.levels[some]
+            words[some] = hash_levels(levels, cells.per_level(cells.tags, some)).bitwise_and_(WORD_MASK)
+        if len(words) <= KEPT_WORDS:
+            cells.known_words[digits] = words
+    return words
 
 
 def rounded(levels: Tensor, digits: int) -> Tensor:
     """Numbers rounded to float32, and then to so many significant digits, with halves to even. Text is left alone."""
     numbers = levels.float().double()
     exponents = numbers.abs().log10_().floor_().nan_to_num_(0, 0, 0).long().add_(_LEAST_EXPONENT)
-    up, down = (scales.take(exponents) for scales in _scales(digits, levels.device).unbind())
+    up, down = (scales.index_select(0, exponents) for scales in _scales(digits, levels.device).unbind())
     return (numbers * up).div_(down).round_().mul_(down).div_(up).where(~is_text(numbers), numbers)
 
 

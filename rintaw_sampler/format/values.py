@@ -83,7 +83,8 @@ def _read(column: pd.Series) -> tuple[Codes, Entries]:
         inner, entries = _read(pd.Series(dtype.categories.array.take(used, allow_fill=used.min(initial=0) < 0)))
         return inner[codes], entries
     if dtype.kind in "biuf":
-        return _read_numbers(column.to_numpy(np.float64, na_value=np.nan))
+        is_plain = isinstance(dtype, np.dtype)
+        return _read_numbers(np.asarray(cells, np.float64) if is_plain else cells.to_numpy(np.float64, na_value=np.nan))
     if isinstance(cells, pd.arrays.DatetimeArray | pd.arrays.TimedeltaArray):
         whole, part = np.divmod(cells.asi8, _PER_SECOND[cells.unit])
         return _read_numbers(np.where(cells.isna(), np.nan, whole + part / _PER_SECOND[cells.unit]))
@@ -102,7 +103,7 @@ def _read_arrow(cells: pa.ChunkedArray) -> tuple[Codes, Entries]:
 
 def _read_numbers(numbers: Floats) -> tuple[Codes, Entries]:
     numbers = numbers + 0.0  # -0.0 becomes 0.0
-    if _hardly_repeat(numbers):
+    if hardly_repeat(numbers):
         codes = np.arange(len(numbers))
     else:
         codes, bits = pd.factorize(numbers.view(np.int64), size_hint=PROBE)
@@ -110,18 +111,18 @@ def _read_numbers(numbers: Floats) -> tuple[Codes, Entries]:
     return codes, (numbers, np.zeros(len(numbers), bool), _NO_TEXT)
 
 
-def _hardly_repeat(cells: NDArray[Any]) -> bool:
-    return len(cells) > PROBE and len(pd.unique(cells[_probe(len(cells))])) > 0.99 * PROBE
-
-
-def _probe(length: int) -> NDArray[np.intp]:
-    return np.arange(PROBE) * (length // PROBE)
+def hardly_repeat(numbers: NDArray[Any]) -> bool:
+    """Whether a probe of a long column shows that grouping its cells would save little."""
+    if len(numbers) <= PROBE:
+        return False
+    probed = np.sort(numbers[:: len(numbers) // PROBE][:PROBE])
+    return bool(np.count_nonzero(probed[1:] > probed[:-1]) > 0.99 * PROBE)
 
 
 def _read_objects(cells: NDArray[np.object_]) -> tuple[Codes, Entries]:
     # Repeated labels are nearly always the same object, and addresses are far quicker to group than strings.
     addresses = np.frombuffer(cells.tobytes(), np.intp)
-    if _hardly_repeat(addresses):
+    if hardly_repeat(addresses):
         return _read_mixed(cells)
     codes, distinct = pd.factorize(addresses, size_hint=PROBE)
     positions = np.empty(len(distinct), np.intp)
@@ -146,7 +147,7 @@ def _read_texts(cells: pa.Array) -> tuple[Codes, Entries]:
     if not len(cells):
         return _read_numbers(np.empty(0))
     cells = cells.fill_null("") if cells.null_count else cells
-    if len(cells) > PROBE and len(pc.unique(cells.take(_probe(len(cells))))) == PROBE:
+    if len(cells) > PROBE and len(pc.unique(cells.take(np.arange(PROBE) * (len(cells) // PROBE)))) == PROBE:
         return np.arange(len(cells)), _entries(cells)
     encoded = pc.dictionary_encode(cells)
     return np.asarray(encoded.indices, np.intp), _entries(encoded.dictionary)

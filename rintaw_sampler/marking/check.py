@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ..detection.detector import DEFAULT_ALPHA
-from ..detection.search import CONCLUSIVE, search
+from ..detection.search import CONCLUSIVE, is_plainly_marked, search
 from ..errors import InputError, TooLittleVariety
 from ..format.cells import Cells
 from ..format.keyed import KeyedCells, keyed
@@ -111,10 +111,13 @@ def warn(message: str) -> None:
 
 
 def _p_value(cells: Cells, marker: Settings, reference: KeyedCells | None) -> float:
-    """As `detect` would give with the recipient's name, and with no method unless it needs one."""
+    """As `detect` would give with the recipient's name, and with no method unless it needs one; or CONCLUSIVE."""
     names = [] if marker.recipient is None else [marker.recipient]
     method = marker.method if marker.method.needs_reference else None
-    return search(keyed(cells, marker.key), method, reference, names, DEFAULT_ALPHA).p_value
+    rows = keyed(cells, marker.key)
+    if method is None and not names and is_plainly_marked(rows):
+        return CONCLUSIVE
+    return search(rows, method, reference, names, DEFAULT_ALPHA).p_value
 
 
 def _require_found(cells: Cells, rows: int, marker: Settings, recorded: Sequence[Part]) -> None:

@@ -43,6 +43,11 @@ BORNE_ROWS = 3.0  # the seed layer uses under a third of the limit, so the rest 
 Scored = list[tuple[Hashable, np.ndarray, KeyedCells, float]]  # for the record: a table, rows, cells, and release size
 
 
+def marker_for(schema: Schema | None, key: Key, **options: Any) -> Marker:
+    """A marker of entities if there is a schema, and else one of rows."""
+    return Marker(key, **options) if schema is None else EntityMarker(key, schema=schema, **options)
+
+
 class EntityMarker(Marker):
     """A marker whose pools are `Entities`. It counts entities wherever a marker counts rows."""
 

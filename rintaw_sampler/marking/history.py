@@ -4,6 +4,7 @@ None of these rows is ever handed out. They only show what the generator's rows 
 """
 
 import math
+from bisect import bisect_left
 from collections.abc import Callable
 from itertools import accumulate
 
@@ -13,6 +14,7 @@ from ..errors import TooLittleVariety
 from ..format.identifiers import Summary, summaries
 from ..format.keyed import KeyedCells
 from ..format.ranks import Distributions, Ranks, ranks_of
+from ..methods.layered import SEED_SURVEY
 from ..methods.method import Method, Scorer, Survey
 from ..methods.tournament import Pool
 from ..methods.variety import RowVariety
@@ -23,6 +25,8 @@ from ..tables.cells import joined
 OWN_RANKS = 1024  # a smaller pool has rough ranks, so it is ranked among recent candidates
 # A survey of 130·√rows candidates shows the dependence between columns that matters in a release of so many rows.
 SURVEY_FACTOR, FEWEST_SURVEYED, MOST_SURVEYED = 130, 4096, 1 << 16
+SURVEYED_CELLS = 3 << 19  # a wide table has so many triples that it can spare those of faint dependence
+MOST_PARTS = 64  # of the recent candidates, before they are joined
 GROWTH = 1.25  # a fit for later calls suits a release this much larger, so that it is not redone at each
 FEW_REPEATS = 0.25  # copies of a row in the release, up to which columns that may be identifiers are not needed
 TELLING_ROWS = 100  # in fewer, any column may happen never to repeat
@@ -52,15 +56,14 @@ class History:
 
         `describes` tells which columns that look like identifiers may be scored if the others fall short.
         """
-        wanted = min(MOST_SURVEYED, max(FEWEST_SURVEYED, round(SURVEY_FACTOR * math.sqrt(release_rows))))
-        self._recent.insert(0, pool.cells.take(pool.shuffled(len(pool))[:wanted]).to(CPU))
+        wanted = _survey_rows(release_rows, len(pool.cells.columns))
+        self._recent.insert(0, (pool.cells if len(pool) <= wanted else _drawn(pool.cells, wanted, pool)).to(CPU))
+        del self._recent[self._parts_with(2 * wanted) :]
         self._unsurveyed += len(pool)
         if self.survey is None or self._is_stale(self.survey, release_rows, wanted):
-            self.survey = self._refit(
-                pool.cells, release_rows * (1 if self.survey is None else GROWTH), wanted, describes
-            )
-        elif len(self._recent) > 64 or sum(map(len, self._recent)) > 2 * wanted:
-            self._recent = [self._latest(wanted)]
+            self.survey = self._refit(pool, release_rows * (1 if self.survey is None else GROWTH), wanted, describes)
+        elif len(self._recent) > MOST_PARTS:
+            self._recent = [self._latest(wanted, pool)]
         self._release_rows = release_rows
         pool = pool.only(self.survey.cells.labels)
         is_small = len(pool) < min(OWN_RANKS, len(self.survey.cells))
@@ -72,19 +75,23 @@ class History:
         can_improve = is_new_call or len(survey.cells) <= wanted / 2
         return release_rows > survey.release_rows or (can_improve and self._unsurveyed >= len(survey.cells))
 
-    def _latest(self, wanted: int) -> KeyedCells:
-        enough = next((i for i, total in enumerate(accumulate(map(len, self._recent)), 1) if total >= wanted), None)
-        return joined(self._recent[:enough]).take(slice(wanted))
+    def _parts_with(self, rows: int) -> int:
+        """How many of the latest parts hold so many rows."""
+        return bisect_left([*accumulate(map(len, self._recent))], rows) + 1
 
-    def _refit(self, pool: KeyedCells, release_rows: float, wanted: int, describes: Describes) -> Survey:
-        cells = self._latest(wanted)
+    def _latest(self, wanted: int, pool: Pool) -> KeyedCells:
+        return _drawn(joined(self._recent[: self._parts_with(wanted)]), wanted, pool)
+
+    def _refit(self, pool: Pool, release_rows: float, wanted: int, describes: Describes) -> Survey:
+        cells = self._latest(wanted, pool)
         self._recent, self._unsurveyed = [cells], 0
-        cells = cells.only(self._scored_labels(max(pool, cells, key=len), cells, release_rows, describes))
+        cells = cells.only(self._scored_labels(max(pool.cells, cells, key=len), cells, release_rows, describes))
         survey = Survey(cells, Distributions(cells), self._channel_signs, release_rows)
         # Fitting is thousands of small operations, which suit the CPU whatever device the pools are on.
         with own_settings(0):
             scorer = self._method.fit(survey, None if self.survey is None else self.scorer)
-        self.scorer, self._distributions = moved((scorer, survey.distributions), pool.device)
+        fitted = scorer, survey.distributions
+        self.scorer, self._distributions = fitted if pool.cells.device == CPU else moved(fitted, pool.cells.device)
         return survey
 
     def _scored_labels(
@@ -101,3 +108,14 @@ class History:
         if not labels and len(largest) >= TELLING_ROWS:
             raise TooLittleVariety(ONLY_IDENTIFIERS)
         return labels or set(survey.labels)
+
+
+def _survey_rows(release_rows: float, columns: int) -> int:
+    root = math.sqrt(release_rows)
+    wanted = max(min(SURVEY_FACTOR * root, SURVEYED_CELLS / columns), SEED_SURVEY * root, FEWEST_SURVEYED)
+    return min(round(wanted), MOST_SURVEYED)
+
+
+def _drawn(cells: KeyedCells, most: int, pool: Pool) -> KeyedCells:
+    """At most so many of the rows, in random order."""
+    return cells.take(pool.shuffled(len(cells))[:most].to(cells.device))

@@ -4,6 +4,7 @@ import math
 import secrets
 import sys
 from collections.abc import Hashable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
@@ -43,6 +44,7 @@ from .pools import SMALLEST_POOL_LIMIT, halves, pool_limit
 from .recording import Recording
 from .strata import Apportioner
 
+TINY_POOL = 200
 PROSE_WORDS = 3  # text of so many words describes its row, even if it never repeats
 
 Table: TypeAlias = pd.DataFrame | Tensor
@@ -141,14 +143,12 @@ class Marker:
         return torch.Generator(device).manual_seed(int(self._random.integers(2**63)))
 
     def _choose(self, table: Table, places: np.ndarray, strata: np.ndarray | None, call: "Call") -> Tensor:
-        device, columns = resolve(self.device, table), columns_of(table)
+        device = resolve(self.device, table)
         if not places.any():
             return torch.zeros(0, dtype=torch.int64, device=device)
-        ignored = matching([column.name for column in columns], self.ignore)
-        if all(column.name in ignored for column in columns):
-            raise InputError("Every column is ignored, so nothing is left to carry the mark.")
         strata = np.zeros(len(table), np.int64) if strata is None else strata
         if self.stratify:
+            columns = columns_of(table)
             chosen = matching([column.name for column in columns], self.stratify, "stratify by")
             values = read_cells(table, device, [column for column in columns if column.name in chosen]).row_hashes
             strata, places = self._apportioner.split(values.cpu().numpy(), strata, places, self._random)
@@ -174,6 +174,8 @@ class Marker:
         device, columns, keep = resolve(self.device, table), columns_of(table), int(places.sum())
         ignored = matching([column.name for column in columns], self.ignore)
         scored = [column for column in columns if column.name not in ignored]
+        if not scored:
+            raise InputError("Every column is ignored, so nothing is left to carry the mark.")
 
         def pool_of(some: list[Column]) -> Pool:
             cells = keyed(read_cells(table, device, some), self.key)
@@ -233,7 +235,8 @@ class Call:
 
         With `strata`, a code from 0 for each row, `keep` has a count for each stratum, and rows compete within theirs.
         """
-        with own_settings(math.prod(table.shape)):
+        # A tiny pool's time goes on torch's own bookkeeping, of which inference mode skips a part.
+        with own_settings(math.prod(table.shape)), torch.inference_mode() if len(table) < TINY_POOL else nullcontext():
             return self.marker._choose(table, np.atleast_1d(keep), strata, self)
 
     def deliver(self, table: Table, *, last: bool) -> None:

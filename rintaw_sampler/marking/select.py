@@ -2,7 +2,6 @@
 
 import math
 import os
-from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -13,12 +12,12 @@ from ..files.reading import read_table, saved_index
 from ..key import Key
 from ..methods.method import Method
 from ..support.arguments import ColumnNames
-from ..support.devices import Device, resolve
+from ..support.devices import Device, resolve, sort_rows
 from ..tables.columns import column_names
 from ..tables.containers import as_table, take
 from ..tables.entities import Entities, Relationships, Schema, read_entities
 from ..tables.sets import read_whole
-from .entity_marker import EntityMarker
+from .entity_marker import marker_for
 from .marker import Marker
 
 
@@ -43,7 +42,8 @@ def select(
     The other arguments are those of `WatermarkedSampler`.
     """
     schema = Schema.of(entity, relationships)
-    marker = (Marker if schema is None else partial(EntityMarker, schema=schema))(
+    marker = marker_for(
+        schema,
         key,
         method=method,
         device=device,
@@ -53,9 +53,9 @@ def select(
         seed=seed,
         record=record,
     )
-    unscored = []
     if schema is not None:
         return _select_entities(read_entities(read_whole(candidates), schema), marker)
+    unscored = []
     if isinstance(candidates, str | os.PathLike):
         unscored = saved_index(candidates := read_table(candidates, exact=True))
     table = candidates.drop(columns=unscored) if unscored else as_table(candidates)
@@ -67,10 +67,10 @@ def select(
     call, pools = marker.call(int(rows / ratio)), math.ceil(rows / marker.pool_rows(len(column_names(table)), table))
     order, kept = marker.shuffled(rows, resolve(device, table)), []
     for start, stop in pairwise(rows * i // pools for i in range(pools + 1)):
-        members = order[start:stop].sort().values
+        members = sort_rows(order[start:stop])
         pool = table if pools == 1 else take(table, members)
         kept.append(members[call.choose(pool, int(stop / ratio) - int(start / ratio))])
-    marked = take(candidates, torch.cat(kept).sort().values)
+    marked = take(candidates, sort_rows(torch.cat(kept)))
     call.deliver(marked.drop(columns=unscored) if unscored else as_table(marked), last=True)
     return marked
 

@@ -48,14 +48,15 @@ class Balancer:
             return priorities
         bins = (ranks.middle * BINS).long().clamp_(max=BINS - 1).index_fill_(0, pool.cells.missing, BINS)
         codes = pool.cells.codes[:BINNED_COLUMNS]
-        everyone = _Terms(bins.expand(len(codes), -1).gather(1, codes), waves.flatten(0, 1).T @ self._basis)
-        terms = everyone.of_rows(close)
+        bins, waves = bins.expand(len(codes), -1).gather(1, codes), waves.flatten(0, 1)
+        terms = _Terms(take_rows(bins, close), self._basis.T @ take_rows(waves, close))
 
         # The other rows are settled, so their part of the gap is summed once.
         priorities = priorities - pool.cut(priorities)
         fair = pool.fair_chances()
         settled = ((priorities > 0).float() - fair).index_fill_(0, close, 0)
-        single, pair = everyone.sums(settled) if len(close) < rows else terms.sums(settled[close])
+        single, pair = _Terms(bins, waves).sums(settled)
+        pair = self._basis.T @ pair @ self._basis
         carried = self._single_gap * (rows / (rows + SINGLE_CATCH_UP)), self._pair_gap * (rows / (rows + PAIR_CATCH_UP))
         gap = terms.flat(single + carried[0], pair + carried[1])
         priorities[close] = _fitted(priorities[close], fair[close], terms, gap, settled.sum())
@@ -98,24 +99,19 @@ class _Terms:
     """The linear map from coefficients to a value for each row of a pool, and its transpose."""
 
     def __init__(self, bins: Tensor, waves: Tensor) -> None:
-        """Each cell's rank bin, where missing cells have their own: [columns, rows]. Whitened waves: [rows, waves]."""
+        """Each cell's rank bin, where missing cells have their own: [columns, rows]. The waves: [waves, rows]."""
         self._bins, self._waves = bins, waves
-        self._width, self._singles = waves.shape[1], len(bins) * (BINS + 1)
-        self._blocks = list(blocks(len(waves), 4 * self._width, waves.device))
-
-    def of_rows(self, rows: Tensor) -> "_Terms":
-        if len(rows) == len(self._waves):
-            return self
-        return _Terms(take_rows(self._bins, rows), self._waves.index_select(0, rows))
+        self._width, self._singles = len(waves), len(bins) * (BINS + 1)
+        self._blocks = list(blocks(waves.shape[1], 4 * self._width, waves.device))
 
     @cached_property
     def _scale(self) -> Tensor:
-        return 0.6 / (self._by_bin(self._waves.new_full((1,), 1 / len(self._waves))) + 0.25 / BINS).sqrt()
+        return 0.6 / (self._by_bin(self._waves.new_full((1,), 1 / self._bins.shape[1])) + 0.25 / BINS).sqrt()
 
     @cached_property
     def ridge(self) -> Tensor:
         """It grows with the number of terms that a row has."""
-        of_pairs = PAIR_RIDGE * self._waves[:4096].square().sum(1).square().mean()
+        of_pairs = PAIR_RIDGE * self._waves[:, :4096].square().sum(0).square().mean()
         return of_pairs.repeat(self._singles + self._width**2).index_fill_(
             0, torch.arange(self._singles, device=of_pairs.device), SINGLE_RIDGE * self._singles
         )
@@ -128,14 +124,14 @@ class _Terms:
         pair = coefficients[self._singles :].view(self._width, self._width) / math.sqrt(2)
         total = single.gather(1, self._bins).sum(0)
         for rows in self._blocks:
-            total[rows] += (self._waves[rows] @ pair).mul_(self._waves[rows]).sum(1)
+            total[rows].add_((pair @ self._waves[:, rows]).mul_(self._waves[:, rows]).sum(0))
         return total
 
     def sums(self, values: Tensor) -> tuple[Tensor, Tensor]:
         """The sum of the rows' values in each bin, and times each product of two waves."""
         pair = values.new_zeros((self._width, self._width))
         for rows in self._blocks:
-            pair.addmm_(self._waves[rows].T, self._waves[rows] * values[rows, None])
+            pair.addmm_(self._waves[:, rows] * values[rows], self._waves[:, rows].T)
         return self._by_bin(values), pair
 
     def flat(self, single: Tensor, pair: Tensor) -> Tensor:

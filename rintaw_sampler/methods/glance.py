@@ -9,7 +9,7 @@ from ..format.keyed import KeyedCells
 from ..format.ranks import ranks_of
 from ..format.seeds import ColumnGroups
 from ..format.signs import CHANNELS
-from ..support.devices import sorted_rows
+from ..support.devices import sort_rows
 from .distortion import tournament_shift
 from .evidence import Evidence, Reading, Test, blend
 from .layered_tests import EFFICIENCY, EVIDENCE_ROWS, VERSIONS
@@ -37,7 +37,7 @@ def glance(rows: KeyedCells) -> Reading:
 def _of_seeds(rows: KeyedCells, groups: ColumnGroups) -> list[Evidence]:
     """The signs of the seeds that occur once, in all groups and in the large ones."""
     some = rows.take(slice(groups.BUCKETS * 16)) if len(rows) > groups.BUCKETS * 16 else rows
-    seeds = sorted_rows(torch.cat([seeds for _, seeds in groups.seeds(some)], 1))
+    seeds = sort_rows(torch.cat([seeds for _, seeds in groups.seeds(some)], 1))
     is_new = torch.nn.functional.pad(seeds[:, 1:] != seeds[:, :-1], (1, 1), value=True)
     is_single = is_new[:, 1:] & is_new[:, :-1] & (seeds >= 0)
     # A group in which few seeds are single is too coarse for a marker to have used.

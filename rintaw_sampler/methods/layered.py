@@ -21,7 +21,7 @@ from .rank_layer import RankLayer
 from .seed_layer import SeedScores, SeedWeights
 from .standard_scores import StandardScores
 from .tournament import Pool
-from .variety import RowVariety
+from .variety import MatchChances, RowVariety
 
 VERSION = 2
 # The rank layer's weight in a score of variance 1. More survives edits better, and reaches the limit sooner.
@@ -90,7 +90,7 @@ class LayerWeights:
     def of_seeds(self, survey: KeyedCells) -> SeedWeights:
         rows = max(CALIBRATION_ROWS, round(SEED_SURVEY * math.sqrt(self.limit.rows)))
         most_chance = self.limit.match_chance(self.of_layers(FEWEST_ROWS)[0])
-        return SeedWeights(survey.take(slice(rows)), GroupsV2.of(survey), most_chance)
+        return SeedWeights(MatchChances(survey.take(slice(rows)), GroupsV2.of(survey)), most_chance)
 
     def felt(self, match_chances: Tensor, share: float) -> Tensor:
         """The part of each row's match chance that one statistic can feel. Identical rows share all of theirs."""
@@ -130,4 +130,5 @@ class _LayeredScorer(Scorer):
 
         mean = float(strengths.mean())
         self.strength = Strength(self._weights.variety.effective_rows, mean * seed_weight, mean * rank_weight)
+        close = pool.close_calls(priorities, CLOSE_CALL * (1 + rank_weight))
         return self._balancer.balanced(priorities, close, pool, ranks, waves)

@@ -53,17 +53,22 @@ def layered_readings(name: str, rows: KeyedCells, reference: KeyedCells | None, 
     attainable_z = EFFICIENCY * tournament_shift(1 / candidates) * math.sqrt(len(rows))
 
     for version, (kind, fraction) in VERSIONS.items():
-        groups = kind.of(guide)
-        seeds = SeedEvidence(rows, guide, groups)
+        seeds = SeedEvidence(rows, guide, kind.of(guide))
         weighted = list(_tests(rows, seeds, *layer.evidence(weighted_sums, version)))
         total = sum(weight for weight, _, _ in weighted)
         tests = [Test(fraction * weight / total / choices, evidence) for weight, evidence, choices in weighted]
-        yield Reading(name, version, tests, attainable_z, partial(_marked_share, rows, groups, seeds, candidates))
+        yield Reading(name, version, tests, attainable_z, partial(_marked_share, rows, seeds, candidates))
 
 
-def _marked_share(rows: KeyedCells, groups: ColumnGroups, seeds: SeedEvidence, candidates: float) -> MarkedShare | None:
+def seed_score(rows: KeyedCells) -> float:
+    """The best z of the newest version's tests of all seeds, which are the quickest to make."""
+    tests = SeedEvidence(rows, rows, GroupsV2.of(rows)).of_groups([USUAL_CUTOFF, *LARGE_RELEASES])
+    return max(test.z() for test in tests)
+
+
+def _marked_share(rows: KeyedCells, seeds: SeedEvidence, candidates: float) -> MarkedShare | None:
     tests = seeds.of_groups([USUAL_CUTOFF, *LARGE_RELEASES])
-    return marked_share(rows, groups, max(tests, key=lambda test: max(test.z(), test.z(PERSONAL))), candidates)
+    return marked_share(rows, seeds.chances, max(tests, key=lambda test: max(test.z(), test.z(PERSONAL))), candidates)
 
 
 def _tests(

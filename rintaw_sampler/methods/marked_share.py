@@ -13,14 +13,14 @@ from scipy.special import ndtri
 from torch import Tensor
 
 from ..format.keyed import KeyedCells
-from ..format.seeds import ColumnGroups
 from ..format.signs import CHANNELS, PERSONAL
 from .distortion import tournament_shift
 from .evidence import Evidence, MarkedShare
 from .frequencies import repeats_rows
 from .seed_layer import SeedScores, SeedWeights
+from .variety import MatchChances
 
-MOST_ROWS, SURVEY_ROWS = 1 << 17, 1 << 12
+MOST_ROWS, PROBED_ROWS = 1 << 17, 2048
 SHARED_ROWS = 0.1  # the most other rows that may share a row's seed, on average: the errors take rows as independent
 LOWER_CHANCES = (1e-6, 1e-7)  # are tried in turn, as a marker of a large release would have used them, ...
 ENOUGH_OF_BEST = 0.75  # ... until the scores have this much of the best test's z
@@ -33,7 +33,7 @@ MISFIT = 11.0  # a chi-squared past which no share explains the scores
 WITHIN_95 = 5.0  # of chi-squared above its least; over 3.84, since the errors are only roughly normal
 
 
-def marked_share(rows: KeyedCells, groups: ColumnGroups, best: Evidence, candidates: float) -> MarkedShare | None:
+def marked_share(rows: KeyedCells, chances: MatchChances, best: Evidence, candidates: float) -> MarkedShare | None:
     """The estimate from a table's distinct rows and their best test of seeds, or None if it cannot be told."""
     start = 0 if best.z() >= best.z(PERSONAL) else PERSONAL  # a recipient's copy has other signs before that
     if repeats_rows(rows) or best.z(start) < LEAST_Z:
@@ -42,11 +42,10 @@ def marked_share(rows: KeyedCells, groups: ColumnGroups, best: Evidence, candida
     rows = rows.take(slice(MOST_ROWS))
     channels = (torch.arange(CHANNELS, device=rows.device) >= start).float()
     for most_chance in (SHARED_ROWS / len(rows), *LOWER_CHANCES):
-        scorer = SeedScores(rows, SeedWeights(rows.take(slice(SURVEY_ROWS)), groups, most_chance), channels)
+        scorer = SeedScores(rows, SeedWeights(chances, most_chance), channels)
         scores = scorer.of(rows)[0].double()
         if scores.mean() * math.sqrt(len(rows)) >= wanted_z:
-            squares = next(scorer.terms(rows))[1].double().square()
-            groups_used = 1 / float((squares.square().sum(0) / squares.sum(0).square()).nan_to_num(1).mean())
+            groups_used = scorer.effective_groups(rows.take(slice(PROBED_ROWS)))
             if groups_used >= FEWEST_GROUPS:
                 return _solve(scores, groups_used, math.sqrt(1 - start / CHANNELS), candidates)
     return None

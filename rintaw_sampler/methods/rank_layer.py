@@ -4,8 +4,6 @@ Ranks outlive changes of unit; slow waves outlive noise and rounding; the many t
 """
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -16,7 +14,7 @@ from ..format.cells import Cells
 from ..format.features import MOST_FREQUENCIES, FeatureSigns, level_waves
 from ..format.keyed import KeyedCells
 from ..format.ranks import Ranks
-from ..support.devices import blocks
+from ..support.devices import blocks, padded_blocks, product_type
 from .damage import Shapes, correlations
 from .evidence import Evidence
 
@@ -34,6 +32,8 @@ OUTLIER = 30.0  # a squared z past this says no more about a feature's neighbour
 WHITENING_RIDGE, WHITENING_CAUTION = 1.0, 40.0  # more whiten less; the second is for each wave per row
 SURVEY_ROWS = 65_536  # enough to measure how columns depend on each other
 
+Plan = list[tuple[slice, int, slice, Tensor]]
+
 
 class RankLayer:
     """The features of a table, and how much each counts."""
@@ -43,9 +43,11 @@ class RankLayer:
         self._centred = centred
         self.places = survey.tags.argsort()  # of the columns that are used, in the order of their tags
         if len(self.places) > MOST_COLUMNS:
-            energy = survey.per_column(level_waves(survey, ranks, 2).square().sum(0) * ranks.width).clamp(max=FLAT)
+            squares = level_waves(survey, ranks, 2).square_()
+            energy = survey.per_column((squares[0] + squares[1]) * ranks.width).clamp(max=FLAT)
             chosen = energy[self.places].argsort(descending=True, stable=True)[:MOST_COLUMNS]
             self.places = self.places[chosen.sort().values]
+        self._listed: list[int] = self.places.tolist()
         reach = float(np.interp(len(self.places), list(FREQUENCIES), list(FREQUENCIES.values())))
         f = torch.arange(math.ceil(reach - FAINT), dtype=torch.float32, device=survey.device)
         self.fade = (reach - f).clamp(max=1)  # [frequencies]
@@ -62,12 +64,16 @@ class RankLayer:
 
     def waves(self, cells: Cells, ranks: Ranks, most_rows: int | None = None) -> Tensor:
         """The waves of a table that has the survey's columns: [columns, frequencies, rows]."""
+        places = self.places
+        if len(places) < len(cells.columns):
+            cells, ranks = cells.columns_at(self._listed), ranks.within(cells.spans(self._listed))
+            places = torch.arange(len(places), device=cells.device)
         table = level_waves(cells, ranks, len(self.fade))
         if self._centred:
             shares = (cells.tally / cells.per_column(cells.tally).clamp(min=1)[cells.owners]).float()
             means = table.new_zeros((len(table), len(cells.columns))).index_add_(1, cells.owners, table * shares)
             table = (table - means[:, cells.owners]).index_fill_(1, cells.missing, 0)
-        codes = cells.codes[self.places, None, :most_rows].expand(-1, len(table), -1)
+        codes = cells.codes[:, :most_rows].index_select(0, places)[:, None].expand(-1, len(table), -1)
         return table.expand(len(self.places), -1, -1).gather(2, codes)
 
     @cached_property
@@ -93,22 +99,22 @@ class RankLayer:
         return (a[:, None, None] * b[:, None] * c).flatten(0, 2).T.contiguous()  # triples last, to vectorise
 
     @cached_property
-    def _plan(self) -> list[tuple[slice, int, slice, Tensor]]:
+    def _plan(self) -> Plan:
         """One matrix product for each middle column.
 
-        Gives the columns on its wider side, itself, those on its narrower side, and where the features stand in
+        Gives the waves on its wider side, itself, the waves on its narrower side, and where the features stand in
         the list of all: [middle waves × narrow waves, wide waves].
         """
         columns, f = self.gram.shape[:2]
         plan, start = [], 0
         for b in range(1, columns - 1):
-            after = columns - 1 - b
+            after, left, right = columns - 1 - b, slice(0, b * f), slice((b + 1) * f, columns * f)
             places = torch.arange(start, start := start + b * after * f**3, device=self.gram.device)
             places = places.view(b, after, f, f, f)
             if b >= after:
-                plan.append((slice(b), b, slice(b + 1, None), places.permute(3, 1, 4, 0, 2).reshape(-1, b * f)))
+                plan.append((left, b, right, places.permute(3, 1, 4, 0, 2).reshape(-1, b * f)))
             else:
-                plan.append((slice(b + 1, None), b, slice(b), places.permute(3, 0, 2, 1, 4).reshape(-1, after * f)))
+                plan.append((right, b, left, places.permute(3, 0, 2, 1, 4).reshape(-1, after * f)))
         return plan
 
     @cached_property
@@ -135,9 +141,7 @@ class RankLayer:
 
     def scorer(self, triple_weights: Tensor, channel_signs: Tensor, version: int) -> "FeatureScores":
         signs = self._signs.signs(version) * channel_signs[self._signs.channels(version)]
-        weights = (self._products(self.fade) * triple_weights[:, None] * signs).flatten()
-        matrices = weights[torch.cat([places.flatten() for *_, places in self._plan])] if self._plan else weights
-        return FeatureScores([(wide, b, narrow, places.numel()) for wide, b, narrow, places in self._plan], matrices)
+        return FeatureScores(self._plan, self._products(self.fade) * triple_weights[:, None] * signs)
 
     def sums(self, all_waves: Tensor, *, whitened: bool = True) -> Tensor:
         """Each feature's sum over the rows, weighted by how little of it is the data's own structure: [triples, f³]."""
@@ -149,10 +153,10 @@ class RankLayer:
         energy = (whitening @ gram * whitening).sum(1).view(self.gram.shape[:2])
 
         parts = [all_waves.new_zeros(places.shape) for *_, places in self._plan]
-        for _, waves in _in_blocks(all_waves):
+        for block in padded_blocks(all_waves, len(gram) * len(self.fade) // 2, torch.float32):
+            waves = block.flatten(0, 1)
             for (wide, b, narrow, _), part in zip(self._plan, parts, strict=True):
-                pairs = waves[b, :, None] * waves[narrow].flatten(0, 1)
-                part.addmm_(pairs.flatten(0, 1), waves[wide].flatten(0, 1).T)
+                part.addmm_((block[b, :, None] * waves[narrow]).flatten(0, 1), waves[wide].T)
         variance = self._products(energy).clamp_(min=1e-12) * all_waves.shape[2]
         sums = torch.empty_like(variance)
         for (*_, places), part in zip(self._plan, parts, strict=True):
@@ -199,26 +203,20 @@ class RankLayer:
         return float(total.square() / ((spread * cube).sum() / 6).clamp(min=1e-30))
 
 
-@dataclass(frozen=True, eq=False)
 class FeatureScores:
     """A function from waves to each row's weighted, signed sum of all features: [rows]."""
 
-    plan: list[tuple[slice, int, slice, int]]  # as RankLayer has it, with the size of each matrix
-    matrices: Tensor  # end to end
+    def __init__(self, plan: Plan, weights: Tensor) -> None:
+        self._plan = [(wide, b, narrow, weights.take(places)) for wide, b, narrow, places in plan]
 
     def __call__(self, all_waves: Tensor) -> Tensor:
-        total = all_waves.new_zeros(all_waves.shape[2])
-        matrices = torch.split(self.matrices, [size for *_, size in self.plan] or 1)
-        for rows, waves in _in_blocks(all_waves):
-            partial = torch.zeros_like(waves)
-            for (wide, b, narrow, _), matrix in zip(self.plan, matrices, strict=False):
-                factors = waves[wide].flatten(0, 1)
-                product = (matrix.view(-1, len(factors)) @ factors).view(waves.shape[1], -1, waves.shape[2])
-                torch.sum(product.mul_(waves[narrow].flatten(0, 1)), 1, out=partial[b])
-            total[rows] = partial.mul_(waves).sum((0, 1))
-        return total
-
-
-def _in_blocks(waves: Tensor) -> Iterator[tuple[slice, Tensor]]:
-    columns, f, count = waves.shape
-    return ((rows, waves[:, :, rows].contiguous()) for rows in blocks(count, columns * f * f // 2, waves.device))
+        columns, f, rows = all_waves.shape
+        dtype, totals = product_type(rows, all_waves.device), [all_waves.new_zeros(0)]
+        matrices = [matrix.to(dtype) for *_, matrix in self._plan]
+        for block in padded_blocks(all_waves, columns * f * f * dtype.itemsize // 8, dtype):
+            waves, partial = block.flatten(0, 1), torch.zeros_like(block)
+            of_middles, shape = partial.unbind(), (f, -1, block.shape[2])
+            for (wide, b, narrow, _), matrix in zip(self._plan, matrices, strict=True):
+                torch.sum(matrix.mm(waves[wide]).view(shape).mul_(waves[narrow]), 1, out=of_middles[b])
+            totals.append(partial.mul_(block).sum((0, 1), dtype=torch.float32))
+        return torch.cat(totals)[:rows]

@@ -23,7 +23,8 @@ class SeedEvidence:
     def __init__(self, rows: KeyedCells, survey: KeyedCells, groups: ColumnGroups) -> None:
         """The survey, which has the same columns, shows which groups are varied."""
         self._rows, self._groups, self._signs = rows, groups, groups.signs(rows)
-        self._chances = MatchChances(survey.take(slice(SURVEY_ROWS)), groups).of_rare_seeds
+        self.chances = MatchChances(survey.take(slice(SURVEY_ROWS)), groups)
+        self._chances = self.chances.of_rare_seeds
         shares = survey.tally / survey.counts.sum()
         self._entropies = groups.members.any(1).float() @ survey.per_column(torch.special.entr(shares)).float()
 
@@ -43,10 +44,9 @@ class SeedEvidence:
 
     def _tally(self, mass: Tensor) -> Tensor:
         tally = torch.zeros_like(self._signs)
-        has_missing = self._rows.has_missing()
-        for rows, seeds in self._groups.seeds(self._rows):
-            counted = mass[rows] * (seeds >= 0) if has_missing else mass[rows].expand_as(seeds)
-            tally.scatter_add_(1, seeds.bitwise_and_(self._groups.BUCKETS - 1), counted)
+        for groups, rows, seeds in self._groups.tiles(self._rows):
+            counted = mass[rows] * (seeds >= 0) if self._rows.has_missing else mass[rows].expand_as(seeds)
+            tally[groups].scatter_add_(1, seeds.bitwise_and_(self._groups.BUCKETS - 1), counted)
         return tally
 
     def _by_channel(self, excess: Tensor) -> tuple[Tensor, Tensor]:

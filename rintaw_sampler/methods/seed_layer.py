@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from ..format.keyed import KeyedCells
-from ..format.seeds import ColumnGroups
 from ..format.signs import CHANNELS
 from .variety import MatchChances
 
@@ -28,13 +27,10 @@ def preference(chances: Tensor, cutoff: Tensor | float) -> Tensor:
 class SeedWeights:
     """How much each bucket of each column group counts. No sign is looked at."""
 
-    def __init__(self, survey: KeyedCells, groups: ColumnGroups, most_chance: float) -> None:
+    def __init__(self, chances: MatchChances, most_chance: float) -> None:
         """Spreads the weight as widely as keeps the mean match chance of a row's seeds within `most_chance`."""
-        chances = MatchChances(survey, groups)
-        by_bucket, shares = chances.by_bucket()
-        rare = chances.of_rare_seeds
-        coverage = (shares * (by_bucket <= 4 * rare[:, None])).sum(1)
-        cutoffs = HIGHEST_CUTOFF / 2.0 ** torch.arange(CUTOFF_STEPS, dtype=torch.float32, device=survey.device)
+        groups, rare, coverage = chances.groups, chances.of_rare_seeds, chances.rare_shares
+        cutoffs = HIGHEST_CUTOFF / 2.0 ** torch.arange(CUTOFF_STEPS, dtype=torch.float32, device=rare.device)
         variances = (groups.weights * preference(rare, cutoffs[:, None])).double().square() * (coverage + 1e-3)
         # A statistic of a few columns feels only the groups that hold them, so the column that bears most decides.
         costs = variances * rare / variances.sum(1, keepdim=True)
@@ -47,11 +43,11 @@ class SeedWeights:
         cutoff = cutoffs[step]
         self.felt_share = float(mean_chances[step] / costs[step].sum())  # of a row's match chance, by any one column
 
-        weights = groups.weights[:, None] * preference(by_bucket, cutoff)
-        weights /= weights.max()
-        variance, order = (weights.square() * shares).sum(1).sort()
+        variance, order = variances[step].sort()
         used = order[variance.cumsum(0) >= NEGLIGIBLE * variance.sum()].sort().values
-        self.groups, self.chances, self.by_bucket = groups.take(used), by_bucket[used], weights[used]
+        self.groups, self.chances = groups.take(used), chances.by_bucket(used)
+        self.by_bucket = preference(self.chances, cutoff).mul_(self.groups.weights[:, None])
+        self.by_bucket /= self.by_bucket.max()
 
 
 class SeedScores:
@@ -59,22 +55,34 @@ class SeedScores:
 
     def __init__(self, survey: KeyedCells, weights: SeedWeights, channel_signs: Tensor) -> None:
         self._groups, self._chances, self.felt_share = weights.groups, weights.chances, weights.felt_share
-        signs = self._groups.signs(survey) * channel_signs.repeat(self._groups.BUCKETS // CHANNELS)
-        self._terms = weights.by_bucket * (signs - signs.mean(1, keepdim=True))
-
-    def terms(self, cells: KeyedCells) -> Iterator[tuple[slice, Tensor, Tensor]]:
-        """For a few rows at a time, each seed's weight × sign and its bucket: [groups, rows]."""
-        has_missing = cells.has_missing()
-        for rows, seeds in self._groups.seeds(cells):
-            buckets = seeds & self._groups.BUCKETS - 1
-            terms = self._terms.gather(1, buckets)
-            yield rows, terms.masked_fill_(seeds < 0, 0) if has_missing else terms, buckets
+        self._uneven = (self._chances.amax(1) > self._chances.amin(1)).tolist()  # the groups that have common seeds
+        signs = self._groups.signs(survey).mul_(channel_signs.repeat(self._groups.BUCKETS // CHANNELS))
+        self._terms = signs.sub_(signs.mean(1, keepdim=True)).mul_(weights.by_bucket)
 
     def of(self, cells: KeyedCells) -> tuple[Tensor, Tensor]:
         """Each row's score, of variance 1, and the mean match chance of the seeds that make it up: [rows]."""
-        total, variance, chance = self._terms.new_empty((3, len(cells))).unbind()
-        for rows, terms, buckets in self.terms(cells):
-            total[rows] = terms.sum(0)
-            variance[rows] = terms.square_().sum(0)
-            chance[rows] = terms.mul_(self._chances.gather(1, buckets)).sum(0)
+        total, variance, chance = self._terms.new_zeros((3, len(cells))).unbind()
+        for groups, rows, terms, buckets in self._tiles(cells):
+            total[rows].add_(terms.sum(0))
+            variance[rows].add_(terms.square_().sum(0))
+            chances = self._chances[groups]
+            chance[rows].add_(
+                terms.mul_(chances.gather(1, buckets) if any(self._uneven[groups]) else chances[:, :1]).sum(0)
+            )
         return total / variance.clamp_(min=1e-36).sqrt(), chance / variance
+
+    def effective_groups(self, cells: KeyedCells) -> float:
+        """How many groups of equal weight a row's score is like."""
+        squares, fourths = self._terms.new_zeros((2, len(cells)), dtype=torch.float64).unbind()
+        for _, rows, terms, _ in self._tiles(cells):
+            powers = terms.double().square_()
+            squares[rows].add_(powers.sum(0))
+            fourths[rows].add_(powers.square_().sum(0))
+        return 1 / float((fourths / squares.square()).nan_to_num(1).mean())
+
+    def _tiles(self, cells: KeyedCells) -> Iterator[tuple[slice, slice, Tensor, Tensor]]:
+        """Some groups and rows, with each seed's weight × sign and its bucket: [groups, rows]."""
+        for groups, rows, seeds in self._groups.tiles(cells):
+            has_seed = seeds >= 0 if cells.has_missing else None
+            terms = self._terms[groups].gather(1, seeds.bitwise_and_(self._groups.BUCKETS - 1))
+            yield groups, rows, terms if has_seed is None else terms.mul_(has_seed), seeds

@@ -3,13 +3,16 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from heapq import nlargest
 
 import torch
 from torch import Tensor
 
 from ..format.keyed import KeyedCells
+from ..support.devices import sort_rows
 
 LARGE_POOL = 4096
+TELLING_COLUMNS = 3  # of many values, which nearly always show that no two rows are the same
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +43,14 @@ class Pool:
 
     @cached_property
     def _identical(self) -> tuple[Tensor, Tensor]:
-        _, copy_of, copies = torch.unique(self.cells.row_hashes, return_inverse=True, return_counts=True)
+        """Each row's number among the distinct ones, and their copies. With `offsets` they are in order of hash."""
+        sizes, tried = self.cells.sizes, [self.cells]
+        if self.offsets is None and sum(sizes) > 4 * TELLING_COLUMNS * max(len(self), LARGE_POOL):
+            tried.insert(0, self.cells.columns_at(nlargest(TELLING_COLUMNS, range(len(sizes)), sizes.__getitem__)))
+        for cells in tried:
+            _, copy_of, copies = torch.unique(cells.row_hashes, return_inverse=True, return_counts=True)
+            if len(copies) == len(self):
+                break
         return copy_of, copies
 
     @property
@@ -87,7 +97,7 @@ class Pool:
 
     def winners(self, priorities: Tensor) -> Tensor:
         """The best rows, in random order."""
-        kept = self.best(priorities).sort().values
+        kept = sort_rows(self.best(priorities))
         return kept[self.shuffled(len(kept))]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import GeneratorError
-from ..tables.containers import as_frame, row_count, take
+from ..tables.containers import as_frame, first_rows, row_count
 from .randomness import global_position
 
 _HEAD = 32  # rows by which a reply is recognised
@@ -38,21 +38,31 @@ class Replies:
         """A new call may have other columns. It may repeat an earlier one if the caller has reseeded the model."""
         self._first = self.columns = self.repeats = None
         self._given = given
-        if may_replay or self._position != global_position():
+        if self._is_watching and (may_replay or self._position != global_position()):
             self._excused, self._run = set(self._seen), 0
 
     def end_draws(self) -> None:
-        self._position = global_position()
+        if self._is_watching:
+            self._position = global_position()
+
+    @property
+    def _is_watching(self) -> bool:
+        """Whether there is a reply that a later one could be blamed for repeating."""
+        return bool(self._seen or self._run)
 
     def check(self, rows: Any, count: int) -> None:
         if not row_count(rows):  # entities may have no rows
             self.columns = self.columns or 1
             return
-        head = as_frame(take(rows, np.arange(min(row_count(rows), _HEAD))))
+        head = as_frame(first_rows(rows, _HEAD))
         self._check_layout(rows, head)
         self.columns = head.shape[1]
-        head = head.loc[:, ~head.columns.isin(self._ignore)]
+        if self._ignore:
+            head = head.loc[:, ~head.columns.isin(self._ignore)]
+        was_watching = self._is_watching
         self._check_replay([repr(row) for row in head.to_numpy(object).tolist()], count)
+        if not was_watching:
+            self.end_draws()
         self._warn_of_restarts(head)
 
     def _check_layout(self, rows: Any, head: pd.DataFrame) -> None:

@@ -9,14 +9,14 @@ import pandas as pd
 from ..adapter import Adapter, DrawFor
 from ..errors import GeneratorError
 from ..format.identifiers import is_named_as_id
-from ..tables.containers import as_frame, row_count, take
+from ..tables.containers import as_frame, first_rows, row_count
 from .settings import Settings
 from .supply import one_stratum
 from .units import Units
 
 TELLING = 20  # so many sequences do not appear by chance
 SURPLUS = 1.5  # rows for each one that was asked for, from which the count may have meant sequences
-LOOKED_AT = 4096  # rows, for a column that runs in order
+FEW_ROWS, LOOKED_AT = 32, 4096  # for the names of the columns, and for a column that runs in order
 # A time never falls in this share of the steps within sequences, and rises in this; and falls in this of those between.
 IN_ORDER, RISING, RESTARTING = 0.98, 0.8, 0.3
 
@@ -39,9 +39,9 @@ def _refuse_sequences(reply: Any, asked: int, ignore: Collection[Hashable]) -> N
     """Raises if the reply has as many sequences as rows were asked for, or runs of an id with a time within each."""
     rows = row_count(reply)
     has_surplus = rows >= SURPLUS * asked > SURPLUS
-    if not has_surplus and not (rows and any(map(is_named_as_id, as_frame(take(reply, np.arange(1))).columns))):
+    if not has_surplus and not (rows and any(map(is_named_as_id, as_frame(first_rows(reply, FEW_ROWS)).columns))):
         return
-    table = as_frame(reply if has_surplus else take(reply, np.arange(min(rows, LOOKED_AT))))
+    table = as_frame(reply if has_surplus else first_rows(reply, LOOKED_AT))
     for name, column in table.items():
         is_id = is_named_as_id(name)
         if name in ignore or not (is_id or has_surplus) or column.isna().any():

@@ -3,29 +3,23 @@
 import pickle
 import re
 import secrets
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from fractions import Fraction
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from tqdm import tqdm
 
 from ..adapter import Adapter, DrawFor
 from ..errors import InputError, TooLittleVariety
 from ..key import Key, require_key
-from ..marking.entity_marker import EntityMarker
-from ..marking.marker import Call, Marker
-from ..marking.pools import SMALLEST_POOL_LIMIT
+from ..marking.entity_marker import EntityMarker, marker_for
+from ..marking.marker import Marker
 from ..record.folder import Record
 from ..support.arguments import whole_number
-from ..tables.containers import as_table
-from ..tables.entities import Entities
 from .candidates import under_seed
 from .changes import Changes
 from .in_place import Tournaments
@@ -33,12 +27,12 @@ from .per_row import PerRow
 from .randomness import PrivateRandom, lineage
 from .replies import Replies
 from .request import Request
+from .rounds import Rounds
 from .saving import State, pack, unpack
 from .sequence_guard import guarded
 from .supply import Buffer, Supply
 from .units import Units, schema_for, units_for
 
-_PROGRESS_DELAY = 2.0  # seconds
 _REMEMBERED_SEEDS = 4096
 _WRITES_ROWS = re.compile(r"save|out(put)?_?(file|path|dir|folder)")
 
@@ -78,8 +72,8 @@ class Stream:
             return
         with self.turn():
             request, name = self._request(n, args, options, in_order=True)
-            call, began, hand_out = self._call_for(request), lineage(), self._units.handing_out()
-        done, most, pools = 0, self.settings.batch_size or n, self._tournaments(request, call, None)
+            rounds, began, hand_out = self._rounds(request), lineage(), self._units.handing_out()
+        done, most, pools = 0, self.settings.batch_size or n, rounds.play(None)
         while done < n:
             if began != lineage():
                 raise InputError("These batches were begun before a fork. Call iter_batches in each worker.")
@@ -92,7 +86,7 @@ class Stream:
                 size = min(most, len(entries))
                 batch = rows if size == len(entries) else self._units.take(rows, np.arange(size))
                 batch = self.adapter.finish(hand_out(batch, done))
-                call().deliver(self._units.to_check(batch), last=done + size == n)
+                rounds.deliver(batch, last=done + size == n)
                 rest = np.arange(size, len(entries))
                 request.marked = [(self._units.take(rows, rest), entries[rest])] if len(rest) else []
             done += size
@@ -147,8 +141,7 @@ class Stream:
         seeds = np.random.SeedSequence([settings.seed or 0, self._first_row]).generate_state(2).tolist()
         options = {name: getattr(settings, name) for name in ("method", "device", "ignore", "stratify", "recipient")}
         self._units = units_for(schema := schema_for(self.adapter, settings.entity, settings.relationships))
-        kind = Marker if schema is None else partial(EntityMarker, schema=schema)
-        self._marker = kind(require_key(key), seed=seeds[0], record=settings.record, **options)
+        self._marker = marker_for(schema, require_key(key), seed=seeds[0], record=settings.record, **options)
         self._marker.given = self._given
         self._shuffle = np.random.default_rng(seeds[1])
         self._changes, self._failed = Changes(self.adapter.model), None
@@ -242,65 +235,18 @@ class Stream:
         return request.supply.buffer.remove(np.array([0]))[0]
 
     def _answer(self, request: Request, name: Callable[[], object], finish: Callable[[Any, np.ndarray], Any]) -> Any:
-        call = self._call_for(request)
+        rounds = self._rounds(request)
         with self._kept_for_retry(request, name):
-            for _ in self._tournaments(request, call, self._shuffle):
+            for _ in rounds.play(self._shuffle):
                 pass
             if not request.marked:
                 return finish(None, np.arange(0))
             rows = finish(*request.gathered())
-            call().deliver(self._units.to_check(rows), last=True)
+            rounds.deliver(rows, last=True)
             return rows
 
-    def _call_for(self, request: Request) -> Callable[[], Call]:
-        """The marker's call, begun when it is first needed: by then the model has shown whether it was reseeded."""
-
-        @cache
-        def call() -> Call:
-            marker, given = self.marker, self.marker.given
-            if (earlier := self._replies.repeats) is not None:
-                # Rows that come again are marked as they were then, and must not pass for a lack of variety.
-                marker.reset()
-                marker.given = earlier
-            begun = marker.call(len(request.strata), self._job)
-            marker.given = given
-            return begun
-
-        return call
-
-    def _tournaments(
-        self, request: Request, call: Callable[[], Call], shuffle: np.random.Generator | None
-    ) -> Iterator[None]:
-        def choose(pool: Any, keep: int | np.ndarray, strata: np.ndarray | None) -> np.ndarray:
-            return call().choose(self._scored(pool), keep, strata).cpu().numpy()
-
-        def pool_limit(columns: int) -> int:
-            limit = self.marker.pool_rows(columns)
-            return min(limit, max(self.settings.batch_size or limit, SMALLEST_POOL_LIMIT))
-
-        shown = self.settings.progress
-        with tqdm(
-            total=request.quota(len(request.strata)),
-            desc="Sampling",
-            unit=" candidates",
-            unit_scale=True,
-            disable=not (_is_watched() if shown is None else shown),
-            delay=0 if shown else _PROGRESS_DELAY,
-        ) as bar:
-            yield from request.tournaments(choose, pool_limit, bar.update, shuffle)
-
-    def _scored(self, pool: Any) -> Any:
-        """The pool less the adapter's added columns. Those in `ignore` are blank, as the marker expects them."""
-        added = set(map(str, self.adapter.added_columns()))  # SDV turns integer names into text
-        if isinstance(pool, Entities):
-            return pool.with_added(added)
-        table = as_table(pool)
-        if not (added and isinstance(table, pd.DataFrame)):
-            return table
-        table = table.drop(columns=[name for name in table.columns if str(name) in added])
-        if table.shape[1] == 0:
-            raise TooLittleVariety("The model has no columns but keys and personal data, so nothing can carry a mark.")
-        return table.assign(**{str(name): 0 for name in self.settings.ignore if str(name) in added})
+    def _rounds(self, request: Request) -> Rounds:
+        return Rounds(request, self.marker, self.adapter, self.settings, self._job)
 
     @contextmanager
     def _kept_for_retry(self, request: Request, name: Callable[[], object], handed_out: int = 0) -> Iterator[None]:
@@ -318,8 +264,3 @@ class Stream:
             if ready and name is not object and not isinstance(error, InputError):
                 error.add_note(f"The rows drawn so far are kept for a retry of this call. They cover {ready:,} rows.")
             raise
-
-
-def _is_watched() -> bool:
-    """Whether standard error is a terminal or a notebook, and not a log."""
-    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())

@@ -2,9 +2,9 @@
 
 import copy
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
-import numpy as np
 import torch
 
 from ..errors import InputError
@@ -16,6 +16,7 @@ _PACKAGE = __name__.split(".")[0]
 # Elements in one piece of work: a CPU wants them in its cache, a GPU wants few launches.
 _CPU_BLOCK = 1 << 19
 _GPU_BLOCK = 1 << 25
+PLANNED_ROWS = 512  # products in bfloat16 take their rows in multiples of this
 
 
 def resolve(device: Device, table: object = None) -> torch.device:
@@ -35,13 +36,47 @@ def resolve(device: Device, table: object = None) -> torch.device:
 
 def blocks(count: int, width: int, device: torch.device) -> Iterator[slice]:
     """Slices that cover `count` items of `width` elements each."""
-    step = max(1, (_CPU_BLOCK if device.type == "cpu" else _GPU_BLOCK) // max(1, width))
+    step = _items_in_block(width, device)
     return (slice(start, start + step) for start in range(0, count, step))
 
 
-def sorted_rows(matrix: torch.Tensor) -> torch.Tensor:
-    """Each row in ascending order. On a CPU, NumPy sorts ten times as fast as torch."""
-    return torch.from_numpy(np.sort(matrix.numpy())) if matrix.is_cpu else matrix.sort().values
+def _items_in_block(width: int, device: torch.device) -> int:
+    return max(1, (_CPU_BLOCK if device.type == "cpu" else _GPU_BLOCK) // max(1, width))
+
+
+def sort_rows(matrix: torch.Tensor) -> torch.Tensor:
+    """Puts each row in ascending order, in place. On a CPU, NumPy sorts ten times as fast as torch."""
+    if not matrix.is_cpu:
+        return matrix.copy_(matrix.sort().values)
+    matrix.numpy().sort()
+    return matrix
+
+
+def product_type(rows: int, device: torch.device) -> torch.dtype:
+    """The type for matrix products over so many rows, where three digits are enough.
+
+    A CPU that has instructions for bfloat16 multiplies it four times as fast, once it has planned for the shapes.
+    It suits no sum over rows, whose rounding would differ with the number of threads.
+    """
+    is_quicker = device.type == "cpu" and rows >= PLANNED_ROWS and _has_bfloat16()
+    return torch.bfloat16 if is_quicker else torch.float32
+
+
+@cache
+def _has_bfloat16() -> bool:
+    return torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()  # type: ignore[no-untyped-call]
+
+
+def padded_blocks(table: torch.Tensor, width: int, dtype: torch.dtype) -> Iterator[torch.Tensor]:
+    """Copies of parts of the last axis, as `blocks` cuts it. Zeros fill out the last, so that few shapes occur."""
+    rows, step = table.shape[-1], _items_in_block(width, table.device)
+    grain = 1 if dtype == torch.float32 else min(step, PLANNED_ROWS)
+    step -= step % grain
+    for start in range(0, rows, step):
+        part = table[..., start : start + step]
+        block = table.new_empty((*part.shape[:-1], -(-part.shape[-1] // grain) * grain), dtype=dtype)
+        block[..., : part.shape[-1]], block[..., part.shape[-1] :] = part, 0
+        yield block
 
 
 def take_rows(table: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:

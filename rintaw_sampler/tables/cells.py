@@ -13,14 +13,14 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError
-from ..format.cells import NO_TEXTS, TEXT_RANGE, Cells, Column, from_entries, from_matrix
-from ..format.values import distinct_values
+from ..format.cells import NO_TEXTS, TEXT_RANGE, Cells, Column, Entries, from_entries, from_matrix, is_text
+from ..format.values import distinct_values, hardly_repeat
 from .columns import columns_of
 
 AnyCells = TypeVar("AnyCells", bound=Cells)
-_Column = tuple[np.ndarray, np.ndarray, np.ndarray, Any]
-FEW_CELLS, SHORT_TEXT = 4, 64
-_NO_TEXT = pa.array([], pa.large_binary())
+_Column = tuple[np.ndarray, np.ndarray | None, np.ndarray, Any]  # Entries; the levels that stand for text; their texts
+FEW_ROWS, FEW_LABELS, SHORT_TEXT = 4096, 256, 64
+_NO_LEVELS, _NO_TEXT = np.empty(0), pa.array([], pa.large_binary())
 _FIRST_TEXT = np.float64(TEXT_RANGE[0]).view(np.uint64)
 
 
@@ -28,20 +28,25 @@ def read_cells(table: pd.DataFrame | Tensor, device: torch.device, columns: Sequ
     """The cells of a table, or of some of its columns, in the order of their labels."""
     columns = sorted(columns_of(table) if columns is None else columns, key=lambda column: column.label)
     if isinstance(table, Tensor):
-        numbers = table.detach()[:, [column.place for column in columns]].to(device).double()
-        return from_matrix(columns, numbers.T.contiguous())
+        matrix = table.detach().T[[column.place for column in columns]].to(device).double().contiguous()
+        if not matrix.is_cpu:
+            return from_matrix(columns, matrix)
+        return from_entries(columns, ((numbers, None) for numbers in matrix.numpy()), len(table), device)
     contents = [content for _, content in table.items()]
     levels: list[np.ndarray] = []
     texts: list[pa.Array] = []
 
-    def entries() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def entries() -> Iterator[Entries]:
         for column in columns:
             numbers, index, its_levels, its_texts = _read_column(contents[column.place])
-            levels.append(its_levels)
-            texts.append(its_texts)
+            if len(its_levels):
+                levels.append(its_levels)
+                texts.append(its_texts)
             yield numbers, index
 
     cells = from_entries(columns, entries(), len(table), device)
+    if not texts:
+        return cells
     return replace(cells, texts=pa.table([np.concatenate(levels), pa.concat_arrays(texts)], schema=NO_TEXTS.schema))
 
 
@@ -52,15 +57,24 @@ def joined(parts: Sequence[AnyCells]) -> AnyCells:
         return first
     if any(part.labels != first.labels for part in parts):
         raise InputError("The parts of the table do not have the same columns.")
+    sizes, lengths = np.array([part.sizes for part in parts]), [len(part) for part in parts]
+    starts = sizes.cumsum(1) - sizes
+    shifts = sizes.cumsum(0) - sizes - starts  # from a part's codes to places among all the parts' levels of a column
     arrays = [(part.levels.cpu().numpy(), part.codes.cpu().numpy()) for part in parts]
 
-    def entries() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def entries() -> Iterator[Entries]:
         for place in range(len(first.columns)):
-            index, numbers = pd.factorize(np.concatenate([levels[codes[place]] for levels, codes in arrays]))
-            yield np.append(numbers, np.nan), index % (len(numbers) + 1)
+            spans = zip(arrays, starts[:, place].tolist(), sizes[:, place].tolist(), strict=True)
+            numbers = np.concatenate([levels[start : start + size] for (levels, _), start, size in spans])
+            index = np.concatenate([codes[place] for _, codes in arrays])
+            index += shifts[:, place].repeat(lengths)
+            numbers[np.bincount(index, minlength=len(numbers)) == 0] = np.nan  # no row holds these
+            yield numbers, index
 
-    cells = from_entries(first.columns, entries(), sum(map(len, parts)), first.device)
+    cells = from_entries(first.columns, entries(), sum(lengths), first.device)
     texts = pa.concat_tables([part.texts for part in parts])
+    if len(texts):
+        texts = texts.take(pc.index_in(cells.levels[is_text(cells.levels)].cpu().numpy(), texts["level"]).drop_null())
     return replace(
         first,
         sizes=cells.sizes,
@@ -68,32 +82,48 @@ def joined(parts: Sequence[AnyCells]) -> AnyCells:
         codes=cells.codes,
         row_numbers=torch.cat([part.row_numbers for part in parts]),
         counts=torch.cat([part.counts for part in parts]),
-        texts=texts.take(pc.index_in(cells.levels.cpu().numpy(), texts["level"]).drop_null()),
+        texts=texts,
     )
 
 
 def _read_column(column: pd.Series) -> _Column:
-    """The column as (numbers, index), and the levels that stand for text with their texts."""
-    if len(column) <= FEW_CELLS and column.dtype.kind == "O":
-        cells = tuple(column.array)
-        if all(type(cell) is str and len(cell) <= SHORT_TEXT for cell in cells):
-            return _read_few_labels(cells)
+    """As `_read_any`, with short cuts for plain numbers and for a short column of labels."""
+    dtype, is_short = column.dtype, len(column) <= FEW_ROWS
+    if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
+        numbers = column.to_numpy(np.float64)
+        if is_short or hardly_repeat(numbers):
+            return numbers, None, _NO_LEVELS, _NO_TEXT
+    elif is_short and isinstance(dtype, pd.StringDtype | np.dtypes.ObjectDType):
+        contents = np.asarray(column.array, object)
+        cells = np.where(pd.isna(contents), "", contents).tolist()
+        if (labels := _few_labels(cells)) is not None:
+            numbers, places, levels, texts = _read_labels(labels)
+            return numbers, np.fromiter(map(places.__getitem__, cells), np.intp, len(cells)), levels, texts
     return _read_any(column)
 
 
-@lru_cache(1 << 14)
-def _read_few_labels(cells: tuple[str, ...]) -> _Column:
-    """Calls for one row read the same few labels again and again."""
-    return _read_any(pd.Series(cells, dtype=object))
+def _few_labels(cells: list[Any]) -> frozenset[str] | None:
+    if {*map(type, cells)} != {str}:
+        return None
+    labels = frozenset(cells)
+    return labels if len(labels) <= FEW_LABELS and max(map(len, labels)) <= SHORT_TEXT else None
 
 
-def _read_any(column: pd.Series) -> _Column:
-    index, numbers, is_text, texts = distinct_values(column)
+@lru_cache(1 << 11)
+def _read_labels(labels: frozenset[str]) -> tuple[np.ndarray, dict[str, int], np.ndarray, Any]:
+    """Small calls read the same few labels again and again. Each label's place in the numbers comes second."""
+    ordered = sorted(labels)
+    numbers, index, levels, texts = _read_any(pd.Series(ordered, dtype=object))
+    return numbers, dict(zip(ordered, index.tolist(), strict=True)), levels, texts
+
+
+def _read_any(column: pd.Series) -> tuple[np.ndarray, np.ndarray, np.ndarray, Any]:
+    index, numbers, are_text, texts = distinct_values(column)
     if not len(texts):
-        return numbers, index, np.empty(0), _NO_TEXT
+        return numbers, index, _NO_LEVELS, _NO_TEXT
     texts = texts.cast(pa.large_binary())
-    numbers[is_text] = _as_levels(texts)
-    return numbers, index, numbers[is_text], texts
+    numbers[are_text] = _as_levels(texts)
+    return numbers, index, numbers[are_text], texts
 
 
 def _as_levels(texts: pa.Array) -> np.ndarray:

@@ -11,7 +11,7 @@ from ..errors import InputError
 from ..format.cells import Column
 from ..format.values import MAX_COLUMNS, normal_name
 
-_normal_text = lru_cache(1 << 12)(normal_name)
+_normal_name = lru_cache(1 << 12)(normal_name)
 
 
 def column_names(table: pd.DataFrame | Tensor) -> list[Hashable]:
@@ -26,7 +26,7 @@ def column_names(table: pd.DataFrame | Tensor) -> list[Hashable]:
 def columns_of(table: pd.DataFrame | Tensor) -> list[Column]:
     """The columns, with distinct labels. Where two names normalise alike, as `x` and `X`, spelling tells them apart."""
     names = column_names(table)
-    normal = [_normal_text(name) if type(name) is str else normal_name(name) for name in names]
+    normal = [_normal_name(name) if type(name) in (str, int) else normal_name(name) for name in names]
     uses = Counter(normal)
     labels = [label if uses[label] == 1 else f"={name}" for name, label in zip(names, normal, strict=True)]
     _require_distinct(labels)

@@ -80,6 +80,11 @@ def take(rows: Any, positions: np.ndarray | torch.Tensor) -> Any:
     return rows[at]
 
 
+def first_rows(rows: Any, most: int) -> Any:
+    """At most so many of the rows, which may be the container itself."""
+    return rows if row_count(rows) <= most else take(rows, np.arange(most))
+
+
 def concat(parts: Sequence[Any]) -> Any:
     """The rows of all parts in their common container. Where a column's type differs, the wider one is used."""
     first = parts[0]

@@ -9,9 +9,15 @@ from rintaw_sampler import Key, Layered, detect, select
 from rintaw_sampler.audit.edits import EDITS, Editor
 from rintaw_sampler.audit.fidelity import classifier_auc, error_ratios
 from rintaw_sampler.demo import customers
+from rintaw_sampler.detection.search import CONCLUSIVE, is_plainly_marked, search
+from rintaw_sampler.format.keyed import keyed
 from rintaw_sampler.format.ranks import ranks_of
+from rintaw_sampler.format.seeds_v2 import GroupsV2
 from rintaw_sampler.methods import balance, rank_layer
 from rintaw_sampler.methods.rank_layer import RankLayer
+from rintaw_sampler.methods.tournament import Pool
+from rintaw_sampler.support import devices
+from rintaw_sampler.tables.sample import read_sample
 
 from . import plain
 from .cells import cells_of
@@ -97,6 +103,46 @@ def test_scores_and_evidence_are_the_same_sum_of_features(key, columns, monkeypa
         monkeypatch.setattr(rank_layer, name, value)
     [evidence] = layer.evidence(layer.weighted(layer.sums(waves), []), 2)
     assert evidence.z() == pytest.approx(float(scores.sum() / terms.sum(2).norm()), abs=0.01)
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(512, 3), (3001, 15), (700, 60)])
+def test_scores_in_bfloat16_are_those_in_float32(key, rows, columns, monkeypatch):
+    cells = cells_of(torch.from_numpy(np.random.default_rng(0).normal(size=(rows, columns))), key)
+    layer = RankLayer(cells, ranks_of(cells))
+    scorer, waves, scores = layer.scorer(layer.weights, torch.ones(4096), 2), layer.waves(cells, ranks_of(cells)), []
+    for is_quicker in (False, True):
+        monkeypatch.setattr(devices, "_has_bfloat16", lambda answer=is_quicker: answer)
+        scores.append(scorer(waves))
+    assert 0 < (scores[1] - scores[0]).std() < 0.01 * scores[0].std()
+
+
+def test_seeds_are_the_same_in_tiles_and_with_a_missing_cell_elsewhere(key):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(6000, 6)))
+    cells, with_gap = cells_of(table, key), cells_of(pd.concat([table, table[:1] * np.nan]), key)
+    groups = GroupsV2.of(cells)
+    expected = torch.cat([seeds for _, seeds in groups.seeds(with_gap)], 1)[:, :-1]
+    tiled = torch.full_like(expected, -1)
+    for some, rows, seeds in groups.tiles(cells):
+        tiled[some, rows] = seeds
+    assert torch.equal(tiled, expected)
+
+
+def test_a_wide_pool_tells_copies_from_rows_that_only_share_their_most_varied_columns(key):
+    numbers = np.random.default_rng(0).normal(size=(5000, 20))
+    numbers[:, 10:] = numbers[:, 10:].round(3)
+    numbers[1], numbers[3, :10] = numbers[0], numbers[2, :10]
+    strata = torch.zeros(5000, dtype=torch.int64)
+    pool = Pool(cells_of(pd.DataFrame(numbers), key), strata, strata[:1], 0.5, 2500, torch.Generator())
+    assert pool.copies.tolist() == [2, 2] + [1] * 4998
+
+
+def test_rows_that_are_plainly_marked_are_found_conclusively(key):
+    marked, answers = select(customers(2400), key, seed=0), set()
+    for count in range(100, 1201, 100):
+        rows = keyed(read_sample(marked[:count]).cells, key)
+        answers.add(is_plain := is_plainly_marked(rows))
+        assert not is_plain or search(rows, None, None, [], 1e-4).p_value <= CONCLUSIVE
+    assert answers == {False, True}
 
 
 def test_identifiers_can_be_dropped_or_renumbered(key):
