@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import log
 
+import torch
+
 from ..format.keyed import KeyedCells
 from ..key import Key
 from ..methods.evidence import Outcome, Reading, Test
@@ -68,7 +70,7 @@ def search(
 
 def is_plainly_marked(rows: KeyedCells) -> bool:
     """Whether a few of the tests that `search` makes with no method and no names are already conclusive."""
-    with own_settings(rows.codes.numel()):
+    with own_settings(rows.codes.numel()), torch.inference_mode():
         return seed_score(next(variants(rows, None)).rows) >= PLAIN_Z
 
 

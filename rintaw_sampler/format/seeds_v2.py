@@ -6,7 +6,9 @@ from typing import Self
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
+from ..support.devices import sort_rows
 from .cells import hash_levels, is_text
 from .hashing import mix
 from .keyed import KeyedCells
@@ -46,19 +48,17 @@ class GroupsV2(ColumnGroups):
         pairs = drawn_by_lot(cells, variety, singles[:, 0], 2, MOST_PAIRS)
 
         # Large group j holds the columns of least mix(tag + j). So it changes only if one of those comes or goes.
-        large = [(form, size, weight) for form, size, groups, weight in TIERS for _ in range(groups)]
-        lots = mix(cells.tags + torch.arange(len(large), device=cells.device)[:, None])
-        sizes = cells.codes.new_tensor([min(size, count) for _, size, _ in large])
-        in_large = lots <= lots.sort().values.gather(1, sizes[:, None] - 1)
+        forms, sizes, weights = _tiers(cells.device)
+        lots = mix(cells.tags + torch.arange(len(forms), device=cells.device)[:, None])
+        in_large = lots <= sort_rows(lots.clone()).gather(1, sizes.clamp(max=count)[:, None] - 1)
 
         flags = torch.cat([as_flags(singles, count), as_flags(pairs, count), in_large])
-        listed = [(PRESENT, 0, 1.0)] * (len(singles) + len(pairs)) + large
-        forms = cells.codes.new_tensor([form for form, _, _ in listed])
+        small = len(singles) + len(pairs), 0
+        forms, weights = pad(forms, small, value=PRESENT), pad(weights, small, value=1.0)
         members = flags[:, None] & (forms[:, None] == torch.arange(EXACT + 1, device=cells.device))[:, :, None]
-        weights = torch.tensor([weight for _, _, weight in listed], dtype=torch.float32, device=cells.device)
         numbers = (flags * cells.tags).sum(1) + forms
         repeated = (numbers[:, None] == numbers).tril(-1).any(1)
-        return cls(members, numbers, weights).take(~repeated)
+        return cls(members, numbers, weights).take((~repeated).nonzero()[:, 0])
 
     @property
     def needs_digits(self) -> Tensor:
@@ -72,6 +72,14 @@ class GroupsV2(ColumnGroups):
         if PRESENT in forms:
             words[forms.index(PRESENT)].index_fill_(0, cells.missing, NO_SEED)
         return words
+
+
+@cache
+def _tiers(device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
+    """The form, size and weight of each large group."""
+    listed = [(form, size, weight) for form, size, groups, weight in TIERS for _ in range(groups)]
+    forms, sizes, weights = torch.tensor(listed, dtype=torch.float32, device=device).T.contiguous()
+    return forms.long(), sizes.long(), weights
 
 
 def _words(cells: KeyedCells, digits: int | None) -> Tensor:

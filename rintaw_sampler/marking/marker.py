@@ -30,7 +30,7 @@ from ..key import Key, require_key
 from ..methods.distortion import equivalent_rows
 from ..methods.known import DEFAULT_METHOD
 from ..methods.method import Method, Strength, require_method
-from ..methods.tournament import Pool
+from ..methods.tournament import LARGE_POOL, Pool
 from ..record.folder import Record
 from ..support.arguments import ColumnNames, column_list
 from ..support.devices import CPU, Device, resolve
@@ -44,7 +44,6 @@ from .pools import SMALLEST_POOL_LIMIT, halves, pool_limit
 from .recording import Recording
 from .strata import Apportioner
 
-TINY_POOL = 200
 PROSE_WORDS = 3  # text of so many words describes its row, even if it never repeats
 
 Table: TypeAlias = pd.DataFrame | Tensor
@@ -235,8 +234,8 @@ class Call:
 
         With `strata`, a code from 0 for each row, `keep` has a count for each stratum, and rows compete within theirs.
         """
-        # A tiny pool's time goes on torch's own bookkeeping, of which inference mode skips a part.
-        with own_settings(math.prod(table.shape)), torch.inference_mode() if len(table) < TINY_POOL else nullcontext():
+        # Much of a small pool's time goes on torch's own bookkeeping, of which inference mode skips a part.
+        with own_settings(math.prod(table.shape)), torch.inference_mode() if len(table) < LARGE_POOL else nullcontext():
             return self.marker._choose(table, np.atleast_1d(keep), strata, self)
 
     def deliver(self, table: Table, *, last: bool) -> None:

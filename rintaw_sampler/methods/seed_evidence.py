@@ -1,4 +1,4 @@
-"""The seed layer's evidence: how many more rows than usual fall in each bucket. Only `_terms` looks at a sign."""
+"""The seed layer's evidence: how many more rows than usual fall in each bucket. Only `_by_channel` uses a sign."""
 
 import math
 from collections.abc import Iterable
@@ -9,6 +9,7 @@ from torch import Tensor
 from ..format.keyed import KeyedCells
 from ..format.seeds import ColumnGroups
 from ..format.signs import CHANNELS
+from ..support.devices import blocks
 from .evidence import Evidence
 from .seed_layer import HIGHEST_CUTOFF, preference
 from .variety import MatchChances
@@ -22,7 +23,7 @@ class SeedEvidence:
 
     def __init__(self, rows: KeyedCells, survey: KeyedCells, groups: ColumnGroups) -> None:
         """The survey, which has the same columns, shows which groups are varied."""
-        self._rows, self._groups, self._signs = rows, groups, groups.signs(rows)
+        self._rows, self._groups = rows, groups
         self.chances = MatchChances(survey.take(slice(SURVEY_ROWS)), groups)
         self._chances = self.chances.of_rare_seeds
         shares = survey.tally / survey.counts.sum()
@@ -31,26 +32,23 @@ class SeedEvidence:
         # A repeated row counts for more, but not in proportion: repeats are mostly the data's own.
         mass = rows.counts.sqrt().float()
         mass /= mass.mean()
-        tally = self._tally(mass)
-        ordinary = torch.le(
-            tally, overfull_threshold(tally.mean(1, keepdim=True), len(rows)), out=torch.empty_like(tally)
+        excess = self._tally(mass)
+        means = torch.cat(
+            [_less_mean(excess[some], len(rows)) for some in blocks(len(excess), 4 * groups.BUCKETS, rows.device)]
         )
-        counted = tally.mul_(ordinary).sum(1, keepdim=True)
-        mean = (counted / ordinary.sum(1, keepdim=True)).clamp_(min=1e-9)
-        excess = tally.sub_(mean).mul_(ordinary)
         self._terms, self._squares = self._by_channel(excess)
         # How many times the variance of the counts exceeds that of rows that never share a seed.
-        self._dispersion = (self._squares.sum(1) / (groups.BUCKETS * mean[:, 0] * mass.square().mean())).clamp_(min=1)
+        self._dispersion = (self._squares.sum(1) / (groups.BUCKETS * means * mass.square().mean())).clamp_(min=1)
 
     def _tally(self, mass: Tensor) -> Tensor:
-        tally = torch.zeros_like(self._signs)
+        tally = mass.new_zeros((len(self._groups.numbers), self._groups.BUCKETS))
         for groups, rows, seeds in self._groups.tiles(self._rows):
             counted = mass[rows] * (seeds >= 0) if self._rows.has_missing else mass[rows].expand_as(seeds)
             tally[groups].scatter_add_(1, seeds.bitwise_and_(self._groups.BUCKETS - 1), counted)
         return tally
 
     def _by_channel(self, excess: Tensor) -> tuple[Tensor, Tensor]:
-        terms, squares = excess * self._signs, excess.square_()
+        terms, squares = self._groups.signs(self._rows).mul_(excess), excess.square_()
         if self._groups.BUCKETS == CHANNELS:
             return terms, squares
         return terms[:, :CHANNELS] + terms[:, CHANNELS:], squares[:, :CHANNELS] + squares[:, CHANNELS:]
@@ -78,6 +76,14 @@ class SeedEvidence:
         weights = self._groups.weights * preference(self._chances + 1 / len(surprises), 1 / len(surprises))
         tally = self._tally(surprises)
         return _weighted(weights[None] / weights.max(), *self._by_channel(tally - tally.mean(1, keepdim=True)))[0]
+
+
+def _less_mean(tally: Tensor, rows: int) -> Tensor:
+    """Turns each group's counts into their excess over its mean, and gives the means. Overfull buckets get 0."""
+    ordinary = torch.le(tally, overfull_threshold(tally.mean(1, keepdim=True), rows), out=torch.empty_like(tally))
+    mean = (tally.mul_(ordinary).sum(1) / ordinary.sum(1)).clamp_(min=1e-9)
+    tally.sub_(mean[:, None]).mul_(ordinary)
+    return mean
 
 
 def overfull_threshold(mean: Tensor, rows: int) -> Tensor:

@@ -29,7 +29,7 @@ class SeedWeights:
 
     def __init__(self, chances: MatchChances, most_chance: float) -> None:
         """Spreads the weight as widely as keeps the mean match chance of a row's seeds within `most_chance`."""
-        groups, rare, coverage = chances.groups, chances.of_rare_seeds, chances.rare_shares
+        groups, rare, coverage = chances.groups, chances.of_rare_seeds, chances.rare_shares()
         cutoffs = HIGHEST_CUTOFF / 2.0 ** torch.arange(CUTOFF_STEPS, dtype=torch.float32, device=rare.device)
         variances = (groups.weights * preference(rare, cutoffs[:, None])).double().square() * (coverage + 1e-3)
         # A statistic of a few columns feels only the groups that hold them, so the column that bears most decides.

@@ -1,6 +1,7 @@
 """How often two rows share a seed. A sign on a common seed bends the data; one on a rare seed does not."""
 
 import math
+from collections.abc import Iterator
 from functools import cached_property
 
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor
 
 from ..format.keyed import KeyedCells
 from ..format.seeds import ColumnGroups
-from ..support.devices import sort_rows
+from ..support.devices import blocks, sort_rows
 
 COMMON = 3  # rows of the survey from which a seed has a chance of its own, and not that of the rare ones
 RARE_RANGE = 4  # a seed is still rare if its chance is within this factor of theirs
@@ -24,56 +25,58 @@ class MatchChances:
             self._seeds[some, rows] = seeds
         sort_rows(self._seeds)
 
-    @cached_property
-    def _repeats(self) -> Tensor:
-        """1 for each seed that equals the one before it, else 0: [groups, rows] float32."""
-        repeats = self._seeds.new_zeros(self._seeds.shape, dtype=torch.float32)
-        repeats[:, 1:] = self._seeds[:, 1:] == self._seeds[:, :-1]
-        return repeats
-
-    @cached_property
-    def _earlier(self) -> Tensor:
-        """How many seeds before each are equal to it: [groups, rows] float32."""
-        total = self._repeats.cumsum(1)
-        return total.sub_((total - total * self._repeats).cummax(1).values)
+    def _blocks(self) -> Iterator[tuple[slice, Tensor]]:
+        return ((some, self._seeds[some]) for some in blocks(len(self._seeds), 4 * self._rows, self._seeds.device))
 
     @cached_property
     def of_rare_seeds(self) -> Tensor:
         """The mean chance for seeds that are not common, by Good and Turing's rule: [groups] float32."""
         # A seed that k rows share equals the one `gap` places on in k - gap of them.
-        same, equal = self._repeats, [self._repeats.sum(1)]
-        for gap in range(1, COMMON + 2):
-            same = same[:, :-1] * self._repeats[:, gap:]
-            equal.append(same.sum(1))
-        seeds_held = torch.stack([torch.full_like(equal[0], self._rows), *equal]).diff(n=2, dim=0)
-        k = torch.arange(1, COMMON + 2, device=same.device)[:, None]  # seeds_held counts those that k rows hold
+        equal = self._seeds.new_full((COMMON + 3, len(self._seeds)), self._rows, dtype=torch.float32)
+        for some, seeds in self._blocks():
+            same = repeats = _repeats(seeds)
+            for gap in range(1, COMMON + 3):
+                torch.sum(same, 1, out=equal[gap, some])
+                same = same[:, :-1] * repeats[:, gap:]
+        seeds_held = equal.diff(n=2, dim=0)
+        k = torch.arange(1, COMMON + 2, device=equal.device)[:, None]  # seeds_held counts those that k rows hold
         matches = (k * (k - 1) * seeds_held).sum(0) + 1  # one is added, since none may be seen by luck
         return matches / (self._rows * ((k * seeds_held)[:-1].sum(0) + 0.1)).clamp_(min=matches)
 
-    @cached_property
-    def _has_seed(self) -> Tensor:
-        return (self._seeds >= 0).float()
-
-    @cached_property
     def rare_shares(self) -> Tensor:
         """The share of the rows that have a seed that is not common: [groups]."""
-        most = (RARE_RANGE * self._rows * self.of_rare_seeds).floor_().clamp_(min=COMMON - 2)[:, None] + 1
-        # The first row past the most that may share a rare seed shows that the seed is common, and stands for them all.
-        past = (self._earlier - most + 1).clamp_(min=0, max=2).mul_(self._has_seed)
-        later = (past - 1).clamp_(min=0).sum(1)
-        common = later + (past.sum(1) - 2 * later) * (most[:, 0] + 1)
-        return (self._has_seed.sum(1) - common) / self._rows
+        most = (RARE_RANGE * self._rows * self.of_rare_seeds).long().clamp_(min=COMMON - 2) + 1  # rows for one seed
+        places, counts = torch.arange(self._rows, device=most.device), []
+        for some, seeds in self._blocks():
+            # A seed that k > most rows share equals the one `most` places on in an unbroken run of k - most of them.
+            later = places + most[some, None]
+            is_past = (seeds.gather(1, later.clamp(max=self._rows - 1)) == seeds) & (later < self._rows)
+            is_present = seeds >= 0
+            past = is_past.logical_and_(is_present).float()
+            runs = past.sum(1) - (past[:, 1:] * past[:, :-1]).sum(1)
+            counts.append(is_present.sum(1) - past.sum(1) - most[some] * runs)
+        return torch.cat(counts) / self._rows
 
     def by_bucket(self, groups: Tensor) -> Tensor:
         """The mean chance for the rows in each bucket of the groups at these places: [groups, buckets]."""
-        seeds, has_seed, earlier = (t.index_select(0, groups) for t in (self._seeds, self._has_seed, self._earlier))
-        buckets = seeds.bitwise_and_(self.groups.BUCKETS - 1)
-        rows, pairs = (
-            earlier.new_zeros((len(groups), self.groups.BUCKETS)).scatter_add_(1, buckets, counted)
-            for counted in (has_seed, earlier.mul_(has_seed))
-        )
-        pairs = torch.threshold_(pairs, math.comb(COMMON, 2) - 0.5, 0)
-        return pairs.div_(rows.clamp_(min=1).mul_(self._rows / 2)).clamp_(min=self.of_rare_seeds[groups, None])
+        chances = self.of_rare_seeds.new_zeros((len(groups), self.groups.BUCKETS))
+        for some in blocks(len(groups), 4 * max(self._rows, self.groups.BUCKETS), chances.device):
+            seeds = self._seeds.index_select(0, groups[some])
+            repeats, has_seed = _repeats(seeds), (seeds >= 0).float()
+            total = repeats.cumsum(1)
+            earlier = total.sub_(total.addcmul(total, repeats, value=-1).cummax(1).values)  # rows with the same seed
+            buckets = seeds.bitwise_and_(self.groups.BUCKETS - 1)
+            rows = torch.zeros_like(chances[some]).scatter_add_(1, buckets, has_seed)
+            pairs = chances[some].scatter_add_(1, buckets, earlier.mul_(has_seed))
+            torch.threshold_(pairs, math.comb(COMMON, 2) - 0.5, 0).div_(rows.clamp_(min=1).mul_(self._rows / 2))
+        return chances.clamp_(min=self.of_rare_seeds[groups, None])
+
+
+def _repeats(seeds: Tensor) -> Tensor:
+    """1 for each seed that equals the one before it, else 0: [groups, rows] float32."""
+    repeats = seeds.new_zeros(seeds.shape, dtype=torch.float32)
+    repeats[:, 1:] = seeds[:, 1:] == seeds[:, :-1]
+    return repeats
 
 
 class RowVariety:

@@ -94,19 +94,21 @@ def _read_column(column: pd.Series) -> _Column:
         if is_short or hardly_repeat(numbers):
             return numbers, None, _NO_LEVELS, _NO_TEXT
     elif is_short and isinstance(dtype, pd.StringDtype | np.dtypes.ObjectDType):
-        contents = np.asarray(column.array, object)
-        cells = np.where(pd.isna(contents), "", contents).tolist()
-        if (labels := _few_labels(cells)) is not None:
+        cells = _as_texts(np.asarray(column.array, object))
+        if cells and len(labels := frozenset(cells)) <= FEW_LABELS and max(map(len, labels)) <= SHORT_TEXT:
             numbers, places, levels, texts = _read_labels(labels)
             return numbers, np.fromiter(map(places.__getitem__, cells), np.intp, len(cells)), levels, texts
     return _read_any(column)
 
 
-def _few_labels(cells: list[Any]) -> frozenset[str] | None:
-    if {*map(type, cells)} != {str}:
-        return None
-    labels = frozenset(cells)
-    return labels if len(labels) <= FEW_LABELS and max(map(len, labels)) <= SHORT_TEXT else None
+def _as_texts(cells: np.ndarray) -> list[str] | None:
+    """The cells, with the missing ones empty, if the others are all text."""
+    if pd.api.types.infer_dtype(cells, skipna=False) != "string":
+        cells = np.where(pd.isna(cells), "", cells)
+        if pd.api.types.infer_dtype(cells, skipna=False) != "string":
+            return None
+    texts: list[str] = cells.tolist()
+    return texts
 
 
 @lru_cache(1 << 11)
