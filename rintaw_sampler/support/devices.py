@@ -15,7 +15,7 @@ _PACKAGE = __name__.split(".")[0]
 
 # Elements in one piece of work: a CPU wants them in its cache, a GPU wants few launches.
 _CPU_BLOCK = 1 << 19
-_GPU_BLOCK = 1 << 25
+_GPU_BLOCK = 1 << 27
 PLANNED_ROWS = 512  # products in bfloat16 take their rows in multiples of this
 
 
