@@ -1,11 +1,11 @@
 """The record against retrained generators, innocent tables and an attacker, and how well `locate` names rows."""
 
 import argparse
-import contextlib
-import io
 import math
+import sys
 import tempfile
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import product
@@ -14,7 +14,6 @@ import numpy as np
 import pandas as pd
 import torch
 from sklearn.neighbors import NearestNeighbors
-from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from rintaw_sampler import TooLittleVariety, WatermarkedSampler, detect, locate, select
 from rintaw_sampler.audit.edits import editable, numeric_columns
@@ -26,11 +25,11 @@ from rintaw_sampler.screening.generators import generate
 from rintaw_sampler.tables.sample import read_sample
 
 from .common import fresh_key, fresh_seed, parser, real_tables, show
-from .record_trials import LEAKED, RECIPIENT, TRIALS, release
+from .record_trials import FOREIGN, LEAKED, OURS, RECIPIENT, TRIALS, release
+from .screening_generators import forest, trees
 from .smooth import generator, survey
 
-TRAINING_ROWS, NETWORK_STEPS, LEAF_ROWS, NEIGHBOURS = 5000, 300, 5, 5
-OURS, FOREIGN = 300, 10_000
+TRAINING_ROWS, NETWORK_STEPS, NEIGHBOURS = 5000, 300, 5
 ATTACKED_ROWS, TESTED_ROWS, WAVES, STRUCTURE_Z = 1_000_000, 10_000, 6, 4.0
 Rows = Iterator[list[object]]
 
@@ -52,83 +51,82 @@ def smote(table: pd.DataFrame, random: np.random.Generator) -> pd.DataFrame:
     return pd.DataFrame(made)
 
 
-def sequential_trees(table: pd.DataFrame, random: np.random.Generator) -> pd.DataFrame:
-    """Each column is drawn from the rows in a leaf of a tree on the columns before it, as in synthpop."""
-    ranks, numbers = table.rank(method="dense").fillna(0).to_numpy(), numeric_columns(table)
-    donors = [random.integers(len(table), size=len(table))]
-    for place, name in list(enumerate(table))[1:]:
-        kind = DecisionTreeRegressor if name in numbers else DecisionTreeClassifier
-        tree = kind(min_samples_leaf=LEAF_ROWS, random_state=0).fit(ranks[:, :place], ranks[:, place])
-        leaves, reached = tree.apply(ranks[:, :place]), tree.apply(ranks[np.transpose(donors), np.arange(place)])
-        order = leaves.argsort()
-        low, high = (np.searchsorted(leaves[order], reached, side) for side in ("left", "right"))
-        donors.append(order[random.integers(low, high)])
-    return pd.DataFrame({name: table[name].to_numpy()[rows] for name, rows in zip(table, donors, strict=True)})
-
-
-def arf(table: pd.DataFrame, _: np.random.Generator) -> pd.DataFrame:
-    from arfpy.arf import arf
-
-    labels = dict.fromkeys(table.columns.difference(numeric_columns(table)), "category")
-    with contextlib.redirect_stdout(io.StringIO()):
-        model = arf(table.dropna().astype(labels).reset_index(drop=True))
-        model.forde()
-        return model.forge(len(table))
-
-
 def _with_sdv(name: str) -> Callable[[pd.DataFrame, np.random.Generator], pd.DataFrame]:
     return lambda table, _: generate(name, table, len(table), NETWORK_STEPS)
 
 
-RETRAINED = {"smote": smote, "trees": sequential_trees, "arfpy": arf} | {
-    n: _with_sdv(n) for n in ("tvae", "ctgan", "copula")
-}
+RETRAINED = {
+    "smote": smote,
+    "trees": lambda table, random: trees(table, len(table), random),
+    "arfpy": lambda table, random: forest(table, len(table), random, quick=False),
+} | {name: _with_sdv(name) for name in ("tvae", "ctgan", "copula")}
 
 
 def retrained(args: argparse.Namespace, random: np.random.Generator) -> Rows:
-    yield ["table", "generator", "z", "key alone", "found", "traced"]
-    for name, table in real_tables(args).items():
-        with release(name, table, TRAINING_ROWS, args.data, random) as made:
-            for kind in args.generators:
+    yield ["generator", "trials", "found", "traced", "mean z", "key alone", "with rows named", "tables not traced"]
+    for kind in args.generators:
+        results = []
+        for name, table in _wide_tables(args, args.trials or 1):
+            if kind == "smote" and not numeric_columns(table):
+                continue
+            with release(name, table, TRAINING_ROWS, args.data, random) as made:
                 rows = RETRAINED[kind](made.marked.reset_index(drop=True), random)
-                result, alone = (
-                    detect(rows, made.key, record=made.record),
-                    detect(rows, made.key, recipients=[RECIPIENT]),
-                )
-                yield [name, kind, result.z, alone.z, result.detected, bool(result.recipients)]
+                result = detect(rows, made.key, record=made.record)
+                alone = detect(rows, made.key, recipients=[RECIPIENT])
+                results.append((name, result.detected, bool(result.recipients), result.z, alone.z, result.matched_rows))
+                print(kind, *results[-1], sep="\t", file=sys.stderr)
+        names, found, traced, z, z_alone, matched = map(np.array, zip(*results, strict=True))
+        means, short = (f"{each.mean():.1f}" for each in (z, z_alone)), ", ".join(dict.fromkeys(names[~traced]))
+        yield [kind, len(names), found.sum(), traced.sum(), *means, (matched > 0).sum(), short]
 
 
 def located(args: argparse.Namespace, random: np.random.Generator) -> Rows:
-    yield ["table", "ours named", "foreign named"]
-    for name, table in real_tables(args, "all").items():
-        if table.shape[1] >= 5:
-            with release(name, table, LEAKED, args.data, random) as made:
-                foreign = made.editor.unmarked.head(FOREIGN)
-                rows = TRIALS["jitter"](pd.concat([made.marked.head(OURS), foreign], ignore_index=True), made.editor)
-                ours = locate(rows, made.key, made.record)["ours"]
-                yield [f"{name} ({len(foreign):,})", int(ours[:OURS].sum()), int(ours[OURS:].sum())]
+    """Real tables repeat a few rows. A copy of a candidate is not foreign, so it is left out."""
+    yield ["table", "foreign rows", "ours named", "foreign named", "all jittered: ours named", "foreign named"]
+    totals = []
+    for name, table in _wide_tables(args, args.trials or 1):
+        with release(name, table, LEAKED, args.data, random) as made:
+            others = pd.concat([made.candidates, made.editor.unmarked], ignore_index=True)
+            foreign = others[~others.duplicated()].loc[len(made.candidates) :].head(FOREIGN)
+            jittered = TRIALS["jitter"](pd.concat([made.marked.head(OURS), foreign], ignore_index=True), made.editor)
+            tables = pd.concat([jittered[:OURS], foreign], ignore_index=True), jittered
+            named = (locate(rows, made.key, made.record)["ours"] for rows in tables)
+            totals.append([int(some.sum()) for ours in named for some in (ours[:OURS], ours[OURS:])])
+            yield [name, f"{len(foreign):,}", *totals[-1]]
+    yield [f"all: {OURS * len(totals):,} of ours", "", *(f"{total:,}" for total in np.sum(totals, 0))]
+
+
+def _wide_tables(args: argparse.Namespace, times: int) -> list[tuple[str, pd.DataFrame]]:
+    return [(name, table) for name, table in real_tables(args, "all").items() if table.shape[1] >= 5] * times
 
 
 def false_positives(args: argparse.Namespace, random: np.random.Generator) -> Rows:
     """What the test reads of a record is the same under any key, so one matching serves many keys."""
-    yield ["table", "suspect", "keys", "p ≤ 0.1", "p ≤ 0.01", "p ≤ 0.0001", "least p"]
-    for name, table in real_tables(args).items():
+    yield ["suspect", "keys", "found at 0.1", "at 0.01", "at 0.0001", "named at 0.1", "at 0.01", "at 0.0001"]
+    p_values = defaultdict(list)
+    tables = real_tables(args)
+    for (name, table), other in zip(tables.items(), np.roll(list(tables), 1), strict=True):
         candidates = editable(generator(name, args.data)(2 * LEAKED, random))
         with release(name, table, LEAKED, args.data, random, candidates) as made:
-            others = select(candidates, fresh_key(random), seed=fresh_seed(random))
+            filtered = TRIALS["filter"](candidates, made.editor)
             suspects = {
-                "real rows that the generator was fitted to": table.sample(LEAKED, random_state=random),
-                "candidates, filtered and jittered": TRIALS["jitter"](
-                    TRIALS["filter"](candidates, made.editor), made.editor
+                "the real table, which the generator was fitted to": table.sample(LEAKED, random_state=random),
+                "half of the candidates": candidates.head(LEAKED),
+                "candidates, filtered and jittered": TRIALS["jitter"](filtered, made.editor),
+                "another key's release of the same candidates": select(
+                    candidates, fresh_key(random), recipient=RECIPIENT, seed=fresh_seed(random)
                 ),
-                "another key's release of the same candidates": others,
+                "another real table": tables[other].sample(LEAKED, random_state=random),
                 "SMOTE on half of the candidates": smote(candidates.head(LEAKED), random),
             }
             for kind, rows in suspects.items():
                 alignments = aligned(read_sample(rows).cells, families(Record(made.record).parts))
-                findings = (record_findings(alignments, fresh_key(random), 1e-4) for _ in range(args.trials))
-                p = np.array([min(f.within(part).p_value for _, part, f in each) for each in findings])
-                yield [name, kind, len(p), *(int((p <= alpha).sum()) for alpha in (0.1, 0.01, 1e-4)), f"{p.min():.2g}"]
+                for _ in range(args.trials or 100):
+                    found = [f.within(part) for _, part, f in record_findings(alignments, fresh_key(random), 0.1)]
+                    named = [outcome.p_value for each in found for _, outcome in each.recipients]
+                    p_values[kind].append((min((each.p_value for each in found), default=1.0), min(named, default=1.0)))
+    for kind, pairs in p_values.items():
+        yield [kind, len(pairs), *(int((p <= alpha).sum()) for p in np.transpose(pairs) for alpha in (0.1, 0.01, 1e-4))]
 
 
 def _products(table: pd.DataFrame, ordered: np.ndarray) -> Iterator[Iterator[tuple[torch.Tensor, torch.Tensor]]]:
@@ -180,7 +178,11 @@ def attacked(args: argparse.Namespace, random: np.random.Generator) -> Rows:
                 trials += [(knows, "plain, most shifted half", half(other, shifts, 1))]
             for knows, kind, rows in trials:
                 results = detect(rows, made.key, recipients=[RECIPIENT]), detect(rows, made.key, record=made.record)
-                verdicts = [f"{r.z:.1f}, {'traced' if r.recipients else r.verdict}" for r in results]
+                verdicts = [
+                    f"{r.z:.1f}, {'traced' if r.recipients else r.verdict}"
+                    + ", but no released row" * r.lacks_released_rows
+                    for r in results
+                ]
                 yield [name, knows, kind, *verdicts, results[1].matched_rows]
 
 
@@ -221,7 +223,8 @@ CHECKS = {
 
 
 def main() -> None:
-    arguments = parser(__doc__, trials=250)
+    arguments = parser(__doc__)
+    arguments.add_argument("--trials", type=int, help="for each table: releases, or keys for false positives")
     arguments.add_argument("check", choices=CHECKS)
     arguments.add_argument("--generators", nargs="+", choices=RETRAINED, default=list(RETRAINED))
     args = arguments.parse_args()

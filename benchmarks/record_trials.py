@@ -17,6 +17,7 @@ from .smooth import generator
 
 RECIPIENT = "acme"
 LEAKED = 1000
+OURS, FOREIGN = 300, 10_000  # the rows that `locate` is given
 
 
 @dataclass(frozen=True)

@@ -41,11 +41,14 @@ def trees(real: pd.DataFrame, rows: int, random: np.random.Generator) -> pd.Data
     return pd.DataFrame({name: real[name].array[donor] for name, donor in zip(real, donors, strict=True)})
 
 
-def forest(real: pd.DataFrame, rows: int, random: np.random.Generator) -> pd.DataFrame:
-    """arfpy's adversarial random forest. It takes no missing numbers, so those get a column that flags them."""
+def forest(real: pd.DataFrame, rows: int, random: np.random.Generator, *, quick: bool = True) -> pd.DataFrame:
+    """arfpy's adversarial random forest. It takes no missing numbers, so those get a column that flags them.
+
+    Unless it is `quick`, it is fitted to all the rows, with arfpy's own defaults.
+    """
     from arfpy.arf import arf
 
-    real, columns = real.head(FOREST_ROWS), {}
+    real, columns = real.head(FOREST_ROWS) if quick else real, {}
     for position, (_, column) in enumerate(real.items()):
         if is_categorical(column):
             columns[f"value {position}"] = pd.Categorical(pd.factorize(column, use_na_sentinel=False)[0])
@@ -59,7 +62,9 @@ def forest(real: pd.DataFrame, rows: int, random: np.random.Generator) -> pd.Dat
             columns[f"missing {position}"] = pd.Categorical(numbers.isna())
     np.random.seed(random.integers(2**32))
     with mock.patch.object(np, "in1d", np.isin, create=True):  # arfpy calls it, and NumPy 2.4 has removed it.
-        model = arf(pd.DataFrame(columns), num_trees=FOREST_TREES, max_iters=1, verbose=False)
+        model = arf(
+            pd.DataFrame(columns), verbose=False, **({"num_trees": FOREST_TREES, "max_iters": 1} if quick else {})
+        )
     model.forde()
     drawn, made = model.forge(rows), {}
     for position, (name, column) in enumerate(real.items()):

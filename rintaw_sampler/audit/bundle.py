@@ -23,6 +23,7 @@ from .commitment import COMMITMENTS, Statement, committed, parsed
 from .detection_report import report_detection
 
 FORMAT = 1
+AGREEING_ROWS = 0.8  # of the rows that a finding matches: rounding on another machine can move the cut a little
 FINDING, KEY, RECORD, REPORT, STATEMENT, SUSPECT = (
     "finding.json",
     "release.key",
@@ -118,7 +119,7 @@ def verify(
         alpha: the auditor's own threshold.
     """
     folder, lodged = Path(bundle).expanduser(), parsed(commitment)
-    suspect, claimed_digest, claimed_recipients = _claims(folder)
+    suspect, claimed_digest, claimed_recipients, claimed_rows = _claims(folder)
     if key is None and not (folder / KEY).exists():
         raise InputError(
             "The bundle holds no key, since its key was not derived for one release. Ask the owner for it."
@@ -141,19 +142,22 @@ def verify(
         result = detect(suspect, key, record=Path(scratch, RECORD), alpha=alpha, device=CPU)
     unnamed = sorted(claimed_recipients - {str(match.recipient) for match in result.recipients})
     faults = [f"The test does not name the recipient {name!r}." for name in unnamed]
+    if (result.matched_rows or 0) < AGREEING_ROWS * claimed_rows:
+        faults.append(f"The test matches {result.matched_rows:,} rows, and not the finding's {claimed_rows:,}.")
     return Verification(tuple(faults if result.detected else ["The test does not find the mark."]), digest, result)
 
 
-def _claims(folder: Path) -> tuple[Path, str, set[str]]:
-    """The bundle's table, and the hash and the recipients that its finding gives."""
+def _claims(folder: Path) -> tuple[Path, str, set[str], int]:
+    """The bundle's table, and the hash, the recipients and the number of matched rows that its finding gives."""
     with naming(folder / FINDING):
         try:
             finding = json.loads((folder / FINDING).read_bytes())
             if finding["format"] != FORMAT:
                 raise InputError("it was written by a newer release; upgrade rintaw-sampler")
             [suspect] = [path for path in (folder / SUSPECT).iterdir() if path.name == finding["table"]]
-            return suspect, finding["table_sha256"], {str(m["recipient"]) for m in finding["result"]["recipients"]}
-        except (ValueError, KeyError, TypeError) as error:
+            recipients = {str(match["recipient"]) for match in finding["result"]["recipients"]}
+            return suspect, finding["table_sha256"], recipients, int(finding["result"]["matched_rows"])
+        except (ValueError, KeyError, TypeError, OverflowError) as error:
             raise (
                 error if isinstance(error, InputError) else InputError("it is damaged, or its table is missing")
             ) from None

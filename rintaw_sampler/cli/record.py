@@ -86,6 +86,8 @@ def _scan(args: Namespace) -> int:
         for row in found.itertuples():
             names = f", for {row.recipients!r}" if row.recipients else ""
             print(f"{row.table!r} carries the mark of {row.key}{names}: p = {row.p_value:.2g}, z = {row.z:.1f}")
+            if isinstance(row.note, str):
+                print(f"  {row.note}")
         for row in unreadable.itertuples():
             print(f"{row.table!r} was not tested. {row.note}")
         marked, tables = found["table"].nunique(), findings["table"].nunique()

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..detection.detector import DEFAULT_ALPHA, Detector
 from ..detection.recipients import Recipients, require_recipients
+from ..detection.record_detector import RecordDetector
 from ..detection.result import Detection, Match
 from ..errors import InputError, refusing_key_text
 from ..files.catalog import TableSource, only_table
@@ -28,14 +29,19 @@ def detect(
     folder: PathLike,
     key: Key,
     *,
+    record: PathLike | None = None,
     recipients: Recipients | None = None,
     reference: object = None,
     alpha: float = DEFAULT_ALPHA,
     method: Method | None = None,
     workers: int | None = None,
 ) -> Detection:
-    """As `rintaw_sampler.detect` on a folder, with the files shared out among `workers`: by default, one a core."""
+    """As `rintaw_sampler.detect` on a folder, with the files shared out among `workers`: by default, one a core.
+
+    A record is read by the calling process alone.
+    """
     detector = Detector.of(key, recipients=recipients, reference=reference, alpha=alpha, method=method, device="cpu")
+    detector = detector if record is None else RecordDetector.around(detector, record)
     return detector.judge(_read_sample(folder, key, workers))
 
 
@@ -45,6 +51,7 @@ def trace(
     key: Key,
     recipients: Recipients,
     *,
+    record: PathLike | None = None,
     reference: object = None,
     alpha: float = DEFAULT_ALPHA,
     method: Method | None = None,
@@ -52,7 +59,9 @@ def trace(
 ) -> list[Match]:
     """As `rintaw_sampler.trace` on a folder, with the files shared out among `workers`: by default, one a core."""
     names = require_recipients(recipients)
-    found = detect(folder, key, recipients=names, reference=reference, alpha=alpha, method=method, workers=workers)
+    found = detect(
+        folder, key, record=record, recipients=names, reference=reference, alpha=alpha, method=method, workers=workers
+    )
     return found.recipients
 
 

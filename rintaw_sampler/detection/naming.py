@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..matching.alignment import BestMatches
+from ..matching.alignment import EXACT, BestMatches
 from ..matching.candidates import Candidates
 from ..record.released import kept_flags
 
@@ -32,24 +32,40 @@ def name_rows(candidates: Candidates, matches: BestMatches, fdr: float, traced: 
     sources = _sources(candidates, matches.rows[matches.rows >= 0], traced).reindex(matches.rows)
     odds, kept = sources["odds"].to_numpy(float), sources["kept"].eq(True).to_numpy(bool)
 
-    # Rows that match one candidate are right or wrong together, so they count as one target, and as many decoys.
-    order = np.flatnonzero(~np.isnan(odds))
-    order = order[np.argsort(-matches.leads[order], kind="stable")]
-    is_first = ~pd.Index(matches.rows[order]).duplicated()
-    leads, targets, decoys = matches.leads[order], (kept[order] & is_first).cumsum(), (odds * ~kept)[order].cumsum()
-    is_cut = np.diff(leads, append=-np.inf) < 0
-    passes = is_cut & (decoys + odds[order] <= fdr * targets)
-    if found and not passes.any():
-        # Under 1 / fdr rows, decoys alone cannot vouch for the rate. The mark then vouches for the table, and each
-        # row must be sure by itself.
-        passes = is_cut & (decoys == 0) & (leads >= -np.log(fdr))
-    # Foreign rows crowd around a few candidates. So of the rows that match one, only the best and its equals are named.
-    is_best = matches.leads == pd.Series(matches.leads).groupby(matches.rows).transform("max").to_numpy()
-    ours = kept & is_best & (matches.leads >= leads[passes].min(initial=np.inf)) & passes.any()
+    # Foreign rows crowd around a few candidates. So of the rows that match one, only the best and its equals compete.
+    ranks = pd.Series(np.where(matches.kinds == EXACT, np.inf, matches.leads))
+    competes = (ranks == ranks.groupby(matches.rows).transform("max")).to_numpy() & ~np.isnan(odds)
+    kinds = [np.flatnonzero(competes & (matches.kinds == kind)) for kind in np.unique(matches.kinds[competes])]
+    ours = np.zeros(len(kept), bool)
+    for rows in kinds:
+        ours[rows] = _passing(matches.rows[rows], matches.leads[rows], kept[rows], odds[rows], fdr, found)
+    if ours.sum() >= 1 / fdr:  # A kind of a few rows, all of them sure and none a decoy, is then borne out by the rest.
+        for rows in kinds:
+            ours[rows] |= kept[rows].all() and (matches.leads[rows] >= -np.log(fdr)).all()
     parts = np.array([*candidates.parts, None])[sources["part"].fillna(-1).to_numpy(int)]
     recipients = np.array([part.facts.recipient if part else None for part in [*candidates.parts, None]], object)
     named = recipients[sources["part"].where(sources["is_certain"].eq(True)).fillna(-1).to_numpy(int)]
     return Named(ours, parts, sources["place"].fillna(0).to_numpy(int), named)
+
+
+def _passing(
+    sources: np.ndarray, leads: np.ndarray, kept: np.ndarray, odds: np.ndarray, fdr: float, found: bool
+) -> np.ndarray:
+    """Which of some matches are named. `odds` are those of each one's candidate being kept."""
+    order = np.argsort(-leads, kind="stable")
+    ranked, odds = leads[order], odds[order]
+    # Equal rows are right or wrong together, so they count as one target, and as many decoys.
+    is_target = kept[order] & ~pd.Index(sources[order]).duplicated()
+    targets, decoys = is_target.cumsum(), (odds * ~kept[order]).cumsum()
+    is_cut = np.diff(ranked, append=-np.inf) < 0
+    passes = is_cut & (decoys + odds <= fdr * targets)  # one decoy more than were seen, as in the knockoff+ filter
+    if found and not passes.any():
+        # Under 1 / fdr rows, decoys alone cannot vouch for the rate. The mark then vouches for the table, each row
+        # must be sure by itself, and the run of them without a decoy must be too long for luck.
+        luck = np.where(is_target, odds / (1 + odds), 1).cumprod()
+        passes = is_cut & (decoys == 0) & (ranked >= -np.log(fdr)) & (luck <= fdr)
+    is_named: np.ndarray = kept & (leads >= ranked[passes].min(initial=np.inf))
+    return is_named
 
 
 def _sources(candidates: Candidates, rows: np.ndarray, traced: Sequence[str]) -> pd.DataFrame:

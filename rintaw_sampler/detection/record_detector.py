@@ -51,15 +51,25 @@ class RecordDetector(Detector):
 
     def search(self, sample: Sample, fraction: float = 1.0) -> RecordFinding:
         alone = Detector.search(self, sample, fraction * KEY_FRACTION)
+        return self._beside(alone, aligned(sample.cells, self.families), sample, fraction)
+
+    def after_glance(self, glance: Finding, sample: Sample, fraction: float) -> RecordFinding:
+        """The search once the key alone has seen nothing at a glance: by the record, if that is promising."""
+        alignments = aligned(sample.cells, self.families)
+        alignments = alignments if any(each.is_promising for each in alignments) else []
+        return self._beside(glance.within(fraction * KEY_FRACTION), alignments, sample, fraction)
+
+    def _beside(self, alone: Finding, alignments: list[Alignment], sample: Sample, fraction: float) -> RecordFinding:
         findings, tests = [alone], [replace(test, fraction=test.fraction * KEY_FRACTION) for test in alone.tests]
         merits: dict[Alignment, float] = {}
         with own_settings(sample.cells.codes.numel()):
-            alignments, left = aligned(sample.cells, self.families), 1 - KEY_FRACTION
+            left = 1 - KEY_FRACTION
             for alignment, part, finding in record_findings(alignments, self.key, self.alpha * fraction * left):
                 findings.append(finding.within(fraction * left * part))
                 tests += [replace(test, fraction=test.fraction * left * part) for test in finding.tests]
                 merits[alignment] = max(findings[-1].merit, merits.get(alignment, -1e300))
         best = best_of(findings)
+        best = best if best.p_value <= self.alpha else replace(best, recipients=[])
         reading = replace(
             best.reading, marked_share=alone.reading.marked_share if alone.p_value <= self.alpha else _unknown
         )
@@ -69,11 +79,14 @@ class RecordDetector(Detector):
     def verdict(self, finding: Finding, sample: Sample) -> Detection:
         result = replace(Detector.verdict(self, finding, sample), matched_rows=0)
         alignments = finding.alignments if isinstance(finding, RecordFinding) else ()
-        if not (result.detected and alignments):
-            return replace(result, advice=result.advice or (None if result.detected or alignments else NO_COLUMNS))
-        best, traced = alignments[0], [name for name, _ in finding.recipients]
-        ours = name_rows(best.candidates, best.best_matches, DEFAULT_FDR, traced, found=True).ours
-        return replace(result, matched_columns=best.columns(), matched_rows=int(best.cells.counts.cpu().numpy() @ ours))
+        if not result.detected:
+            return replace(result, advice=result.advice or (None if alignments else NO_COLUMNS))
+        if alignments:
+            best, traced = alignments[0], [name for name, _ in finding.recipients]
+            ours = name_rows(best.candidates, best.best_matches, DEFAULT_FDR, traced, found=True).ours
+            matched_rows = int(best.cells.counts.cpu().numpy() @ ours)
+            result = replace(result, matched_columns=best.columns(), matched_rows=matched_rows)
+        return result
 
     def _advice(self, verdict: Verdict, sample: Sample) -> str | None:
         return None if verdict == "found" else misreading(sample) or None

@@ -6,6 +6,10 @@ from typing import Literal
 
 Verdict = Literal["found", "not found", "too few rows"]
 _LEADS = {"found": "Mark found", "not found": "Mark not found", "too few rows": "Too few distinct rows to tell"}
+NO_RELEASED_ROW = (
+    "No row of it can be named as a released one, so this does not show a copy. The rows may be heavily changed or too"
+    " common to name, come from a model trained on the release, or be others that were picked to imitate its mark."
+)
 
 
 @dataclass(frozen=True)
@@ -63,8 +67,15 @@ class Detection:
     def __bool__(self) -> bool:
         return self.detected
 
+    @property
+    def lacks_released_rows(self) -> bool:
+        """Whether the mark was found, yet the record names no row. The table owes something to the release, but may
+        hold none of its rows."""
+        return self.detected and self.matched_rows == 0
+
     def __str__(self) -> str:
-        text = f"{_LEADS[self.verdict]}: p = {self.p_value:.2g}, z = {self.z:.1f}. "
+        lead = "Mark found, but no released row" if self.lacks_released_rows else _LEADS[self.verdict]
+        text = f"{lead}: p = {self.p_value:.2g}, z = {self.z:.1f}. "
         text += f"Read {self.rows:,} rows and {self.columns:,} columns"
         text += f" in {len(self.tables):,} tables." if self.tables else "."
         if self.recipients:
@@ -75,6 +86,7 @@ class Detection:
         if self.marked_share is not None and self.marked_share_interval is not None:
             low, high = self.marked_share_interval
             text += f" About {self.marked_share:.0%} of the rows carry it unchanged ({low:.0%} to {high:.0%})."
+        text += f" {NO_RELEASED_ROW}" if self.lacks_released_rows else ""
         text += f" {self.advice}" if self.advice else ""
         for name, part in self.tables.items():
             text += f"\n  {name!r}: {part.verdict}, p = {part.p_value:.2g}, z = {part.z:.1f}, {part.rows:,} rows"

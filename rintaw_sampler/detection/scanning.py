@@ -26,6 +26,7 @@ from ..tables.sample import Sample, read_sample
 from .detector import DEFAULT_ALPHA, Detector
 from .recipients import Recipients, hashed_names
 from .record_detector import RecordDetector
+from .result import NO_RELEASED_ROW
 from .search import Finding, conclude
 
 GLANCE_FROM = 50  # pairs of a table and a key. A smaller scan gives each pair the whole search.
@@ -62,13 +63,14 @@ def scan(
         keys: with a dict, the findings call each key by its name, and otherwise by its fingerprint.
         records: each is used with the key that it was made with.
         alpha: the chance that the whole scan accuses any table falsely. The p-values are corrected to match.
-        thorough: a large scan first takes a quick look with each key that has no record, and goes on only if that is
+        thorough: a large scan first takes a quick look with each key and record, and goes on only if that is
             promising. True always goes on, as `detect` does.
         progress: whether to show a bar. By default a terminal has one.
 
     Returns:
         A row for each mark that was found, the strongest first, and then one for each other table. `verdict` is
-        "found", "not found", "too few rows" or "unreadable", and `note` gives the cause of the last.
+        "found", "not found", "too few rows" or "unreadable", and `note` gives the cause of the last, or warns of a
+        mark that comes with no released row.
     """
     sought, rows = _sought(keys, _several(records), recipients, alpha), []
     if not (sources := list(dict.fromkeys(source for path in _several(paths) for source in _sources(path)))):
@@ -97,13 +99,19 @@ def _findings(sample: Sample, sought: list[_Sought], fraction: float, thorough: 
     found, results = [], []
     for each in sought:
         detector = each.detector
-        finding = None if ways is None or each.record else _unpromising(ways, detector)
-        result = detector.verdict(finding.within(fraction) if finding else detector.search(sample, fraction), sample)
+        if ways is None or (glanced := _unpromising(ways, detector)) is None:
+            finding = detector.search(sample, fraction)
+        elif isinstance(detector, RecordDetector):
+            finding = detector.after_glance(glanced, sample, fraction)
+        else:
+            finding = glanced.within(fraction)
+        result = detector.verdict(finding, sample)
         results.append(result)
         if result.detected:
             names = ", ".join(str(match.recipient) for match in result.recipients)
             facts = {name: getattr(result, name) for name in ("verdict", "p_value", "z", "matched_rows")}
-            found.append(facts | {"key": each.key, "record": each.record, "recipients": names or None})
+            note = NO_RELEASED_ROW if result.lacks_released_rows else None
+            found.append(facts | {"key": each.key, "record": each.record, "recipients": names or None, "note": note})
     is_telling = all(result.verdict == "not found" for result in results)
     return found or [{"verdict": "not found" if is_telling else "too few rows"}]
 

@@ -11,20 +11,24 @@ from ..format.cells import Cells
 from ..support.devices import CPU
 from .bins import values_of
 from .candidates import Candidates
-from .columns import label_text
-from .rows import Matcher, Matches
+from .columns import by_distribution, by_name, label_text
+from .rows import Matcher, Matches, matchers
 from .suspect import Suspect
 from .weights import Weights, weightings
 
 SEARCH_PAIRS, FEWEST_SEARCHED, MOST_SEARCHED = 1e9, 1000, 16_384  # suspect rows × candidates, and suspect rows
 UNCHANGED = 0.97  # the share of rows found exactly, past which near matches are not looked for
+PROMISING_COLUMNS = 2.5
 FEWEST_EXACT = 0.02  # the share below which exact matches are not tested on their own
-EXACT_LEAD = 10.0  # in place of the log odds, for a row that is unchanged
+EXACT, EXACT_LEAD = 2, 10.0  # the kind of a row that equals a candidate, and what stands in for its log odds
 
 
 class BestMatches(NamedTuple):
     rows: np.ndarray  # each suspect row's likeliest candidate, or -1
     leads: np.ndarray  # the log odds of that against the row's being foreign
+    kinds: (
+        np.ndarray
+    )  # EXACT, or whether the row was plainly changed. Foreign rows may be common in one and not another.
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,44 +50,64 @@ class Alignment:
         places = np.searchsorted(known, hashes).clip(max=len(known) - 1)
         return np.where(known[places] == hashes, places, -1)
 
+    @property
+    def is_promising(self) -> bool:
+        """Whether a few columns have the record's names or surely its distributions. That is quick to tell."""
+        *_, sure = by_distribution(self._suspect, self.candidates, by_name(self._suspect, self.candidates))
+        varied = {each.label for each in sure if len(self._suspect.bins[each.place]) > 2}
+        flagged = {each.label for each in sure} - varied  # any two flags of like shares look the same
+        return len(varied) + len(flagged) / 2 >= min(PROMISING_COLUMNS, len(self.candidates.bins) / 2)
+
     @cached_property
+    def _matchers(self) -> list[Matcher]:
+        return [] if (self.exact >= 0).mean() >= self.unchanged else matchers(self._suspect, self.candidates)
+
+    @property
     def matcher(self) -> Matcher | None:
-        if (self.exact >= 0).mean() >= self.unchanged:
-            return None
-        return Matcher.best(self._suspect, self.candidates)
+        return next(iter(self._matchers), None)
 
     @cached_property
     def _suspect(self) -> Suspect:
         return Suspect(self.cells.to(CPU))
 
     @cached_property
-    def _matches(self) -> Matches | None:
-        """Those of as many of the first rows as can be searched in a few seconds."""
+    def _matches(self) -> list[Matches]:
+        """For each matcher, those of as many of the first rows as can be searched in a few seconds."""
         searched = int(np.clip(SEARCH_PAIRS / len(self.candidates.distinct.first), FEWEST_SEARCHED, MOST_SEARCHED))
-        return None if self.matcher is None else self.matcher.match(self._suspect.values[:, :searched])
+        return [matcher.match(self._suspect.values[:, :searched]) for matcher in self._matchers]
 
     @property
     def best_matches(self) -> BestMatches:
         """For the rows that are unchanged, and the first of the others."""
-        return _best(self.exact, self._matches, np.arange(len(self.cells)))
+        return self._best(self.exact, next(iter(self._matches), None), np.arange(len(self.cells)))
 
     def best_matches_of(self, cells: Cells) -> BestMatches:
         """For every one of some rows that have the suspect's columns."""
         changed = np.flatnonzero((exact := self.identical(cells)) < 0)
         if self.matcher is None or not len(changed):
-            return _best(exact, None, changed)
-        return _best(exact, self.matcher.match(values_of(cells)[:, changed]), changed)
+            return self._best(exact, None, changed)
+        return self._best(exact, self.matcher.match(values_of(cells)[:, changed]), changed)
+
+    def _best(self, exact: np.ndarray, near: Matches | None, searched: np.ndarray) -> BestMatches:
+        rows, leads, kinds = np.full(len(exact), -1), np.full(len(exact), -np.inf), np.zeros(len(exact), int)
+        if near is not None and self.matcher is not None:
+            at = searched[: len(near.rows)]
+            rows[at], leads[at], kinds[at] = near.rows[:, 0], self.matcher.certainty(near), near.is_changed
+        rows[exact >= 0], leads[exact >= 0], kinds[exact >= 0] = exact[exact >= 0], EXACT_LEAD, EXACT
+        return BestMatches(rows, leads, kinds)
 
     def weightings(self) -> list[Weights]:
         """Weights from the rows that are unchanged, and from the nearest candidates of all."""
         counts, is_exact = self.cells.counts.cpu().numpy(), self.exact >= 0
         found: list[Weights] = []
         if is_exact.any() and (self.matcher is None or is_exact.mean() >= FEWEST_EXACT or is_exact.sum() >= 30):
-            found += weightings(self.candidates, self.exact[is_exact], counts[is_exact])
-        if self.matcher is not None and (matches := self._matches) is not None:
-            chances = matches.chances(self.matcher.share) * counts[: len(matches.rows), None]
-            if chances.max() > 1e-6:
-                found += weightings(self.candidates, matches.rows.ravel(), chances.ravel())
+            found += weightings(
+                self.candidates,
+                np.bincount(self.exact[is_exact], counts[is_exact], len(self.candidates.distinct.first)),
+            )
+        for matcher, matches in zip(self._matchers, self._matches, strict=True):
+            for totals in matcher.totals(matches, counts[: len(matches.rows)]):
+                found += weightings(self.candidates, totals) if totals.max() > 1e-6 else []
         return found
 
     def columns(self) -> dict[Hashable, str]:
@@ -104,11 +128,3 @@ def aligned(cells: Cells, families: Sequence[Candidates]) -> list[Alignment]:
     """The table beside each family that has most of its columns there by name, or else beside all."""
     named = [each for each in families if 2 * len({*each.facts.labels} & {*cells.labels}) > len(each.facts.labels)]
     return [Alignment(cells, candidates) for candidates in named or families]
-
-
-def _best(exact: np.ndarray, near: Matches | None, searched: np.ndarray) -> BestMatches:
-    rows, leads = np.full(len(exact), -1), np.full(len(exact), -np.inf)
-    if near is not None:
-        searched = searched[: len(near.rows)]
-        rows[searched], leads[searched] = near.rows[:, 0], near.leads
-    return BestMatches(np.where(exact >= 0, exact, rows), np.where(exact >= 0, EXACT_LEAD, leads))

@@ -9,6 +9,8 @@ from ..format.cells import TEXT_RANGE, Cells
 
 FEW_BINS = 48  # a column with no more values than this may hold labels, whatever their type
 CLASSES = 12  # into which the bins of any other column can be gathered
+BY_VALUE = 0.25  # the share of the cuts that are evenly spaced, so that a long tail is not one bin
+MOST_DECIMALS = 6
 _LARGEST = TEXT_RANGE[1]  # stands for infinity, so that differences stay numbers
 
 
@@ -25,19 +27,24 @@ class Bins:
     low: np.ndarray  # each bin's least value
     high: np.ndarray
     shares: np.ndarray  # of the cells that are present
+    decimals: int | None = None  # that the values are written with, if they are few
 
     @classmethod
     def of(cls, values: np.ndarray, most: int, cuts: np.ndarray | None = None) -> "Bins":
-        """At most so many bins of about equal shares, cut again at `cuts`. A common value gets one to itself."""
+        """At most so many bins of mostly equal shares, cut again at `cuts`. A common value gets one to itself."""
         levels, counts = np.unique(values[~np.isnan(values)], return_counts=True)
         if not len(levels):
             levels, counts = np.zeros(1), np.ones(1, int)
         shares = counts / counts.sum()
-        runs = np.arange(len(levels)) if len(levels) <= most else ((shares.cumsum() - shares / 2) * most).astype(int)
+        runs = np.arange(len(levels))
+        if len(levels) > most:
+            by_rank, by_value = shares.cumsum() - shares / 2, (levels - levels[0]) / np.ptp(levels)
+            runs = (by_rank * (1 - BY_VALUE) * (most - 1)).astype(int) + (by_value * BY_VALUE * most).astype(int)
         if cuts is not None:
             runs = runs + np.searchsorted(cuts, levels)
+        decimals = next((each for each in range(MOST_DECIMALS + 1) if not _has_more(levels, each).any()), None)
         starts = np.flatnonzero(np.diff(runs, prepend=-1))
-        return cls(levels[starts], np.maximum.reduceat(levels, starts), np.add.reduceat(shares, starts))
+        return cls(levels[starts], np.maximum.reduceat(levels, starts), np.add.reduceat(shares, starts), decimals)
 
     def __len__(self) -> int:
         return len(self.shares)
@@ -90,6 +97,21 @@ class Bins:
     def codes(self, values: np.ndarray) -> np.ndarray:
         return np.where(np.isnan(values), len(self), np.searchsorted(self.edges, values))
 
+    def is_finer(self, values: np.ndarray) -> np.ndarray:
+        """Whether each has more decimals than the column's own values."""
+        return np.zeros(len(values), bool) if self.decimals is None else _has_more(values, self.decimals)
+
     def at(self, quantiles: np.ndarray) -> np.ndarray:
         """The bin at each quantile."""
         return np.searchsorted(self.shares.cumsum(), quantiles).clip(max=len(self) - 1)
+
+
+def rank_gap(own: Bins, theirs: Bins) -> float:
+    """How far, on average, a value's rank in one column is from its rank in the other."""
+    return float(abs(theirs.ranks[theirs.codes(own.middle)] - own.ranks) @ own.shares)
+
+
+def _has_more(values: np.ndarray, decimals: int) -> np.ndarray:
+    scaled = values * 10.0**decimals
+    has_more: np.ndarray = abs(scaled - scaled.round()) > 1e-3
+    return has_more

@@ -4,16 +4,18 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from ..format.values import normal_name
-from .bins import FEW_BINS, Bins, values_of
+from .bins import FEW_BINS, Bins, rank_gap, values_of
 from .candidates import Candidates
 from .links import Pairing
 from .suspect import MOST_COLUMNS, Suspect
 
 PROBES = (np.arange(200) + 0.5) / 200  # quantiles at which two columns are compared
-UNLIKE = 0.3  # a cost past which two columns are not the same one
+SURE, UNLIKE = 0.12, 0.3  # costs up to which two columns are surely the same one, and past which they are not
+ALIKE = 0.06  # the mean gap in rank up to which two columns have the same quantiles
 OTHER_UNITS, OTHER_LABELS = 0.02, 0.12  # what it costs to suppose that a column was rescaled, or relabelled
 RARE_FLAG = 0.04  # flags that are rarer all look alike, and are left for matched rows to pair
-CORRELATION_COST, CORRELATION_ROWS, ROUNDS = 1.5, 4096, 4
+CORRELATION_COST, CORRELATION_ROWS = 1.5, 4096
+TEMPERATURES, SCALINGS = np.geomspace(0.03, 0.002, 30), 30
 FEWEST_MATCHES = 20.0  # from which matched rows can pair columns
 EXPLAINED, BETTER = 0.4, 0.1  # the share of a column's variance that pairs it, and the gain that pairs it anew
 
@@ -30,6 +32,15 @@ def by_name(suspect: Suspect, candidates: Candidates) -> list[Pairing]:
     return [each for each in found if each.flagged is None or len(suspect.bins[each.place]) == 2]
 
 
+def in_same_units(suspect: Suspect, candidates: Candidates, pairings: list[Pairing]) -> list[Pairing]:
+    """Those of the pairings whose two columns have much the same quantiles."""
+    return [
+        each
+        for each in pairings
+        if each.flagged is not None or rank_gap(suspect.bins[each.place], candidates.bins[each.label]) < ALIKE
+    ]
+
+
 def label_text(candidates: Candidates, label: str, flagged: int) -> str:
     """The value that a bin holds, in its normal spelling."""
     level, texts = candidates.bins[label].low[flagged], candidates.survey.texts
@@ -37,8 +48,11 @@ def label_text(candidates: Candidates, label: str, flagged: int) -> str:
     return str(texts["text"][places[0]].as_py().decode(errors="replace")) if len(places) else f"{level:g}"
 
 
-def by_distribution(suspect: Suspect, candidates: Candidates, known: list[Pairing]) -> list[Pairing]:
-    """The known pairings, and others between columns that have the same shape and go with the same columns."""
+def by_distribution(suspect: Suspect, candidates: Candidates, known: list[Pairing]) -> list[list[Pairing]]:
+    """The known pairings, and others between columns that have the same shape and go with the same columns.
+
+    Gives all that are plausible, and then only the sure ones.
+    """
     places, targets = {each.place for each in known}, {(each.label, each.flagged) for each in known}
     labels = {each.label for each in known}
     left = [i for i, bins in enumerate(suspect.bins) if i not in places and _is_telling(bins)][:MOST_COLUMNS]
@@ -46,7 +60,7 @@ def by_distribution(suspect: Suspect, candidates: Candidates, known: list[Pairin
     if any(len(suspect.bins[i]) == 2 for i in left):
         right += [flag for flag in _flags(candidates) if flag not in targets and (flag[0], None) not in targets]
     if not (left and right):
-        return known
+        return [known]
 
     # The known pairs come last on both sides, and only serve as anchors.
     all_left, all_right = left + [p.place for p in known], right + [(p.label, p.flagged) for p in known]
@@ -60,17 +74,20 @@ def by_distribution(suspect: Suspect, candidates: Candidates, known: list[Pairin
     far = _correlations(np.stack([_ranks(bins, each) for bins, each in zip(theirs, values, strict=True)]))
     is_ordered = np.array([not bins.is_text for bins in theirs])
 
-    cost, fixed = shapes, np.arange(len(known))
-    for _ in range(ROUNDS):
-        i, j = _assigned(cost)
-        trust = np.append(UNLIKE - cost[i, j], np.full(len(known), UNLIKE)) ** 2
-        i, j = np.append(i, len(left) + fixed), np.append(j, len(right) + fixed)
-        trust *= is_ordered[j]
-        a, b, trust = near[: len(left), i], far[: len(right), j], trust / max(trust.sum(), 1e-9)
-        gaps = (a**2 @ trust)[:, None] + b**2 @ trust - 2 * (a * trust) @ b.T
+    # Graduated assignment (Gold and Rangarajan, 1996): columns that look alike share their partners at first, and
+    # small differences decide between them only as the temperature falls.
+    cost, trust = shapes, np.zeros((len(all_left), len(all_right)))
+    trust[len(left) :, len(right) :] = np.eye(len(known)) * UNLIKE**2
+    for temperature in TEMPERATURES:
+        trust[: len(left), : len(right)] = _shared_out(cost, temperature) * (UNLIKE - shapes).clip(min=0) ** 2
+        weights = trust * is_ordered / max((trust * is_ordered).sum(), 1e-300)
+        a, b = near[: len(left)], far[: len(right)]
+        gaps = (a**2 @ weights.sum(1))[:, None] + b**2 @ weights.sum(0) - 2 * a @ weights @ b.T
         cost = shapes + CORRELATION_COST * np.sqrt(gaps.clip(min=0)) * is_ordered[: len(right)]
         cost -= CORRELATION_COST / np.sqrt(suspect.values.shape[1])  # what chance alone would give
-    return known + [Pairing(left[i], *right[j]) for i, j in zip(*_assigned(cost), strict=True)]
+    i, j = linear_sum_assignment(cost.clip(max=UNLIKE))
+    pairs = [(Pairing(left[i], *right[j]), cost[i, j]) for i, j in zip(i, j, strict=True)]
+    return [known + [pairing for pairing, its in pairs if its < most] for most in (UNLIKE, SURE)]
 
 
 def by_matches(
@@ -105,7 +122,7 @@ def by_matches(
             continue
         theirs, old = candidates.bins[labels[j]], present.get(i)
         pairing = old if old is not None and old.label == labels[j] else Pairing(int(i), labels[j])
-        if explained[i, j] > EXPLAINED and is_flag[i] and (len(theirs) > 2 or theirs.is_text):
+        if explained[i, j] > EXPLAINED and is_flag[i] and (len(theirs) > 2 or theirs.is_text > suspect.bins[i].is_text):
             flagged = np.bincount(codes[j], chances * ranks[i], len(theirs))[: len(theirs)].argmax()
             pairing = Pairing(int(i), labels[j], int(flagged))
         elif explained[i, j] > EXPLAINED and not (theirs.is_text or suspect.bins[i].is_text):
@@ -140,9 +157,14 @@ def _bins_of(candidates: Candidates, target: Target) -> Bins:
     return Bins(np.arange(2.0), np.arange(2.0), np.array([1 - bins.shares[flagged], bins.shares[flagged]]))
 
 
-def _assigned(cost: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    i, j = linear_sum_assignment(cost.clip(max=UNLIKE))
-    return i[cost[i, j] < UNLIKE], j[cost[i, j] < UNLIKE]
+def _shared_out(cost: np.ndarray, temperature: float) -> np.ndarray:
+    """A soft assignment, by Sinkhorn's scaling. Any column may stay unpaired, at the cost UNLIKE."""
+    affinity, right = np.exp(((UNLIKE - cost) / temperature).clip(-200, 200)), np.ones(cost.shape[1])
+    for _ in range(SCALINGS):
+        left = 1 / (affinity @ right + 1)
+        right = 1 / (left @ affinity + 1)
+    shares: np.ndarray = left[:, None] * affinity * right
+    return shares
 
 
 def _shape_costs(left: list[Bins], right: list[Bins]) -> np.ndarray:

@@ -9,13 +9,14 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from .bins import Bins
+from .bins import Bins, rank_gap
 from .suspect import BINS
 
 ADDED_NOISE = (0.015, 0.05, 0.12, 0.35, 1.0)  # in standard deviations of the column
 SCALED_NOISE = (0.015, 0.06)  # as a share of the value
 RANK_NOISE = (0.015, 0.05, 0.15)
 UNRELATED, LEAST_UNRELATED = 0.1, 0.003  # the share of cells taken to be unrelated at first, and at least
+NEAR_RANKS = 0.15  # the mean gap in rank up to which two columns are taken to have the same units
 PRIOR_ROWS = 3.0  # that hold a learnt share near its start
 
 
@@ -30,6 +31,8 @@ class Pairing:
 
 
 class Link:
+    """Rows that were plainly changed have one mixture and the other rows another, so each bin has two codes."""
+
     def __init__(self, pairing: Pairing, values: np.ndarray, own: Bins, theirs: Bins) -> None:
         self.pairing, self.theirs = pairing, theirs
         self.line = slope, intercept = pairing.line or _first_line(own, theirs)
@@ -43,23 +46,29 @@ class Link:
         self._ratios = np.ones((len(senses), len(self.own) + 1, len(theirs) + 1), np.float32)
         self._ratios[:, :-1, :-1] = senses / senses.sum(2, keepdims=True) / self._prior
         self._ratios[:-1, :-1, -1] = 0
-        self._start = np.append(np.full(len(senses) - 2, (1 - UNRELATED) / (len(senses) - 2)), [0, UNRELATED])
-        self._start[-2] = UNRELATED * self._can_learn
-        self.weights = (self._start / self._start.sum()).astype(np.float32)
+        start = np.append(np.full(len(senses) - 2, (1 - UNRELATED) / (len(senses) - 2)), [0, UNRELATED])
+        start[-2] = UNRELATED * self._can_learn
+        self._start = (start / start.sum()).astype(np.float32)
+        self._weights = np.stack([self._start] * 2)
+        self._seen = np.ones(2)  # cells of each kind in the matches
 
     @property
     def unrelated(self) -> float:
-        return float(self.weights[-1])
+        return float(np.average(self._weights[:, -1], weights=self._seen))
 
-    def table(self) -> np.ndarray:
-        """The log of how much likelier each pair of codes is in a true match than by chance: [own, theirs]."""
-        table: np.ndarray = np.log(np.tensordot(self.weights, self._ratios, 1))
-        return table
+    def codes(self, values: np.ndarray, is_changed: np.ndarray) -> np.ndarray:
+        codes: np.ndarray = self.own.codes(values) + is_changed * (len(self.own) + 1)
+        return codes
 
-    def learn(self, own: np.ndarray, theirs: np.ndarray, chances: np.ndarray) -> None:
-        """Fits the mixture to pairs of codes, each a true match with some chance."""
+    def ratios(self) -> np.ndarray:
+        """How much likelier each pair of codes is in a true match than by chance: [own, theirs]."""
+        return np.concatenate(np.tensordot(self._weights, self._ratios, 1))
+
+    def learn(self, codes: np.ndarray, theirs: np.ndarray, chances: np.ndarray) -> None:
+        """Fits the mixtures to pairs of codes, each a true match with some chance."""
+        kinds, own = np.divmod(codes, len(self.own) + 1)
         present = own < len(self.own)
-        own, theirs, chances = own[present], theirs[present], chances[present].astype(np.float32)
+        kinds, own, theirs, chances = kinds[present], own[present], theirs[present], chances[present].astype(np.float32)
         ratios = self._ratios[:, own, theirs]
         if self._can_learn:
             counts = np.zeros(self._ratios.shape[1:])
@@ -69,10 +78,12 @@ class Link:
             self._ratios[-2, :-1] = ((counts / prior + PRIOR_ROWS) / totals)[:-1]
             # Each pair is judged by a table that leaves it out, or the table would always fit best.
             ratios[-2] = ((counts[own, theirs] - chances) / prior[theirs] + PRIOR_ROWS) / (totals[own, 0] - chances)
+        by_kind = np.equal.outer(np.arange(2), kinds) * chances
+        self._seen = by_kind.sum(1) + 1e-9
         for _ in range(4):
-            weights = self.weights * (ratios @ (chances / (self.weights @ ratios))) + PRIOR_ROWS * self._start
-            weights[-1] = max(weights[-1], LEAST_UNRELATED * weights.sum())
-            self.weights = (weights / weights.sum()).astype(np.float32)
+            weights = self._weights * ((by_kind / (self._weights @ ratios)) @ ratios.T) + PRIOR_ROWS * self._start
+            weights[:, -1] = np.maximum(weights[:, -1], LEAST_UNRELATED * weights.sum(1))
+            self._weights = weights / weights.sum(1, keepdims=True)
 
 
 def _first_line(own: Bins, theirs: Bins) -> tuple[float, float]:
@@ -80,6 +91,7 @@ def _first_line(own: Bins, theirs: Bins) -> tuple[float, float]:
     (mean, spread), (their_mean, their_spread) = own.moments, theirs.moments
     looks_standard = abs(mean) < 0.1 and abs(spread - 1) < 0.1
     is_near = abs(mean - their_mean) < 1.5 * their_spread and 0.3 < spread / their_spread < 3
+    is_near |= rank_gap(own, theirs) < NEAR_RANKS  # a few outliers can make the spreads differ
     if own.is_text or theirs.is_text or _is_recorded(own, theirs) or (is_near and not looks_standard):
         return 1.0, 0.0
     return their_spread / spread, their_mean - mean * their_spread / spread

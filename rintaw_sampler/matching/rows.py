@@ -1,172 +1,235 @@
 """Matches a suspect table's rows to candidates, and learns as it goes what was done to each column."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from copy import copy, deepcopy
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import expit, logit
 
 from .candidates import Candidates
-from .columns import by_distribution, by_matches, by_name
+from .columns import by_distribution, by_matches, by_name, in_same_units
+from .foreign import Density
 from .links import Link, Pairing
-from .nearest import nearest
+from .nearest import nearest, spread
 from .suspect import Suspect
 
-SHORTLIST = 12  # candidates kept for each row
-LEARNING_PAIRS, FEWEST_LEARNT, MOST_LEARNT = 1e8, 192, 16_384  # rows × candidates in a search that only teaches
+SHORTLIST = 16  # candidates kept for each row
+LEARNING_PAIRS, FEWEST_LEARNT, MOST_LEARNT = 2e8, 192, 16_384  # rows × candidates in a search that only teaches
 MOST_ROUNDS, STEPS = 5, 4  # searches, and steps of expectation-maximisation after each
 MOST_SEARCHED = 32  # columns, the most telling first
 SEARCH_ROWS = 8192  # at a time, which bounds memory
-# A foreign row too has a nearest candidate, so a true match must lead the runners-up: by this much, in logs, where the
-# clearest 1.5% of rows lead by that much. Where no row stands out, to ask for a lead would discard them all.
-LEADS = {5.0: 0.0, 14.0: 3.0}
-FEWEST_TAUGHT = 100.0  # matches count for at least so many rows when links learn, however doubtful they are
-SPARSE_ROWS, SPARSE_SHARE = 2000, 0.015  # from so many rows, a second fit learns from this share of them
-GOOD_FIT = 3.0  # mean log likelihood ratio, past which other pairings are not worth a try
+SPREAD_PAIRS = 3e8  # rows × candidates, up to which a row with many likely sources is shared among all the candidates
+FIRST_ROWS, LEAST_SHARE = 700, 0.005  # that are taken to be ours at first, and the least share
+# Among crowded candidates the share cannot be told, and the estimate runs low. So under the first of these, the rows
+# are also weighed as if the second were ours.
+LOW_SHARE, HIGH_SHARE = 0.7, 0.9
+# Where few rows are ours, the foreign ones' chance matches would teach the links that cells are only roughly alike.
+# So low odds are raised to this power first, and the matches that are left count for at least so many rows.
+CAUTION, FEWEST_TAUGHT = 4, 100.0
+# The mean log likelihood ratio past which other pairings are not worth a try, and within which two are both tested.
+GOOD_FIT, CLOSE_FIT = 3.0, 0.2
 # The share of unrelated cells past which a column is not said to match: if it has the same name, and if not.
 USELESS, DOUBTFUL = 0.85, 0.45
 
 
 @dataclass(frozen=True, eq=False)
 class Matches:
-    """For each suspect row, its likeliest candidates with the best first."""
+    """For each suspect row, its likeliest candidates with the best first.
 
+    A score is the log of how much likelier something makes the row than if its cells were independent.
+    """
+
+    codes: np.ndarray  # [links, suspect rows]: the rows' own cells
+    is_changed: np.ndarray  # [suspect rows]: whether a cell has more decimals than its recorded column
     rows: np.ndarray  # [suspect rows, shortlist]: distinct candidates
-    scores: np.ndarray  # the log likelihood ratio of each
-    foreign: np.ndarray  # [suspect rows]: the same for the row's being none of the candidates
-    misfits: np.ndarray  # [suspect rows]: how much further the best falls short of a perfect match than is usual
+    scores: np.ndarray  # [suspect rows, shortlist]
+    tails: np.ndarray  # [suspect rows]: the likelihood of all the other candidates, over that of the shortlist's last
+    usual: np.ndarray  # [suspect rows]: the score that all the candidates together would give a foreign row there
 
-    @property
+    @cached_property
+    def relative(self) -> np.ndarray:
+        """Each candidate's likelihood over that of the best."""
+        relative: np.ndarray = np.exp((self.scores - self.scores[:, :1]).clip(min=-200))
+        return relative
+
+    @cached_property
+    def runners_up(self) -> np.ndarray:
+        """The score of all the candidates but the best."""
+        others = self.relative[:, 1:].sum(1) + self.tails * self.relative[:, -1]
+        scores: np.ndarray = self.scores[:, 0] + np.log(others + 1e-300)
+        return scores
+
+    @cached_property
+    def foreign(self) -> np.ndarray:
+        """The score of the row's being foreign. Its runners-up show crowding that the density has missed."""
+        scores: np.ndarray = np.maximum(self.usual, np.logaddexp(self.runners_up, self.scores[:, :2].min(1)))
+        return scores
+
+    @cached_property
     def leads(self) -> np.ndarray:
-        """How sure each best match is. An outlier can lead its runners-up by far and still fit badly."""
-        leads: np.ndarray = self.scores[:, 0] - self.foreign - self.misfits
+        """The log likelihood ratio of each row's coming from some candidate, against its being foreign."""
+        leads: np.ndarray = np.logaddexp(self.scores[:, 0], self.runners_up) - self.foreign
         return leads
 
-    def chances(self, share: float) -> np.ndarray:
-        """The chance that each is the row's source, if this share of the rows have one."""
-        total = np.logaddexp(logsumexp(self.scores, 1), self.foreign + np.log((1 - share) / share))
-        chances: np.ndarray = np.exp(self.scores - total[:, None])
+    def ours(self, shares: np.ndarray) -> np.ndarray:
+        """The chance that each row comes from a candidate, if these shares of the unchanged and the changed rows do."""
+        chances: np.ndarray = expit(self.leads + logit(shares)[self.is_changed * 1])
+        return chances
+
+    def chances(self, shares: np.ndarray) -> np.ndarray:
+        """The same, divided among each row's shortlist."""
+        chances: np.ndarray = self.relative * (self.ours(shares) / self.relative.sum(1))[:, None]
         return chances
 
 
 class Matcher:
     """Links between columns, fitted to a suspect table."""
 
-    def __init__(
-        self, suspect: Suspect, candidates: Candidates, pairings: list[Pairing], *, sparse: bool = False
-    ) -> None:
-        """`sparse` supposes that few of the rows are ours, and learns from the clearest matches alone."""
-        self._sparse, self.clearest = sparse, 0.0
+    def __init__(self, suspect: Suspect, candidates: Candidates, pairings: list[Pairing]) -> None:
         self._suspect, self._candidates, self._codes = suspect, candidates, candidates.distinct.codes
         self._places = {label: place for place, label in enumerate(candidates.bins)}
-        self.links: list[Link] = []
-        self._lead = self._usual_misfit = 0.0
-        self.share, self.fit = 0.5, -np.inf  # of the rows that come from candidates; the mean log likelihood ratio
+        self._links: list[Link] = []
+        self._shares = np.zeros(2)  # of the unchanged and the changed rows that come from candidates
+        self.fit = -np.inf  # the mean log likelihood ratio
         values = suspect.values[:, : int(np.clip(LEARNING_PAIRS / len(self._codes), FEWEST_LEARNT, MOST_LEARNT))]
         for _ in range(MOST_ROUNDS):
-            known = {link.pairing: link for link in self.links}
-            self.links = [known.get(pairing) or self._link(pairing) for pairing in pairings]
-            before, matches = self.fit, self._learn(values)
-            chances = matches.chances(self.share)[:, 0]
+            self._pair(pairings, values)
+            before, matches = self.fit, self._learn(self._search(values))
+            chances = self._teaching(matches)[:, 0]
             likely = np.flatnonzero(chances > 0.3 * chances.max())
             revised = by_matches(suspect, candidates, pairings, (likely, matches.rows[likely, 0], chances[likely]))
-            revised = [_settled(pairing, self.links) for pairing in revised]
-            if (
-                not revised
-                or self.fit < before * 1.05 + 0.02
-                or (set(revised) == set(pairings) and self.fit > GOOD_FIT)
-            ):
+            revised = [_settled(pairing, self._links) for pairing in revised]
+            is_settled = set(revised) == set(pairings) and self.fit > GOOD_FIT
+            if not revised or is_settled or self.fit < before + 0.05 * abs(self.fit) + 1 / values.shape[1]:
                 break
             pairings = revised
-
-    @classmethod
-    def best(cls, suspect: Suspect, candidates: Candidates) -> "Matcher | None":
-        """The best fit of a few ways to pair the columns, if any pairs them at all."""
-        named = by_name(suspect, candidates)
-        tried: list[list[Pairing]] = []
-        best = None
-        for known in (named, []):  # names can mislead, as when an array's columns have moved
-            pairings = by_distribution(suspect, candidates, known)
-            if pairings and all(set(pairings) != set(each) for each in tried):
-                tried.append(pairings)
-                matcher = cls(suspect, candidates, pairings)
-                best = matcher if best is None or matcher.fit > best.fit + 0.5 else best
-            if best is not None and (best.fit > GOOD_FIT or not _may_mislead(suspect, named)):
-                break
-        # Many foreign rows drown a few of ours, and teach the links that cells are only roughly alike.
-        if best is not None and (best.clearest < max(LEADS) or best.share < 0.5) and len(suspect.cells) >= SPARSE_ROWS:
-            matcher = cls(suspect, candidates, tried[0], sparse=True)
-            best = matcher if matcher.clearest > max(best.clearest + 1, min(LEADS)) else best
-        return best
 
     @property
     def pairings(self) -> list[Pairing]:
         """The pairings that the matched rows bear out."""
         named = {(each.place, each.label) for each in by_name(self._suspect, self._candidates)}
-        pairs = ((link, (link.pairing.place, link.pairing.label) in named) for link in self.links)
+        pairs = ((link, (link.pairing.place, link.pairing.label) in named) for link in self._links)
         return [link.pairing for link, is_named in pairs if link.unrelated < (USELESS if is_named else DOUBTFUL)]
 
     def match(self, values: np.ndarray) -> Matches:
         """Matches rows that have the suspect's columns: [columns, rows]."""
-        values = np.where(values == self._suspect.fillers[:, None], np.nan, values)
-        own = self._own_codes(values)
-        return self._scored(own, self._shortlist(own))
+        return self._search(np.where(values == self._suspect.fillers[:, None], np.nan, values))
 
-    def _link(self, pairing: Pairing) -> Link:
-        place, suspect = pairing.place, self._suspect
-        return Link(pairing, suspect.values[place], suspect.bins[place], self._candidates.bins[pairing.label])
+    def totals(self, matches: Matches, counts: np.ndarray) -> Iterator[np.ndarray]:
+        """Estimates of how many of the rows, each of which stands for so many, come from each distinct candidate."""
+        yield self._totals(matches, counts)
+        if self.fit < GOOD_FIT and matches.ours(self._shares).mean() < LOW_SHARE:
+            bolder = copy(self)
+            bolder._links = deepcopy(self._links)
+            yield bolder._totals(bolder._learn(bolder._learn(matches, HIGH_SHARE), HIGH_SHARE), counts)
 
-    def _own_codes(self, values: np.ndarray) -> np.ndarray:
-        return np.stack([link.own.codes(values[link.pairing.place]) for link in self.links])
+    def _totals(self, matches: Matches, counts: np.ndarray) -> np.ndarray:
+        chances, totals = matches.chances(self._shares) * counts[:, None], np.zeros(len(self._codes))
+        vague = np.flatnonzero((matches.tails * matches.relative[:, -1] > 1) & (chances.sum(1) > 0.01))
+        if 0 < len(vague) * len(self._codes) <= SPREAD_PAIRS:
+            tables, columns = self._by_column(matches.codes[:, vague])
+            totals += spread(tables, self._codes, columns, chances[vague].sum(1), self._candidates.distinct.copies)
+            chances[vague] = 0
+        return totals + np.bincount(matches.rows.ravel(), chances.ravel(), len(totals))
 
-    def _shortlist(self, own: np.ndarray) -> np.ndarray:
-        tables, found = [link.table() for link in self.links], []
-        for start in range(0, own.shape[1], SEARCH_ROWS):
-            by_column: dict[int, np.ndarray] = {}
-            for link, table, codes in zip(self.links, tables, own[:, start : start + SEARCH_ROWS], strict=True):
-                place = self._places[link.pairing.label]
-                by_column[place] = by_column.get(place, 0) + table[codes]
-            columns = sorted(by_column, key=lambda place: -by_column[place].max(1).mean())[:MOST_SEARCHED]
-            found.append(nearest([by_column[place] for place in columns], self._codes, columns, SHORTLIST))
-        return np.concatenate(found)
+    def certainty(self, matches: Matches) -> np.ndarray:
+        """The log odds of each row's best match, against the row's being foreign or another candidate's."""
+        foreign = matches.foreign - logit(self._shares)[matches.is_changed * 1]
+        certainty: np.ndarray = matches.scores[:, 0] - np.logaddexp(foreign, matches.runners_up)
+        return certainty
 
-    def _scored(self, own: np.ndarray, shortlist: np.ndarray, is_learning: bool = False) -> Matches:
+    def _pair(self, pairings: list[Pairing], values: np.ndarray) -> None:
+        """Links these columns. Links that were there keep what they have learnt."""
+        suspect, known = self._suspect, {link.pairing: link for link in self._links}
+        self._links = [
+            known.get(each)
+            or Link(each, suspect.values[each.place], suspect.bins[each.place], self._candidates.bins[each.label])
+            for each in pairings
+        ]
+        if (places := {each.place for each in pairings}) != {each.place for each in known}:
+            self._density = Density({place: suspect.bins[place] for place in sorted(places)}, values)
+
+    def _by_column(self, codes: np.ndarray) -> tuple[list[np.ndarray], list[int]]:
+        """Each row's score for each bin of the most telling recorded columns, and those columns' places."""
+        by_column: dict[int, np.ndarray] = {}
+        for link, own in zip(self._links, codes, strict=True):
+            place = self._places[link.pairing.label]
+            by_column[place] = by_column.get(place, 0) + np.log(link.ratios())[own]
+        columns = sorted(by_column, key=lambda place: -by_column[place][:256].max(1).mean())[:MOST_SEARCHED]
+        return [by_column[place] for place in columns], columns
+
+    def _search(self, values: np.ndarray) -> Matches:
+        is_changed = np.any([link.theirs.is_finer(values[link.pairing.place]) for link in self._links], 0)
+        codes, found = np.stack([link.codes(values[link.pairing.place], is_changed) for link in self._links]), []
+        for start in range(0, codes.shape[1], SEARCH_ROWS):
+            tables, columns = self._by_column(codes[:, start : start + SEARCH_ROWS])
+            found.append(nearest(tables, self._codes, columns, SHORTLIST))
+        shortlist, tails = map(np.concatenate, zip(*found, strict=True))
+        usual = self._density.scores(values) + np.log(len(self._codes))
+        return Matches(codes, is_changed, *self._ranked(codes, shortlist), tails, usual)
+
+    def _ranked(self, codes: np.ndarray, shortlist: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The shortlists with the best first, and their scores."""
         theirs, scores = self._codes[shortlist], np.zeros(shortlist.shape)
-        perfect = np.zeros(len(shortlist))
-        for link, codes in zip(self.links, own, strict=True):
-            table = link.table()
-            scores += table[codes[:, None], theirs[:, :, self._places[link.pairing.label]]]
-            perfect += table.max(1)[codes]
+        for link, own in zip(self._links, codes, strict=True):
+            scores += np.log(link.ratios()[own[:, None], theirs[:, :, self._places[link.pairing.label]]])
         order = np.argsort(-scores, 1, kind="stable")
-        scores, shortlist = (np.take_along_axis(each, order, 1) for each in (scores, shortlist))
-        runners_up = logsumexp(np.pad(scores[:, 1:], ((0, 0), (0, 1)), constant_values=-np.inf), 1)
-        if is_learning:
-            leads = scores[:, 0] - np.maximum(np.log(len(self._codes)), runners_up)
-            self.clearest = float(np.quantile(leads, 1 - SPARSE_SHARE))
-            self._usual_misfit = float(np.quantile((perfect - scores[:, 0])[leads >= self.clearest], 0.25))
-            self._lead = float(np.interp(np.inf if self._sparse else self.clearest, list(LEADS), list(LEADS.values())))
-        misfits = (perfect - scores[:, 0] - self._usual_misfit).clip(min=0)
-        return Matches(shortlist, scores, np.maximum(np.log(len(self._codes)), self._lead + runners_up), misfits)
+        return np.take_along_axis(shortlist, order, 1), np.take_along_axis(scores, order, 1)
 
-    def _learn(self, values: np.ndarray) -> Matches:
-        own = self._own_codes(values)
-        matches = self._scored(own, self._shortlist(own), is_learning=True)
+    def _learn(self, matches: Matches, share: float | None = None) -> Matches:
+        """Fits the links to these shortlists, and the shares too unless one is given."""
+        kinds = np.equal.outer([False, True], matches.is_changed)
+        counts = kinds.sum(1).clip(min=1)
+        if share is not None:
+            self._shares = np.full(2, share)
+        elif self.fit == -np.inf:
+            self._shares = (FIRST_ROWS / counts).clip(max=LOW_SHARE)
         for _ in range(STEPS):
-            for _ in range(3):
-                chances = matches.chances(self.share)
-                self.share = float(np.clip(chances.sum(1).mean(), 0.01, 0.99))
-            chances *= max(1, min(FEWEST_TAUGHT / (chances.sum() + 1e-9), 0.9 / (chances.max() + 1e-9)))
-            if self._sparse:
-                leads = matches.scores[:, 0] - matches.foreign
-                chances = np.zeros_like(chances)
-                chances[:, 0] = leads >= np.quantile(leads, 1 - SPARSE_SHARE)
-            rows, places = np.nonzero(chances > 0.03 * chances.max())
+            if share is None:
+                self._shares = (kinds @ matches.ours(self._shares) / counts).clip(LEAST_SHARE, 1 - LEAST_SHARE)
+            chances = self._teaching(matches)
+            rows, places = np.nonzero(chances > 0.02 * chances.max())
             theirs = self._codes[matches.rows[rows, places]]
-            for link, codes in zip(self.links, own, strict=True):
+            for link, codes in zip(self._links, matches.codes, strict=True):
                 link.learn(codes[rows], theirs[:, self._places[link.pairing.label]], chances[rows, places])
-            matches = self._scored(own, matches.rows, is_learning=True)
-        lead = logsumexp(matches.scores, 1) - np.maximum(np.log(len(self._codes)), matches.foreign - self._lead)
-        self.fit = float(np.logaddexp(lead + np.log(self.share), np.log1p(-self.share)).mean())
+            shortlist, scores = self._ranked(matches.codes, matches.rows)
+            matches = replace(matches, rows=shortlist, scores=scores)
+        shares = self._shares[matches.is_changed * 1]
+        self.fit = float(np.logaddexp(matches.leads + np.log(shares), np.log1p(-shares)).mean())
         return matches
+
+    def _teaching(self, matches: Matches) -> np.ndarray:
+        """How much each match counts when links learn: [suspect rows, shortlist]."""
+        chances = matches.chances(np.minimum(self._shares, expit(CAUTION * logit(self._shares))))
+        scaled: np.ndarray = chances * max(
+            1, min(FEWEST_TAUGHT / (chances.sum() + 1e-99), 0.9 / (chances.max() + 1e-99))
+        )
+        return scaled
+
+
+def matchers(suspect: Suspect, candidates: Candidates) -> list[Matcher]:
+    """A fit for each of a few ways to pair the columns, the best first. Those that are clearly worse are left out."""
+    tried: dict[frozenset[Pairing], Matcher] = {}
+    for pairings in _starts(suspect, candidates):
+        if pairings and frozenset(pairings) not in tried:
+            tried[frozenset(pairings)] = matcher = Matcher(suspect, candidates, pairings)
+            if matcher.fit > GOOD_FIT:
+                break
+    fitted = sorted(tried.values(), key=lambda matcher: -matcher.fit)
+    return [matcher for matcher in fitted if matcher.fit > fitted[0].fit - CLOSE_FIT]
+
+
+def _starts(suspect: Suspect, candidates: Candidates) -> Iterator[list[Pairing]]:
+    """Ways to pair the columns, the likeliest first."""
+    named = by_name(suspect, candidates)
+    yield from by_distribution(suspect, candidates, named)
+    if named and all(suspect.cells.labels[each.place][-1:].isdigit() for each in named):
+        yield from by_distribution(suspect, candidates, [])  # names such as `0` mislead once columns have moved
+    # Columns that noise has drowned would drown the others too. Matched rows bring back any that are of use.
+    if len(alike := in_same_units(suspect, candidates, named)) < 0.7 * len(named):
+        yield alike
 
 
 def _settled(pairing: Pairing, links: list[Link]) -> Pairing:
@@ -178,8 +241,3 @@ def _settled(pairing: Pairing, links: list[Link]) -> Pairing:
             moved = abs(np.polyval(link.line, ends) - np.polyval(pairing.line or link.line, ends)).max()
             return old if moved <= 0.01 * link.theirs.moments[1] else pairing
     return pairing
-
-
-def _may_mislead(suspect: Suspect, named: list[Pairing]) -> bool:
-    """Whether the names that were matched are mere numbers, as `0` or `x12`."""
-    return bool(named) and all(suspect.cells.labels[each.place][-1:].isdigit() for each in named)

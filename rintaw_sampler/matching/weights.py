@@ -22,16 +22,17 @@ class Weights:
 
     rows: np.ndarray
     values: np.ndarray
+    stands_for: np.ndarray  # how many candidates each value has been scaled up for, where a sample stands for them
+    chances: np.ndarray  # that the suspect holds each
     shares: np.ndarray  # [pools]: about what share of each pool's candidates the suspect holds
     matches: np.ndarray  # [pools]: how often each pool's candidates were matched
     matched: float  # how many of the suspect's rows they rest on
     whole: bool  # whether `rows` lists every distinct candidate, and not a sample
 
 
-def weightings(candidates: Candidates, rows: np.ndarray, counts: np.ndarray) -> Iterator[Weights]:
+def weightings(candidates: Candidates, totals: np.ndarray) -> Iterator[Weights]:
     """Weights for candidates that were matched so many times: against all the calls, and against the likeliest one."""
-    distinct = candidates.distinct
-    totals = np.bincount(rows, counts, len(distinct.first)).astype(np.float32)
+    distinct, matched = candidates.distinct, float(totals.sum())
     chosen, stands_for = _chosen(totals)
     copies, totals = distinct.copies[chosen].astype(float), totals[chosen].astype(float)
 
@@ -59,7 +60,8 @@ def weightings(candidates: Candidates, rows: np.ndarray, counts: np.ndarray) -> 
         root = np.linalg.cholesky(gram + np.eye(len(gram)) * 1e-9 * (1 + gram.trace()))
         shares = nnls(root.T, np.linalg.solve(root, sums), maxiter=100 * len(gram))[0]
         values = observed * stands_for - _raked(by_group @ shares * stands_for, observed * stands_for, classes)
-        return Weights(chosen, values, np.append(shares, 0)[groups[calls]], matches, float(counts.sum()), whole)
+        by_pool = np.append(shares, 0)[groups[calls]]
+        return Weights(chosen, values, stands_for, (totals / copies).clip(max=1), by_pool, matches, matched, whole)
 
     count = int(np.clip(len(chosen) // ROWS_FOR_EACH_GROUP, 1, min(MOST_GROUPS, len(numbers))))
     groups = np.arange(len(numbers)) * count // len(numbers)

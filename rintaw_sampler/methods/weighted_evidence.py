@@ -6,25 +6,31 @@ marker did. The evidence for a sign is the sum of weight × coefficient over the
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
+from scipy.special import erfcx, ndtri
 from torch import Tensor
 
 from ..format.keyed import KeyedCells
 from ..format.noise_signs import noise_signs
 from ..format.paper_seeds import seed_signs
 from ..format.ranks import Distributions, Ranks, ranks_of
-from ..format.signs import CHANNELS
-from .evidence import Evidence, Test, blend
+from ..format.signs import CHANNELS, PERSONAL
+from .evidence import Evidence, Test, blend, tail_bound
 from .layered import VERSION, Layered, LayerWeights
 from .paper import Paper
+from .seed_layer import SeedScores
 
 # Alpha is divided in proportion to these: the marker's own blend of the layers, then each layer alone. Seeds are all
 # that exact matches need, and features are all that is left when a match is only a neighbour.
 BLENDED, SEEDS_ALONE, RANKS_ALONE = 6, 1, 1
 NOISE_BLENDS = {30.0: 3, 55.0: 3, 80.0: 3}  # from the layers (0 degrees) to the noise signs (90)
 FEW_ROWS = 150  # so few are found only if both layers are whole, so the blend gets all of alpha
+AMPLE_ROWS = 400  # sure matches, which name their recipient without a sharper test
+MOST_COMMON = 1.5  # the marker squeezes rank scores, so their common part is held within this
+BERRY_ESSEEN = 0.56  # for independent terms that differ in size (Shevtsova, 2010)
 LEAST_VARIANCE = 0.05  # of a row's rank score, against the mean
 RANK_SCALE = 0.5  # centring leaves little of the data's own structure, so sums are clipped half as readily as usual
 
@@ -38,6 +44,23 @@ class Release:
     pool_rows: int
 
 
+@dataclass(frozen=True, eq=False)
+class Weighted:
+    """Candidates and their weights, as `matching.weights.Weights` describes them."""
+
+    rows: KeyedCells
+    values: Tensor
+    stands_for: Tensor
+    chances: Tensor
+    matched: float
+
+    def centred_on(self, members: Tensor) -> "Weighted":
+        """Some of them, with weights that add up to 0 again."""
+        values, stands_for = self.values[members], self.stands_for[members]
+        values = values - stands_for * values.sum() / stands_for.sum()
+        return Weighted(self.rows.take(members), values, stands_for, self.chances[members], self.matched)
+
+
 class WeightedEvidence:
     """Tests weights on candidates that are like those of a survey."""
 
@@ -48,39 +71,67 @@ class WeightedEvidence:
             self._seeds = self._layers.of_seeds(survey)
             self._signs = self._seeds.groups.signs(survey)
 
-    def tests(self, rows: KeyedCells, weights: Tensor, matched: float, noise: Evidence | None = None) -> list[Test]:
-        """Tests whose fractions add up to 1, given how many rows were matched and any evidence of noise signs."""
-        ranks = ranks_of(rows, self._distributions)
+    def tests(self, weighted: Weighted, noise: Evidence | None = None) -> list[Test]:
+        """Tests whose fractions add up to 1, given any evidence of noise signs."""
+        rows, ranks = weighted.rows, ranks_of(weighted.rows, self._distributions)
         if isinstance(self._method, Paper):
             seeds, of_row = torch.unique(self._method.seeds(rows, ranks), return_inverse=True)
             signs, channels = seed_signs(seeds, rows.key)
-            return [
-                Test(1.0, Evidence.by_channel(torch.zeros_like(signs).index_add_(0, of_row, weights) * signs, channels))
-            ]
+            totals = torch.zeros_like(signs).index_add_(0, of_row, weighted.values)
+            return [Test(1.0, Evidence.by_channel(totals * signs, channels))]
 
         seed_weight, rank_weight = self._layers.of_layers(self._release.pool_rows)
-        of_seeds, weights = self._of_seeds(rows, weights, seed_weight)
-        of_ranks = self._of_ranks(rows, ranks, weights)
+        # Seeds are rare, so they need no sample to stand for the other candidates, which would only add noise.
+        of_seeds, strengths = self._of_seeds(rows, weighted.values / weighted.stands_for)
+        of_ranks = self._of_ranks(rows, ranks, weighted.values * strengths)
         both = blend(of_ranks, of_seeds, math.degrees(math.atan2(seed_weight, rank_weight)))
-        weighted = [(BLENDED, both), (SEEDS_ALONE, of_seeds), (RANKS_ALONE, of_ranks)][: 1 if matched < FEW_ROWS else 3]
+        looks = [(BLENDED, both), (SEEDS_ALONE, of_seeds), (RANKS_ALONE, of_ranks)]
+        looks = looks[: 1 if weighted.matched < FEW_ROWS else 3]
         if noise is not None:
-            weighted += [(weight, blend(both, noise, degrees)) for degrees, weight in NOISE_BLENDS.items()]
-        return [Test(weight / sum(each for each, _ in weighted), evidence) for weight, evidence in weighted]
+            looks += [(weight, blend(both, noise, degrees)) for degrees, weight in NOISE_BLENDS.items()]
+        return [Test(weight / sum(each for each, _ in looks), evidence) for weight, evidence in looks]
 
-    def _of_seeds(self, rows: KeyedCells, weights: Tensor, seed_weight: float) -> tuple[Evidence, Tensor]:
-        """The seed layer's evidence, and the weights times the rows' strengths."""
-        seeds, tally, scaled = self._seeds, torch.zeros_like(self._signs), torch.empty_like(weights)
+    def for_naming(self, weighted: Weighted) -> Weighted:
+        """Weights that tell more about the recipient, and are valid for a test of a name's own signs alone.
+
+        A row that was kept in spite of the signs common to all copies owes its place to the recipient's, so it counts
+        for more. That looks at the common signs, but a name's signs are independent of those.
+        """
+        if isinstance(self._method, Paper) or weighted.chances.square().sum() > AMPLE_ROWS:
+            return weighted
+        rows, layer, triples = weighted.rows, self._layers.ranks, self._layers.triples
+        is_common = (torch.arange(CHANNELS, device=rows.device) >= PERSONAL).float()
+        waves, part = layer.waves(rows, ranks_of(rows, self._distributions)), 1 - PERSONAL / CHANNELS
+        spread = layer.row_variances(waves, triples).mean().sqrt().clamp(min=1e-18)
+        of_ranks = (layer.scorer(triples, is_common, VERSION)(waves) / spread).clamp(-MOST_COMMON, MOST_COMMON)
+        of_seeds = SeedScores(rows, self._seeds, is_common).of(rows)[0] * math.sqrt(part)
+        seed_weight, rank_weight = self._layers.of_layers(self._release.pool_rows)
+        _, strengths = self._of_seeds(rows, weighted.values)
+        common = strengths * (seed_weight * of_seeds + rank_weight * of_ranks)
+        # How far the common signs put each row above the cut, in standard deviations of the rest of its priority.
+        margins = (common + float(ndtri(self._kept_share))) / (1 - part * strengths.square()).sqrt()
+        kept = torch.special.ndtr(margins) * weighted.chances + self._kept_share * (1 - weighted.chances)
+        factors = (margins.square() / -2).exp() / kept.clamp(min=1e-6)
+        return replace(weighted, values=weighted.values * factors)
+
+    @property
+    def _kept_share(self) -> float:
+        return 1 / self._method.candidates
+
+    def _of_seeds(self, rows: KeyedCells, weights: Tensor) -> tuple[Evidence, Tensor]:
+        """The seed layer's evidence, and the rows' strengths."""
+        seeds, tally, strengths = self._seeds, torch.zeros_like(self._signs), torch.empty_like(weights)
+        seed_weight, _ = self._layers.of_layers(self._release.pool_rows)
         for some, of_rows in seeds.groups.seeds(rows):
             buckets = of_rows & seeds.groups.BUCKETS - 1
             terms = seeds.by_bucket.gather(1, buckets) * (of_rows >= 0)
             terms /= terms.square().sum(0).sqrt().clamp(min=1e-18)
             chances = (terms.square() * seeds.chances.gather(1, buckets)).sum(0)
             felt = self._layers.felt(chances, seed_weight**2 * seeds.felt_share)
-            strengths = self._layers.limit.row_strengths(felt, torch.ones_like(chances), self._release.call_rows)
-            scaled[some] = weights[some] * strengths
-            tally.scatter_add_(1, buckets, terms * scaled[some])
+            strengths[some] = self._layers.limit.row_strengths(felt, torch.ones_like(chances), self._release.call_rows)
+            tally.scatter_add_(1, buckets, terms * (weights[some] * strengths[some]))
         channels = torch.arange(seeds.groups.BUCKETS, device=rows.device).remainder(CHANNELS).expand_as(tally)
-        return Evidence.by_channel((tally - tally.mean(1, keepdim=True)) * self._signs, channels), scaled
+        return Evidence.by_channel((tally - tally.mean(1, keepdim=True)) * self._signs, channels), strengths
 
     def _of_ranks(self, rows: KeyedCells, ranks: Ranks, weights: Tensor) -> Evidence:
         layer = self._layers.ranks
@@ -113,3 +164,20 @@ def noise_evidence(
         terms.append(held_share * spare.minimum(1 - spare) * weights[members] * signs)
         channels.append(its_channels)
     return Evidence.by_channel(torch.cat(terms), torch.cat(channels))
+
+
+def signed_sum_tail(weights: np.ndarray, z: float) -> float:
+    """A bound on the chance that fair signs times these weights, whose squares add up to 1, add up to z or more.
+
+    Tilting the signs by exp(z × sum) centres the sum near z, where the Berry-Esseen theorem bounds its distance from a
+    normal. With many small weights that is about half of `tail_bound`, which holds for any.
+    """
+    if z < 1 or (general := tail_bound(z)) < 1e-300:
+        return tail_bound(z)
+    means = np.tanh(z * weights)
+    mean, spread = weights @ means, math.sqrt(weights**2 @ (1 - means**2)) + 1e-30
+    distance = BERRY_ESSEEN * abs(weights) ** 3 @ (1 - means**4) / spread**3
+    gap = (z - mean) / spread
+    normal = math.exp(-gap * gap / 2) * erfcx((gap + z * spread) / math.sqrt(2)) / 2
+    log_scale = (np.logaddexp(z * weights, -z * weights) - math.log(2)).sum() - z * z
+    return min(general, math.exp(log_scale) * float(normal + 2 * distance))

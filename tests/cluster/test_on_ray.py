@@ -238,5 +238,8 @@ def test_workers_add_to_one_record(key, tmp_path):
     rows = pd.read_parquet(cluster.sample(models.Plain(), key, 3000, tmp_path / "rows", **options).folder)
     assert len(released_rows(tmp_path / "record")) == 3000
     assert (locate(rows, key, tmp_path / "record").recipient == "acme").all()
+    found = cluster.detect(tmp_path / "rows", key, record=tmp_path / "record")
+    assert (found.recipients[0].recipient, found.matched_rows) == ("acme", 3000)
+    assert found == detect(tmp_path / "rows", key, record=tmp_path / "record", device="cpu")
     with pytest.raises(InputError, match="differs in: record"):
         cluster.sample(models.Plain(), key, 3000, tmp_path / "rows", **options | {"record": None})

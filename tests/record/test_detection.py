@@ -3,6 +3,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from scipy.special import softmax
+from scipy.stats import binom
 
 from rintaw_sampler import (
     InputError,
@@ -13,13 +15,20 @@ from rintaw_sampler import (
     detect,
     locate,
     released_rows,
+    scan,
     select,
 )
+from rintaw_sampler.audit import report_detection
 from rintaw_sampler.demo import customers
-from rintaw_sampler.detection.recorded import _looks
+from rintaw_sampler.detection.recorded import _looks, _personal_sums
+from rintaw_sampler.format.signs import PERSONAL
 from rintaw_sampler.matching.alignment import Alignment
+from rintaw_sampler.matching.bins import Bins
 from rintaw_sampler.matching.candidates import families
-from rintaw_sampler.matching.nearest import nearest
+from rintaw_sampler.matching.foreign import Density
+from rintaw_sampler.matching.nearest import nearest, spread
+from rintaw_sampler.methods.evidence import tail_bound
+from rintaw_sampler.methods.weighted_evidence import signed_sum_tail
 from rintaw_sampler.record.folder import KEPT, Record
 from rintaw_sampler.tables.sample import read_sample
 
@@ -78,12 +87,57 @@ def test_z_is_standard_on_tables_made_of_the_candidates(key, tmp_path, coarse):
     [weights] = Alignment(read_sample(marked).cells, candidates).weightings()
 
     def scores(key):
-        return [test.evidence.z() for test in next(_looks(candidates, weights, key))[1]]
+        return [test.evidence.z() for test in next(_looks(candidates, weights, key))[1].tests]
 
     z = np.array([scores(key.derive(str(i))) for i in range(60)])
     assert max(scores(key)) > 10
     assert abs(z.mean(0)).max() < 0.45
     assert 0.7 < z.std(0).min() <= z.std(0).max() < 1.3
+
+
+def test_the_sharper_test_for_a_name_is_standard_for_every_other_name(release):
+    """Its weights look at the common signs, which this copy bears. That must lend nothing to another name."""
+    [candidates] = families(Record(release.record).parts)
+    [weights] = Alignment(read_sample(release.acme[:200]).cells, candidates).weightings()
+    _, look = next(_looks(candidates, weights, release.key))
+    own, plain = (_personal_z(tests[0], release.key, ["acme"])[0] for tests in (look.naming_tests, look.tests))
+    others = _personal_z(look.naming_tests[0], release.key, [f"name {i}" for i in range(4000)])
+    assert own > plain > 6
+    assert (abs(others.mean()) < 0.06, 0.95 < others.std() < 1.05) == (True, True)
+
+
+def _personal_z(test, key, names):
+    return (_personal_sums([test], key, names)[:, 0] / test.evidence.sums[:PERSONAL].norm()).numpy()
+
+
+@pytest.mark.parametrize(("small", "large"), [(2560, 0), (400, 0), (2000, 1), (30, 1), (4, 0)])
+def test_the_tail_bound_for_names_is_above_the_exact_tail(small, large):
+    weights = np.append(np.ones(small), np.full(large, 20.0))
+    norm, heads = np.linalg.norm(weights), np.arange(small + 1)
+    sums = np.add.outer(2.0 * heads - small, [-20 * large, 20 * large]) / norm
+    for z in np.unique(sums[(sums > 0) & (sums < 9)]):
+        exact = binom.pmf(heads, small, 0.5) @ (sums >= z).mean(1)
+        assert exact <= signed_sum_tail(weights / norm, z) <= tail_bound(z)
+    assert small < 2560 or signed_sum_tail(weights / norm, 4.0) < tail_bound(4.0) / 2
+
+
+def test_a_mark_with_no_released_row_is_not_called_a_copy(release, tmp_path):
+    """Rows that bear the mark and were never released, as a forger's do."""
+    others = select(customers(1200, seed=11), release.key, recipient="acme", seed=0)
+    result = report_detection(others, release.key, tmp_path / "report.html", record=release.record)
+    assert (result.detected, result.matched_rows, result.lacks_released_rows) == (True, 0, True)
+    assert str(result).startswith("Mark found, but no released row")
+    assert "does not show that the table is a copy" in (tmp_path / "report.html").read_text()
+    others.to_csv(tmp_path / "others.csv", index=False)
+    assert "does not show a copy" in scan(tmp_path / "others.csv", release.key, records=release.record).note[0]
+    assert not detect(release.acme, release.key, record=release.record).lacks_released_rows
+
+
+def test_columns_that_noise_has_drowned_do_not_drown_the_others(key, tmp_path):
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame(random.beta(1, 8, (1200, 14)) * ([1] * 12 + [1e5] * 2)).add_prefix("share ").add_suffix(" of")
+    marked = select(rows, key, record=tmp_path, seed=0)
+    assert detect(marked + random.normal(size=marked.shape), key, record=tmp_path).z > 15
 
 
 def test_the_p_value_does_not_read_which_candidates_were_kept(key, tmp_path):
@@ -163,6 +217,12 @@ def test_locate_names_edited_rows_in_the_tables_order(release):
     assert released_rows(release.record).balance.iloc[named.released_row].tolist() == named["released balance"].tolist()
 
 
+def test_locate_learns_from_the_changed_rows_apart_from_the_others(release):
+    table = pd.concat([jittered(release.acme[:200], 0.2), customers(3000, seed=6)], ignore_index=True)
+    ours = locate(table, release.key, release.record).ours
+    assert (ours[:200].mean() > 0.9, ours[200:].sum() <= 3) == (True, True)
+
+
 def test_locate_names_a_few_rows_once_the_mark_is_found(release):
     assert locate(release.acme[:80], release.key, release.record).ours.all()
 
@@ -172,5 +232,24 @@ def test_nearest_equals_a_full_sort(total):
     random = np.random.default_rng(total)
     codes, tables = random.integers(200, size=(total, 3)), list(random.normal(size=(2, 70, 200)).astype(np.float32))
     scores = tables[0][:, codes[:, 2]] + tables[1][:, codes[:, 0]]
-    found = np.take_along_axis(scores, nearest(tables, codes, [2, 0], 8), 1)
+    found = np.take_along_axis(scores, nearest(tables, codes, [2, 0], 8)[0], 1)
     assert np.allclose(np.sort(found), np.sort(scores)[:, -8:])
+
+
+def test_spread_equals_a_softmax_over_all_candidates():
+    random = np.random.default_rng(0)
+    codes, tables = (
+        random.integers(20, size=(5000, 2), dtype=np.uint8),
+        list(random.normal(size=(2, 40, 20)).astype("f4")),
+    )
+    masses, copies = random.random(40), random.integers(1, 4, 5000)
+    shares = softmax(tables[0][:, codes[:, 1]] + tables[1][:, codes[:, 0]] + np.log(copies), 1)
+    assert np.allclose(spread(tables, codes, [1, 0], masses, copies), masses @ shares, rtol=1e-3)
+
+
+def test_the_density_of_foreign_rows_knows_how_columns_depend_on_each_other():
+    random = np.random.default_rng(0)
+    values = random.multivariate_normal([0, 0], [[1, 0.9], [0.9, 1]], 4000).T
+    density = Density({place: Bins.of(column, 128) for place, column in enumerate(values)}, values)
+    assert density.scores(values).mean() == pytest.approx(-np.log(1 - 0.9**2) / 2, abs=0.1)
+    assert np.exp(density.scores(random.normal(size=(2, 20_000)))).mean() == pytest.approx(1, abs=0.1)

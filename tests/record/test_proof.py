@@ -71,6 +71,10 @@ def swap_table(bundle, *, own_up=False):
         edit_finding(bundle, table_sha256=hashlib.sha256(table.read_bytes()).hexdigest())
 
 
+def claim(bundle, recipients, rows):
+    edit_finding(bundle, result={"recipients": recipients, "matched_rows": rows})
+
+
 @pytest.mark.parametrize(
     ("tamper", "fault"),
     [
@@ -79,7 +83,8 @@ def swap_table(bundle, *, own_up=False):
         (lambda bundle: swap_table(bundle, own_up=True), "does not find the mark"),
         (lambda bundle: next((bundle / "record" / "parts").iterdir()).write_bytes(b"x"), "has changed"),
         (lambda bundle: (bundle / "statement.txt").write_text("other"), "another commitment"),
-        (lambda bundle: edit_finding(bundle, result={"recipients": [{"recipient": "birch"}]}), "does not name"),
+        (lambda bundle: claim(bundle, [{"recipient": "birch"}], 0), "does not name"),
+        (lambda bundle: claim(bundle, [], 5000), "not the finding's 5,000"),
     ],
 )
 def test_a_bundle_that_was_tampered_with_fails(case, tmp_path, tamper, fault):

@@ -9,8 +9,9 @@ from rintaw_sampler import InputError, detect, scan, select
 from rintaw_sampler.cli.main import main
 from rintaw_sampler.demo import customers
 from rintaw_sampler.detection import scanning
+from rintaw_sampler.matching import alignment
 
-from .edits import jittered
+from .edits import as_features, jittered
 
 
 @pytest.fixture(scope="module")
@@ -47,6 +48,17 @@ def test_the_glance_lets_every_stored_format_through(monkeypatch, key, request):
     monkeypatch.setattr(scanning, "GLANCE_FROM", 0)
     findings = scan(files, keys)
     assert (set(findings.verdict), set(findings.key), len(findings)) == ({"found"}, {keys[0].fingerprint}, len(files))
+
+
+def test_a_quick_look_goes_on_to_the_record_only_where_columns_resemble_its_own(release, tmp_path, monkeypatch):
+    as_features(release.acme)[0].to_csv(tmp_path / "features.csv", index=False)
+    pd.DataFrame({"word": list("abcdefg") * 40, "number": range(280)}).to_csv(tmp_path / "other.csv", index=False)
+    monkeypatch.setattr(scanning, "GLANCE_FROM", 0)
+    monkeypatch.setattr(scanning, "PROMISING", 0.0)
+    fit, fitted = alignment.matchers, []
+    monkeypatch.setattr(alignment, "matchers", lambda *args: fitted.append(args) or fit(*args))
+    findings = scan(tmp_path, release.key, records=release.record)
+    assert (findings.verdict.tolist(), findings.recipients[0], len(fitted)) == (["found", "not found"], "acme", 1)
 
 
 def test_bad_arguments_are_refused_before_any_file_is_read(lake, release, key):
