@@ -103,7 +103,7 @@ def _read_arrow(cells: pa.ChunkedArray) -> tuple[Codes, Entries]:
 
 def _read_numbers(numbers: Floats) -> tuple[Codes, Entries]:
     numbers = numbers + 0.0  # -0.0 becomes 0.0
-    if hardly_repeat(numbers):
+    if _hardly_repeat(numbers):
         codes = np.arange(len(numbers))
     else:
         codes, bits = pd.factorize(numbers.view(np.int64), size_hint=PROBE)
@@ -111,18 +111,20 @@ def _read_numbers(numbers: Floats) -> tuple[Codes, Entries]:
     return codes, (numbers, np.zeros(len(numbers), bool), _NO_TEXT)
 
 
-def hardly_repeat(numbers: NDArray[Any]) -> bool:
-    """Whether a probe of a long column shows that grouping its cells would save little."""
-    if len(numbers) <= PROBE:
-        return False
+def probed_values(numbers: NDArray[Any]) -> int:
+    """About how many distinct numbers there are among PROBE cells of a column that has more."""
     probed = np.sort(numbers[:: len(numbers) // PROBE][:PROBE])
-    return bool(np.count_nonzero(probed[1:] > probed[:-1]) > 0.99 * PROBE)
+    return int(np.count_nonzero(probed[1:] > probed[:-1])) + 1
+
+
+def _hardly_repeat(numbers: NDArray[Any]) -> bool:
+    return len(numbers) > PROBE and probed_values(numbers) > 0.99 * PROBE
 
 
 def _read_objects(cells: NDArray[np.object_]) -> tuple[Codes, Entries]:
     # Repeated labels are nearly always the same object, and addresses are far quicker to group than strings.
     addresses = np.frombuffer(cells.tobytes(), np.intp)
-    if hardly_repeat(addresses):
+    if _hardly_repeat(addresses):
         return _read_mixed(cells)
     codes, distinct = pd.factorize(addresses, size_hint=PROBE)
     positions = np.empty(len(distinct), np.intp)

@@ -35,12 +35,14 @@ class Rounds:
     def play(self, shuffle: np.random.Generator | None) -> Iterator[None]:
         """Adds a pool's winners to the request at each step."""
         request, shown = self.request, self.settings.progress
+        if not (_is_watched() if shown is None else shown):
+            yield from request.tournaments(self._choose, self._pool_limit, lambda _: None, shuffle)
+            return
         with tqdm(
             total=request.quota(len(request.strata)),
             desc="Sampling",
             unit=" candidates",
             unit_scale=True,
-            disable=not (_is_watched() if shown is None else shown),
             delay=0 if shown else _PROGRESS_DELAY,
         ) as bar:
             yield from request.tournaments(self._choose, self._pool_limit, bar.update, shuffle)

@@ -14,12 +14,13 @@ from torch import Tensor
 
 from ..errors import InputError
 from ..format.cells import NO_TEXTS, TEXT_RANGE, Cells, Column, Entries, from_entries, from_matrix, is_text
-from ..format.values import distinct_values, hardly_repeat
+from ..format.values import distinct_values, probed_values
 from .columns import columns_of
 
 AnyCells = TypeVar("AnyCells", bound=Cells)
 _Column = tuple[np.ndarray, np.ndarray | None, np.ndarray, Any]  # Entries; the levels that stand for text; their texts
 FEW_ROWS, FEW_LABELS, SHORT_TEXT = 4096, 256, 64
+SORTED_CELLS = 64  # for each value that a probe finds. With more, it is quicker to group the cells before sorting
 _NO_LEVELS, _NO_TEXT = np.empty(0), pa.array([], pa.large_binary())
 _FIRST_TEXT = np.float64(TEXT_RANGE[0]).view(np.uint64)
 
@@ -91,7 +92,7 @@ def _read_column(column: pd.Series) -> _Column:
     dtype, is_short = column.dtype, len(column) <= FEW_ROWS
     if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
         numbers = column.to_numpy(np.float64)
-        if is_short or hardly_repeat(numbers):
+        if is_short or probed_values(numbers) * SORTED_CELLS > len(numbers):
             return numbers, None, _NO_LEVELS, _NO_TEXT
     elif is_short and isinstance(dtype, pd.StringDtype | np.dtypes.ObjectDType):
         cells = _as_texts(np.asarray(column.array, object))
