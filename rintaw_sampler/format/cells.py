@@ -94,15 +94,13 @@ class Cells:
     def columns_at(self, places: Sequence[int]) -> Self:
         """The columns at these places, in this order, with all their levels."""
         spans, sizes = self.spans(places), tuple(self.sizes[place] for place in places)
-        shifts = [end - span.stop for span, end in zip(spans, accumulate(sizes), strict=True)]
+        shifts = [[end - span.stop] for span, end in zip(spans, accumulate(sizes), strict=True)]
         return replace(
             self,
             columns=tuple(self.columns[place] for place in places),
             sizes=sizes,
             levels=torch.cat([self.levels[span] for span in spans]),
-            codes=self.codes.index_select(0, self.codes.new_tensor(places)).add_(
-                self.codes.new_tensor(shifts)[:, None]
-            ),
+            codes=self.codes.index_select(0, self.codes.new_tensor(places)).add_(self.codes.new_tensor(shifts)),
         )
 
     def level_blocks(self) -> Iterator[slice]:

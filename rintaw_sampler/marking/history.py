@@ -57,13 +57,17 @@ class History:
         `describes` tells which columns that look like identifiers may be scored if the others fall short.
         """
         wanted = _survey_rows(release_rows, len(pool.cells.columns))
-        self._recent.insert(0, (pool.cells if len(pool) <= wanted else _drawn(pool.cells, wanted, pool)).to(CPU))
+        # The survey's first rows stand for it all, so a pool that could fill them is shuffled.
+        sample = pool.cells if len(pool) < OWN_RANKS else pool.cells.take(pool.shuffled(len(pool))[:wanted])
+        self._recent.insert(0, sample.to(CPU))
         del self._recent[self._parts_with(2 * wanted) :]
         self._unsurveyed += len(pool)
         if self.survey is None or self._is_stale(self.survey, release_rows, wanted):
-            self.survey = self._refit(pool, release_rows * (1 if self.survey is None else GROWTH), wanted, describes)
+            self.survey = self._refit(
+                pool.cells, release_rows * (1 if self.survey is None else GROWTH), wanted, describes
+            )
         elif len(self._recent) > MOST_PARTS:
-            self._recent = [self._latest(wanted, pool)]
+            self._recent = [self._latest(wanted)]
         self._release_rows = release_rows
         pool = pool.only(self.survey.cells.labels)
         is_small = len(pool) < min(OWN_RANKS, len(self.survey.cells))
@@ -79,19 +83,19 @@ class History:
         """How many of the latest parts hold so many rows."""
         return bisect_left([*accumulate(map(len, self._recent))], rows) + 1
 
-    def _latest(self, wanted: int, pool: Pool) -> KeyedCells:
-        return _drawn(joined(self._recent[: self._parts_with(wanted)]), wanted, pool)
+    def _latest(self, wanted: int) -> KeyedCells:
+        return joined(self._recent[: self._parts_with(wanted)]).take(slice(wanted))
 
-    def _refit(self, pool: Pool, release_rows: float, wanted: int, describes: Describes) -> Survey:
-        cells = self._latest(wanted, pool)
+    def _refit(self, pool: KeyedCells, release_rows: float, wanted: int, describes: Describes) -> Survey:
+        cells = self._latest(wanted)
         self._recent, self._unsurveyed = [cells], 0
-        cells = cells.only(self._scored_labels(max(pool.cells, cells, key=len), cells, release_rows, describes))
+        cells = cells.only(self._scored_labels(max(pool, cells, key=len), cells, release_rows, describes))
         survey = Survey(cells, Distributions(cells), self._channel_signs, release_rows)
         # Fitting is thousands of small operations, which suit the CPU whatever device the pools are on.
         with own_settings(0):
             scorer = self._method.fit(survey, None if self.survey is None else self.scorer)
         fitted = scorer, survey.distributions
-        self.scorer, self._distributions = fitted if pool.cells.device == CPU else moved(fitted, pool.cells.device)
+        self.scorer, self._distributions = fitted if pool.device == CPU else moved(fitted, pool.device)
         return survey
 
     def _scored_labels(
@@ -114,8 +118,3 @@ def _survey_rows(release_rows: float, columns: int) -> int:
     root = math.sqrt(release_rows)
     wanted = max(min(SURVEY_FACTOR * root, SURVEYED_CELLS / columns), SEED_SURVEY * root, FEWEST_SURVEYED)
     return min(round(wanted), MOST_SURVEYED)
-
-
-def _drawn(cells: KeyedCells, most: int, pool: Pool) -> KeyedCells:
-    """At most so many of the rows, in random order."""
-    return cells.take(pool.shuffled(len(cells))[:most].to(cells.device))

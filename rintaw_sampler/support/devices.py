@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Iterator
-from functools import cache
 from typing import Any
 
 import torch
@@ -62,9 +61,9 @@ def product_type(rows: int, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if is_quicker else torch.float32
 
 
-@cache
 def _has_bfloat16() -> bool:
-    return torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()  # type: ignore[no-untyped-call]
+    has_instructions = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+    return bool(has_instructions() and torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled)  # type: ignore[no-untyped-call]
 
 
 def padded_blocks(table: torch.Tensor, width: int, dtype: torch.dtype) -> Iterator[torch.Tensor]:
