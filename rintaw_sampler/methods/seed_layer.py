@@ -66,9 +66,8 @@ class SeedScores:
             total[rows].add_(terms.sum(0))
             variance[rows].add_(terms.square_().sum(0))
             chances = self._chances[groups]
-            chance[rows].add_(
-                terms.mul_(chances.gather(1, buckets) if any(self._uneven[groups]) else chances[:, :1]).sum(0)
-            )
+            chances = chances.gather(1, buckets) if any(self._uneven[groups]) else chances[:, :1]
+            chance[rows].add_(terms.mul_(chances).sum(0))
         return total / variance.clamp_(min=1e-36).sqrt(), chance / variance
 
     def effective_groups(self, cells: KeyedCells) -> float:
