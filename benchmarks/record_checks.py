@@ -111,7 +111,6 @@ def false_positives(args: argparse.Namespace, random: np.random.Generator) -> Ro
             filtered = TRIALS["filter"](candidates, made.editor)
             suspects = {
                 "the real table, which the generator was fitted to": table.sample(LEAKED, random_state=random),
-                "half of the candidates": candidates.head(LEAKED),
                 "candidates, filtered and jittered": TRIALS["jitter"](filtered, made.editor),
                 "another key's release of the same candidates": select(
                     candidates, fresh_key(random), recipient=RECIPIENT, seed=fresh_seed(random)

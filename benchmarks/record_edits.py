@@ -4,6 +4,9 @@ import numpy as np
 import pandas as pd
 
 from rintaw_sampler import detect
+from rintaw_sampler.detection.detector import Detector
+from rintaw_sampler.detection.record_detector import RecordDetector
+from rintaw_sampler.tables.sample import read_sample
 
 from .common import parser, real_tables, show
 from .record_trials import LEAKED, RECIPIENT, TRIALS, release
@@ -11,7 +14,7 @@ from .record_trials import LEAKED, RECIPIENT, TRIALS, release
 HARD = ["columns", "columns refilled", "cells refilled", "alter", "noise", "jitter", "quantise"]
 COMBINED = ["filter + jitter + columns", "mix + alter + cells", "pipeline"]
 EASY = ["rows", "columns added", "cells", "round", "standardise", "resample", "filter", "mix", "renamed", "one-hot"]
-FEW_ROWS_DRAWS = 3
+FEW_ROWS_DRAWS = 10
 
 
 def main() -> None:
@@ -23,9 +26,10 @@ def main() -> None:
     for name, table in real_tables(args, "all").items():
         for _ in range(args.trials * (table.shape[1] >= 5)):
             with release(name, table, args.release, args.data, random) as made:
+                detector = RecordDetector.around(Detector(made.key), made.record)  # as `detect`, but read once
                 for edit in args.edits:
                     suspect = TRIALS[edit](made.marked.sample(LEAKED, random_state=random), made.editor)
-                    result = detect(suspect, made.key, record=made.record)
+                    result = detector.judge(read_sample(suspect))
                     alone = detect(suspect, made.key, recipients=[RECIPIENT])
                     traced = [match.recipient for match in result.recipients] == [RECIPIENT]
                     outcomes.append((name, edit, result.detected, traced, result.z, alone.z))

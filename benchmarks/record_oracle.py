@@ -60,6 +60,7 @@ class Told(Alignment):
 
     totals: np.ndarray | None = None
 
+    @property
     def weightings(self) -> list[Weights]:
         return list(weightings(self.candidates, self.totals))
 

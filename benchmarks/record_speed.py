@@ -5,7 +5,9 @@ import multiprocessing
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +19,7 @@ from .common import SIX, fresh_key, parser, real_tables, show
 from .record_trials import LEAKED, TRIALS, release
 from .smooth import generator
 
-KEPT_ROWS, FILES, KEYS, MARKED_FILES, LOOPED_FILES = 50_000, 200, 12, 12, 6
+KEPT_ROWS, FILES, KEYS, LOOPED_FILES = 50_000, 200, 12, 6
 POOL_ROWS = 1 << 17
 Rows = Iterator[list[object]]
 
@@ -76,35 +78,27 @@ def searching(args: argparse.Namespace, random: np.random.Generator) -> Rows:
 
 def scanning(args: argparse.Namespace, random: np.random.Generator) -> Rows:
     """The loop is timed on one file of each table, under every key."""
-    yield [
-        "loop over `detect`, seconds",
-        "`scan`",
-        "ratio",
-        "marked files that the loop finds",
-        "that `scan` finds",
-        "others accused",
-    ]
-    keys, tables = [fresh_key(random) for _ in range(KEYS)], list(real_tables(args).values())
-    edits = ["none", "jitter", "columns", "mix", "alter", "cells refilled"]
-    with tempfile.TemporaryDirectory() as folder:
-        files = [Path(folder, f"{number:03}.csv") for number in range(FILES)]
+    yield ["keys", "loop, seconds", "`scan`", "ratio", "marked files that the loop finds", "`scan`", "others accused"]
+    tables, edits = list(real_tables(args).values()), ["none", "jitter", "columns", "mix", "alter", "cells refilled"]
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        files, releases = [Path(folder, f"{number:03}.csv") for number in range(FILES)], []
         for number, file in enumerate(files):
             table = tables[number % len(tables)]
-            if number < MARKED_FILES:
-                with release(SIX[number % len(SIX)], table, LEAKED, args.data, random) as made:
-                    keys[number % KEYS] = made.key
-                    TRIALS[edits[(number + number // 6) % 6]](made.marked, made.editor).to_csv(file, index=False)
+            if number < KEYS:
+                releases.append(made := stack.enter_context(release(SIX[number % 6], table, LEAKED, args.data, random)))
+                TRIALS[edits[(number + number // 6) % 6]](made.marked, made.editor).to_csv(file, index=False)
             else:
                 table.sample(LEAKED, random_state=random).to_csv(file, index=False)
-        found = sum(bool(detect(files[i], keys[i % KEYS], alpha=1e-4 / FILES / KEYS)) for i in range(MARKED_FILES))
-        loop = (
-            cpu_time(lambda: [detect(file, key) for file in files[-LOOPED_FILES:] for key in keys])
-            * FILES
-            / LOOPED_FILES
-        )
-        start, findings = time.process_time(), scan(folder, keys).query("verdict == 'found'")
-        seconds, right = time.process_time() - start, findings.table.isin(map(str, files[:MARKED_FILES]))
-        yield [loop, seconds, loop / seconds, found, int(right.sum()), int((~right).sum())]
+        keys = [made.key for made in releases]
+        for kind in args.keys:
+            records = [made.record if kind == "recorded" else None for made in releases]
+            tests = [partial(detect, key=key, record=record) for key, record in zip(keys, records, strict=True)]
+            found = sum(bool(test(file, alpha=1e-4 / FILES / KEYS)) for test, file in zip(tests, files, strict=False))
+            loop = sum(cpu_time(partial(test, file)) for file in files[-LOOPED_FILES:] for test in tests)
+            loop, start = loop * FILES / LOOPED_FILES, time.process_time()
+            findings = scan(folder, keys, records=filter(None, records)).query("verdict == 'found'")
+            seconds, right = time.process_time() - start, findings.table.isin(map(str, files[:KEYS]))
+            yield [kind, loop, seconds, loop / seconds, found, int(right.sum()), int((~right).sum())]
 
 
 CHECKS = {"keep": keeping, "search": searching, "scan": scanning}
@@ -114,6 +108,7 @@ def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("check", choices=CHECKS)
     arguments.add_argument("--candidates", type=int, nargs="+", default=[2_000_000, 20_000_000])
+    arguments.add_argument("--keys", nargs="+", choices=["plain", "recorded"], default=["plain", "recorded"])
     args = arguments.parse_args()
     rows = CHECKS[args.check](args, np.random.default_rng(args.seed))
     show([str(name) for name in next(rows)], rows)

@@ -36,11 +36,16 @@ def record_findings(
     alignments: Sequence[Alignment], key: Key, alpha: float
 ) -> Iterator[tuple[Alignment, float, Finding]]:
     """Yields each finding, with the fraction of alpha that it has yet to pay for. The fractions add up to 1."""
-    weighted = [(alignment, weights) for alignment in alignments for weights in alignment.weightings()]
+    weighted = [(alignment, weights) for alignment in alignments for weights in alignment.weightings]
     matched = sum(weights.matched for _, weights in weighted)
+    evidences: dict[tuple[Alignment, bytes], WeightedEvidence] = {}  # weights that lie on the same pools share one
     for alignment, weights in weighted:
         share, method = 0.5 / len(weighted) + 0.5 * weights.matched / matched, alignment.candidates.facts.method
-        for part, look in _looks(alignment.candidates, weights, key):
+        masses = (weights.shares + 1e-12) * np.diff(alignment.candidates.starts)
+        masses /= masses.sum()
+        if (kind := (alignment, masses.round(3).tobytes())) not in evidences:
+            evidences[kind] = _evidence_for(alignment.candidates, masses, key)
+        for part, look in _looks(alignment.candidates, weights, evidences[kind], key):
             reading = Reading(method, VERSIONS[method], look.tests, attainable_z=0.0)
             yield alignment, share * part, _concluded(reading, look, key, alpha * share * part)
 
@@ -54,15 +59,15 @@ class Look(NamedTuple):
     is_all_named: bool  # whether every pool that the weights lie on had a recipient
 
 
-def _looks(candidates: Candidates, weights: Weights, key: Key) -> Iterator[tuple[float, Look]]:
+def _looks(
+    candidates: Candidates, weights: Weights, evidence: WeightedEvidence, key: Key
+) -> Iterator[tuple[float, Look]]:
     """Yields each look, with its fraction of alpha."""
     positions = candidates.distinct.first[weights.rows]
     values, stands_for, chances = (
         torch.from_numpy(each).float() for each in (weights.values, weights.stands_for, weights.chances)
     )
     weighted = Weighted(keyed(candidates.cells(positions), key), values, stands_for, chances, weights.matched)
-    masses = (weights.shares + 1e-12) * np.diff(candidates.starts)
-    evidence = _evidence_for(candidates, masses / masses.sum(), key)
 
     def look(some: Weighted, recipients: set[str | None], noise: Evidence | None = None) -> Look:
         names, tests = sorted(filter(None, recipients)), evidence.tests(some, noise)

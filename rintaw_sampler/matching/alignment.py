@@ -18,7 +18,7 @@ from .weights import Weights, weightings
 
 SEARCH_PAIRS, FEWEST_SEARCHED, MOST_SEARCHED = 1e9, 1000, 16_384  # suspect rows × candidates, and suspect rows
 UNCHANGED = 0.97  # the share of rows found exactly, past which near matches are not looked for
-PROMISING_COLUMNS = 2.5
+PROMISING_SHARE, PROMISING_COLUMNS = 0.4, 8  # of the recorded columns; and as many as are always enough
 FEWEST_EXACT = 0.02  # the share below which exact matches are not tested on their own
 EXACT, EXACT_LEAD = 2, 10.0  # the kind of a row that equals a candidate, and what stands in for its log odds
 
@@ -52,11 +52,11 @@ class Alignment:
 
     @property
     def is_promising(self) -> bool:
-        """Whether a few columns have the record's names or surely its distributions. That is quick to tell."""
+        """Whether enough columns have the record's names or surely its distributions. That is quick to tell."""
         *_, sure = by_distribution(self._suspect, self.candidates, by_name(self._suspect, self.candidates))
         varied = {each.label for each in sure if len(self._suspect.bins[each.place]) > 2}
         flagged = {each.label for each in sure} - varied  # any two flags of like shares look the same
-        return len(varied) + len(flagged) / 2 >= min(PROMISING_COLUMNS, len(self.candidates.bins) / 2)
+        return len(varied) + len(flagged) / 2 >= min(PROMISING_COLUMNS, PROMISING_SHARE * len(self.candidates.bins))
 
     @cached_property
     def _matchers(self) -> list[Matcher]:
@@ -96,6 +96,7 @@ class Alignment:
         rows[exact >= 0], leads[exact >= 0], kinds[exact >= 0] = exact[exact >= 0], EXACT_LEAD, EXACT
         return BestMatches(rows, leads, kinds)
 
+    @cached_property
     def weightings(self) -> list[Weights]:
         """Weights from the rows that are unchanged, and from the nearest candidates of all."""
         counts, is_exact = self.cells.counts.cpu().numpy(), self.exact >= 0

@@ -237,7 +237,7 @@ def _line(
     """The change of units that fits matched values: none, unless a fitted one is clearly better."""
     usable = (abs(own) < 1e29) & (abs(theirs) < 1e29)
     own, theirs, weights = own[usable], theirs[usable], chances[usable]
-    if len(own) < FEWEST_MATCHES or not np.ptp(own) or not np.ptp(theirs):
+    if len(own) < FEWEST_MATCHES or min(np.ptp(own), np.ptp(theirs)) < 1e-29:
         return old
     # The noise is in the suspect's values, so they are the ones to be predicted. Reweighting makes the fit robust.
     for _ in range(8):

@@ -224,7 +224,9 @@ def matchers(suspect: Suspect, candidates: Candidates) -> list[Matcher]:
 def _starts(suspect: Suspect, candidates: Candidates) -> Iterator[list[Pairing]]:
     """Ways to pair the columns, the likeliest first."""
     named = by_name(suspect, candidates)
-    yield from by_distribution(suspect, candidates, named)
+    yield from (found := by_distribution(suspect, candidates, named))
+    # Nameless flags of equally common labels may have been mixed up. Matched rows can pair them afresh.
+    yield [each for each in found[0] if each.flagged is None or each in named]
     if named and all(suspect.cells.labels[each.place][-1:].isdigit() for each in named):
         yield from by_distribution(suspect, candidates, [])  # names such as `0` mislead once columns have moved
     # Columns that noise has drowned would drown the others too. Matched rows bring back any that are of use.

@@ -20,7 +20,7 @@ from rintaw_sampler import (
 )
 from rintaw_sampler.audit import report_detection
 from rintaw_sampler.demo import customers
-from rintaw_sampler.detection.recorded import _looks, _personal_sums
+from rintaw_sampler.detection.recorded import _evidence_for, _looks, _personal_sums
 from rintaw_sampler.format.signs import PERSONAL
 from rintaw_sampler.matching.alignment import Alignment
 from rintaw_sampler.matching.bins import Bins
@@ -37,6 +37,11 @@ from .edits import as_features, jittered
 
 def names(result):
     return [match.recipient for match in result.recipients]
+
+
+def look_at(candidates, weights, key):
+    evidence = _evidence_for(candidates, np.full(len(candidates.pools), 1 / len(candidates.pools)), key)
+    return next(_looks(candidates, weights, evidence, key))[1]
 
 
 def survey(random, questions=4):
@@ -84,10 +89,10 @@ def test_z_is_standard_on_tables_made_of_the_candidates(key, tmp_path, coarse):
     rows = survey(np.random.default_rng(0))(800) if coarse else customers(400).iloc[:, :5]
     marked = select(rows, key, record=tmp_path, seed=0)
     [candidates] = families(Record(tmp_path).parts)
-    [weights] = Alignment(read_sample(marked).cells, candidates).weightings()
+    [weights] = Alignment(read_sample(marked).cells, candidates).weightings
 
     def scores(key):
-        return [test.evidence.z() for test in next(_looks(candidates, weights, key))[1].tests]
+        return [test.evidence.z() for test in look_at(candidates, weights, key).tests]
 
     z = np.array([scores(key.derive(str(i))) for i in range(60)])
     assert max(scores(key)) > 10
@@ -98,8 +103,8 @@ def test_z_is_standard_on_tables_made_of_the_candidates(key, tmp_path, coarse):
 def test_the_sharper_test_for_a_name_is_standard_for_every_other_name(release):
     """Its weights look at the common signs, which this copy bears. That must lend nothing to another name."""
     [candidates] = families(Record(release.record).parts)
-    [weights] = Alignment(read_sample(release.acme[:200]).cells, candidates).weightings()
-    _, look = next(_looks(candidates, weights, release.key))
+    [weights] = Alignment(read_sample(release.acme[:200]).cells, candidates).weightings
+    look = look_at(candidates, weights, release.key)
     own, plain = (_personal_z(tests[0], release.key, ["acme"])[0] for tests in (look.naming_tests, look.tests))
     others = _personal_z(look.naming_tests[0], release.key, [f"name {i}" for i in range(4000)])
     assert own > plain > 6
