@@ -69,8 +69,7 @@ class Detection:
 
     @property
     def lacks_released_rows(self) -> bool:
-        """Whether the mark was found, yet the record names no row. The table owes something to the release, but may
-        hold none of its rows."""
+        """Whether the mark was found with a record that names none of the table's rows, so that no copy is shown."""
         return self.detected and self.matched_rows == 0
 
     def __str__(self) -> str:

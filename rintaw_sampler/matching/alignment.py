@@ -102,10 +102,8 @@ class Alignment:
         counts, is_exact = self.cells.counts.cpu().numpy(), self.exact >= 0
         found: list[Weights] = []
         if is_exact.any() and (self.matcher is None or is_exact.mean() >= FEWEST_EXACT or is_exact.sum() >= 30):
-            found += weightings(
-                self.candidates,
-                np.bincount(self.exact[is_exact], counts[is_exact], len(self.candidates.distinct.first)),
-            )
+            totals = np.bincount(self.exact[is_exact], counts[is_exact], len(self.candidates.distinct.first))
+            found += weightings(self.candidates, totals)
         for matcher, matches in zip(self._matchers, self._matches, strict=True):
             for totals in matcher.totals(matches, counts[: len(matches.rows)]):
                 found += weightings(self.candidates, totals) if totals.max() > 1e-6 else []

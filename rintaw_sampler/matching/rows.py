@@ -203,10 +203,8 @@ class Matcher:
     def _teaching(self, matches: Matches) -> np.ndarray:
         """How much each match counts when links learn: [suspect rows, shortlist]."""
         chances = matches.chances(np.minimum(self._shares, expit(CAUTION * logit(self._shares))))
-        scaled: np.ndarray = chances * max(
-            1, min(FEWEST_TAUGHT / (chances.sum() + 1e-99), 0.9 / (chances.max() + 1e-99))
-        )
-        return scaled
+        scale = min(FEWEST_TAUGHT / (chances.sum() + 1e-99), 0.9 / (chances.max() + 1e-99))
+        return chances * max(1.0, float(scale))
 
 
 def matchers(suspect: Suspect, candidates: Candidates) -> list[Matcher]:
