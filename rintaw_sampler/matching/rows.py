@@ -204,7 +204,8 @@ class Matcher:
         """How much each match counts when links learn: [suspect rows, shortlist]."""
         chances = matches.chances(np.minimum(self._shares, expit(CAUTION * logit(self._shares))))
         scale = min(FEWEST_TAUGHT / (chances.sum() + 1e-99), 0.9 / (chances.max() + 1e-99))
-        return chances * max(1.0, float(scale))
+        scaled: np.ndarray = chances * max(1.0, scale)
+        return scaled
 
 
 def matchers(suspect: Suspect, candidates: Candidates) -> list[Matcher]:
