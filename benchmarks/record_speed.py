@@ -19,7 +19,7 @@ from .common import SIX, fresh_key, parser, real_tables, show
 from .record_trials import LEAKED, TRIALS, release
 from .smooth import generator
 
-KEPT_ROWS, FILES, KEYS, LOOPED_FILES = 50_000, 200, 12, 6
+KEPT_ROWS, KEYS, LOOPED_FILES = 50_000, 12, 6
 POOL_ROWS = 1 << 17
 Rows = Iterator[list[object]]
 
@@ -81,7 +81,7 @@ def scanning(args: argparse.Namespace, random: np.random.Generator) -> Rows:
     yield ["keys", "loop, seconds", "`scan`", "ratio", "marked files that the loop finds", "`scan`", "others accused"]
     tables, edits = list(real_tables(args).values()), ["none", "jitter", "columns", "mix", "alter", "cells refilled"]
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-        files, releases = [Path(folder, f"{number:03}.csv") for number in range(FILES)], []
+        files, releases = [Path(folder, f"{number:03}.csv") for number in range(args.files)], []
         for number, file in enumerate(files):
             table = tables[number % len(tables)]
             if number < KEYS:
@@ -93,9 +93,11 @@ def scanning(args: argparse.Namespace, random: np.random.Generator) -> Rows:
         for kind in args.keys:
             records = [made.record if kind == "recorded" else None for made in releases]
             tests = [partial(detect, key=key, record=record) for key, record in zip(keys, records, strict=True)]
-            found = sum(bool(test(file, alpha=1e-4 / FILES / KEYS)) for test, file in zip(tests, files, strict=False))
+            found = sum(
+                bool(test(file, alpha=1e-4 / args.files / KEYS)) for test, file in zip(tests, files, strict=False)
+            )
             loop = sum(cpu_time(partial(test, file)) for file in files[-LOOPED_FILES:] for test in tests)
-            loop, start = loop * FILES / LOOPED_FILES, time.process_time()
+            loop, start = loop * args.files / LOOPED_FILES, time.process_time()
             findings = scan(folder, keys, records=filter(None, records)).query("verdict == 'found'")
             seconds, right = time.process_time() - start, findings.table.isin(map(str, files[:KEYS]))
             yield [kind, loop, seconds, loop / seconds, found, int(right.sum()), int((~right).sum())]
@@ -109,6 +111,7 @@ def main() -> None:
     arguments.add_argument("check", choices=CHECKS)
     arguments.add_argument("--candidates", type=int, nargs="+", default=[2_000_000, 20_000_000])
     arguments.add_argument("--keys", nargs="+", choices=["plain", "recorded"], default=["plain", "recorded"])
+    arguments.add_argument("--files", type=int, default=200)
     args = arguments.parse_args()
     rows = CHECKS[args.check](args, np.random.default_rng(args.seed))
     show([str(name) for name in next(rows)], rows)

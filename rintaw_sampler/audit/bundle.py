@@ -16,7 +16,7 @@ from ..files import file_digest, write_batches
 from ..files.sources import PathLike, naming
 from ..files.urls import database_file
 from ..key import Key, require_key
-from ..record.folder import PARTS, Record
+from ..record.folder import PARTS, Record, require_format
 from ..support.devices import CPU
 from ..tables.containers import as_frame
 from .commitment import COMMITMENTS, Statement, committed, parsed
@@ -128,7 +128,8 @@ def verify(
     with naming(folder / STATEMENT):
         statement = Statement((folder / STATEMENT).read_bytes())
     if statement.commitment != lodged:
-        return Verification(("The bundle was made for another commitment than the one that was lodged.",), digest)
+        fault = f"The bundle was made for another commitment than the one lodged, or its {STATEMENT} was saved again."
+        return Verification((fault,), digest)
 
     with tempfile.TemporaryDirectory() as scratch:
         faults = [f"The record's {name} is missing or has changed." for name in statement.changed(folder / RECORD)[:3]]
@@ -152,8 +153,7 @@ def _claims(folder: Path) -> tuple[Path, str, set[str], int]:
     with naming(folder / FINDING):
         try:
             finding = json.loads((folder / FINDING).read_bytes())
-            if finding["format"] != FORMAT:
-                raise InputError("it was written by a newer release; upgrade rintaw-sampler")
+            require_format(finding["format"], FORMAT)
             [suspect] = [path for path in (folder / SUSPECT).iterdir() if path.name == finding["table"]]
             recipients = {str(match["recipient"]) for match in finding["result"]["recipients"]}
             return suspect, finding["table_sha256"], recipients, int(finding["result"]["matched_rows"])

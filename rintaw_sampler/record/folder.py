@@ -91,8 +91,7 @@ class Record:
             raise InputError(f"{self.path} is not a record. Give the folder that was passed as record= at release.")
         with naming(self.path / MANIFEST), _expected_content():
             manifest = json.loads((self.path / MANIFEST).read_bytes())
-            if manifest["format"] != FORMAT:
-                raise InputError("it was written by a newer release; upgrade rintaw-sampler")
+            require_format(manifest["format"], FORMAT)
             self.fingerprint, self.date = str(manifest["key"]), str(manifest["date"])
 
     @classmethod
@@ -145,6 +144,14 @@ def record_path(path: PathLike) -> Path:
     if not isinstance(path, str | os.PathLike) or not os.fspath(path) or "://" in os.fspath(path):
         raise InputError("record must be the path of a folder, as text or a pathlib.Path.")
     return Path(path).expanduser().absolute()
+
+
+def require_format(found: object, known: int) -> None:
+    """Refuses a file of a later format. Any other unknown one is damage, and raises TypeError."""
+    if isinstance(found, int) and found > known:
+        raise InputError("it was written by a newer release; upgrade rintaw-sampler")
+    if found != known:
+        raise TypeError(found)
 
 
 def _write_manifest(folder: Path, fingerprint: str) -> None:
