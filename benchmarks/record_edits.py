@@ -14,20 +14,20 @@ from .record_trials import LEAKED, RECIPIENT, TRIALS, release
 HARD = ["columns", "columns refilled", "cells refilled", "alter", "noise", "jitter", "quantise"]
 COMBINED = ["filter + jitter + columns", "mix + alter + cells", "pipeline"]
 EASY = ["rows", "columns added", "cells", "round", "standardise", "resample", "filter", "mix", "renamed", "one-hot"]
-FEW_ROWS_DRAWS = 10
 
 
 def main() -> None:
     arguments = parser(__doc__, trials=1)
     arguments.add_argument("--release", type=int, default=1000, help="its rows")
-    arguments.add_argument("--edits", nargs="+", default=[*HARD, *EASY, *COMBINED, *["60 rows"] * FEW_ROWS_DRAWS])
+    arguments.add_argument("--edits", nargs="+", default=[*HARD, *EASY, *COMBINED])
+    arguments.add_argument("--excerpts", type=int, default=10, help="of 60 unedited rows, from each release")
     args = arguments.parse_args()
     random, outcomes = np.random.default_rng(args.seed), []
     for name, table in real_tables(args, "all").items():
         for _ in range(args.trials * (table.shape[1] >= 5)):
             with release(name, table, args.release, args.data, random) as made:
                 detector = RecordDetector.around(Detector(made.key), made.record)  # as `detect`, but read once
-                for edit in args.edits:
+                for edit in args.edits + ["60 rows"] * args.excerpts:
                     suspect = TRIALS[edit](made.marked.sample(LEAKED, random_state=random), made.editor)
                     result = detector.judge(read_sample(suspect))
                     alone = detect(suspect, made.key, recipients=[RECIPIENT])

@@ -67,8 +67,8 @@ class Told(Alignment):
 
 def _ideal_z(made: Release, leaked: pd.DataFrame, suspect: pd.DataFrame, edit: str) -> float:
     numbers, [candidates] = numeric_columns(leaked), families(Record(made.record).parts)
-    if edit == "mix + alter + cells":  # the oracle is told which rows are ours, too
-        suspect, noise = suspect[: LEAKED // 2], dict.fromkeys(numbers)
+    if "alter" in edit:  # Of a mixture, the oracle is told which rows are ours, too.
+        suspect, noise = suspect[: LEAKED // 2] if "mix" in edit else suspect, dict.fromkeys(numbers)
     elif edit == "noise":
         noise = dict.fromkeys(numbers, 1.0)
     else:
@@ -118,7 +118,7 @@ def main() -> None:
     arguments = parser(__doc__, trials=3)
     arguments.add_argument("check", choices=CHECKS)
     arguments.add_argument("--release", type=int, default=100_000, help="its rows")
-    known = ["filter + jitter + columns", "mix + alter + cells", "jitter", "noise"]
+    known = ["filter + jitter + columns", "mix + alter + cells", "alter", "jitter", "noise"]
     arguments.add_argument("--edits", nargs="+", choices=known, default=known[:2])
     args = arguments.parse_args()
     warnings.simplefilter("ignore")

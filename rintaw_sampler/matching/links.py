@@ -14,6 +14,7 @@ from .suspect import BINS
 
 ADDED_NOISE = (0.015, 0.05, 0.12, 0.35, 1.0)  # in standard deviations of the column
 SCALED_NOISE = (0.015, 0.06)  # as a share of the value
+NOISES, ASSUMED = len(ADDED_NOISE + SCALED_NOISE), 0.995  # and the weight that one gets if it is assumed
 RANK_NOISE = (0.015, 0.05, 0.15)
 UNRELATED, LEAST_UNRELATED = 0.1, 0.003  # the share of cells taken to be unrelated at first, and at least
 NEAR_RANKS = 0.15  # the mean gap in rank up to which two columns are taken to have the same units
@@ -40,6 +41,7 @@ class Link:
         self._prior = theirs.shares.astype(np.float32)
         fixed = _senses(self.own, theirs, pairing.flagged, self.line)
         self._can_learn = self.own.is_few and theirs.is_few and pairing.flagged is None
+        self._takes_noise = not (self.own.is_few or self.own.is_text or theirs.is_text) and pairing.flagged is None
         # The last sense but one is learnt from the matches, as a table, and the last is "unrelated".
         senses = torch.cat([fixed, torch.from_numpy(self._prior).expand(2, len(self.own), -1)]).numpy()
         senses += 1e-20 * self._prior
@@ -55,6 +57,11 @@ class Link:
     @property
     def unrelated(self) -> float:
         return float(np.average(self._weights[:, -1], weights=self._seen))
+
+    def assume(self, noise: int) -> None:
+        """Takes a column of many numbers to have had one of the NOISES, and any other to be the same."""
+        self._weights = np.stack([self._start] * 2) * (1 - ASSUMED)
+        self._weights[:, 1 + noise if self._takes_noise else 0] += ASSUMED
 
     def codes(self, values: np.ndarray, is_changed: np.ndarray) -> np.ndarray:
         codes: np.ndarray = self.own.codes(values) + is_changed * (len(self.own) + 1)

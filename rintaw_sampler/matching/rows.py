@@ -11,7 +11,7 @@ from scipy.special import expit, logit
 from .candidates import Candidates
 from .columns import by_distribution, by_matches, by_name, in_same_units
 from .foreign import Density
-from .links import Link, Pairing
+from .links import NOISES, Link, Pairing
 from .nearest import nearest, spread
 from .suspect import Suspect
 
@@ -25,6 +25,9 @@ FIRST_ROWS, LEAST_SHARE = 700, 0.005  # that are taken to be ours at first, and 
 # Among crowded candidates the share cannot be told, and the estimate runs low. So under the first of these, the rows
 # are also weighed as if the second were ours.
 LOW_SHARE, HIGH_SHARE = 0.7, 0.9
+# Among so many candidates, shortlists may hold too few true sources to teach the noise, so each kind is also tried in
+# turn, on so many pairs. Among more, that would take too long.
+CROWDED, TRIAL_PAIRS = range(50_000, 1_000_000), 3e7
 # Where few rows are ours, the foreign ones' chance matches would teach the links that cells are only roughly alike.
 # So low odds are raised to this power first, and the matches that are left count for at least so many rows.
 CAUTION, FEWEST_TAUGHT = 4, 100.0
@@ -41,7 +44,8 @@ class Matches:
     A score is the log of how much likelier something makes the row than if its cells were independent.
     """
 
-    codes: np.ndarray  # [links, suspect rows]: the rows' own cells
+    values: np.ndarray  # [columns, suspect rows]: the rows' own cells
+    codes: np.ndarray  # [links, suspect rows]: the same, as the links read them
     is_changed: np.ndarray  # [suspect rows]: whether a cell has more decimals than its recorded column
     rows: np.ndarray  # [suspect rows, shortlist]: distinct candidates
     scores: np.ndarray  # [suspect rows, shortlist]
@@ -62,6 +66,12 @@ class Matches:
         return scores
 
     @cached_property
+    def total(self) -> np.ndarray:
+        """The score of all the candidates."""
+        scores: np.ndarray = np.logaddexp(self.scores[:, 0], self.runners_up)
+        return scores
+
+    @cached_property
     def foreign(self) -> np.ndarray:
         """The score of the row's being foreign. Its runners-up show crowding that the density has missed."""
         scores: np.ndarray = np.maximum(self.usual, np.logaddexp(self.runners_up, self.scores[:, :2].min(1)))
@@ -70,7 +80,7 @@ class Matches:
     @cached_property
     def leads(self) -> np.ndarray:
         """The log likelihood ratio of each row's coming from some candidate, against its being foreign."""
-        leads: np.ndarray = np.logaddexp(self.scores[:, 0], self.runners_up) - self.foreign
+        leads: np.ndarray = self.total - self.foreign
         return leads
 
     def ours(self, shares: np.ndarray) -> np.ndarray:
@@ -120,10 +130,32 @@ class Matcher:
     def totals(self, matches: Matches, counts: np.ndarray) -> Iterator[np.ndarray]:
         """Estimates of how many of the rows, each of which stands for so many, come from each distinct candidate."""
         yield self._totals(matches, counts)
-        if self.fit < GOOD_FIT and matches.ours(self._shares).mean() < LOW_SHARE:
-            bolder = copy(self)
-            bolder._links = deepcopy(self._links)
+        if self.fit >= GOOD_FIT:
+            return
+        if len(self._codes) in CROWDED and (assuming := self._with_likeliest_noise(matches)):
+            yield assuming._totals(assuming._search(matches.values), counts)
+        if matches.ours(self._shares).mean() < LOW_SHARE:
+            bolder = self._bolder()
             yield bolder._totals(bolder._learn(bolder._learn(matches, HIGH_SHARE), HIGH_SHARE), counts)
+
+    def _bolder(self) -> "Matcher":
+        """A copy that takes nearly all the rows to be ours."""
+        bolder = copy(self)
+        bolder._links, bolder._shares = deepcopy(self._links), np.full(2, HIGH_SHARE)
+        return bolder
+
+    def _with_likeliest_noise(self, matches: Matches) -> "Matcher | None":
+        """A copy that gives all the numbers the same noise, if that makes the rows likelier than what was learnt."""
+        trial, values = self._bolder(), matches.values[:, : int(TRIAL_PAIRS / len(self._codes))]
+
+        def assuming(noise: int) -> Matcher:
+            for link in trial._links:
+                link.assume(noise)
+            return trial
+
+        likelihoods = [assuming(noise)._search(values).total.mean() for noise in range(NOISES)]
+        is_likelier = max(likelihoods) > matches.total[: values.shape[1]].mean()
+        return assuming(int(np.argmax(likelihoods))) if is_likelier else None
 
     def _totals(self, matches: Matches, counts: np.ndarray) -> np.ndarray:
         chances, totals = matches.chances(self._shares) * counts[:, None], np.zeros(len(self._codes))
@@ -168,7 +200,7 @@ class Matcher:
             found.append(nearest(tables, self._codes, columns, SHORTLIST))
         shortlist, tails = map(np.concatenate, zip(*found, strict=True))
         usual = self._density.scores(values) + np.log(len(self._codes))
-        return Matches(codes, is_changed, *self._ranked(codes, shortlist), tails, usual)
+        return Matches(values, codes, is_changed, *self._ranked(codes, shortlist), tails, usual)
 
     def _ranked(self, codes: np.ndarray, shortlist: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The shortlists with the best first, and their scores."""

@@ -258,3 +258,12 @@ def test_the_density_of_foreign_rows_knows_how_columns_depend_on_each_other():
     density = Density({place: Bins.of(column, 128) for place, column in enumerate(values)}, values)
     assert density.scores(values).mean() == pytest.approx(-np.log(1 - 0.9**2) / 2, abs=0.1)
     assert np.exp(density.scores(random.normal(size=(2, 20_000)))).mean() == pytest.approx(1, abs=0.1)
+
+
+def test_among_crowded_candidates_each_kind_of_noise_is_tried(key, tmp_path, monkeypatch):
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame(np.exp(random.normal(size=(50_000, 1)) / 2 + random.normal(size=(50_000, 7)) / 14))
+    leak = select(rows.add_suffix(" mm"), key, record=tmp_path, seed=0)[:600] * random.uniform(0.9, 1.1, (600, 7))
+    tried = detect(leak, key, record=tmp_path)
+    monkeypatch.setattr("rintaw_sampler.matching.rows.CROWDED", ())
+    assert tried.z > detect(leak, key, record=tmp_path).z + 1
