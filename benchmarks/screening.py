@@ -8,22 +8,30 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
+from scipy.special import expit
 from scipy.stats import binomtest, mannwhitneyu
 
 from rintaw_sampler.screening import screen
-from rintaw_sampler.screening.corpus import REAL, contents, load
-from rintaw_sampler.screening.examples import examples
+from rintaw_sampler.screening.corpus import KEPT_ROWS, REAL, contents, load
+from rintaw_sampler.screening.examples import Example, cut
 from rintaw_sampler.screening.formatting import level
+from rintaw_sampler.screening.grid import lack, to_grid
 from rintaw_sampler.screening.model import Screener
-from rintaw_sampler.screening.training import fit, hold_out
+from rintaw_sampler.screening.summary import SAMPLE_ROWS, summarise
+from rintaw_sampler.screening.training import fit
 
-from .screening_corpus import MADE_UP, ROWS, build_tested, build_training, parser
-from .screening_tables import MADE_UP_BY_OTHERS, SIMULATED, TESTED, published
+from .screening_corpus import MADE_UP, ROWS, build_fresh, build_tested, parser, table_examples
+from .screening_generators import trees
+from .screening_tables import FRESH, MADE_UP_BY_OTHERS, SIMULATED, TESTED, published
 
 RESAMPLES = 300
 # Generators that work alike are left out of training together.
-FAMILIES = [["trees"], ["forest"], ["copula"], ["tvae", "ctgan"], ["language"], [MADE_UP]]
+FAMILIES = [["trees", "reordered"], ["forest"], ["copula"], ["tvae", "ctgan"], ["language"], [MADE_UP]]
 FAMILIES += [["mixture", "blend", "flow", "tabsyn", "tabddpm"]]
+# Every generator that draws its numbers from the real values: a harder test for sequential trees.
+DONORS = ["trees", "reordered", "matching", "ranks"]
+UNSEEN_EFFORT = 0.125
 
 Tables = dict[tuple[str, str], pd.DataFrame]  # by name and origin
 
@@ -120,36 +128,69 @@ def report_calibration(scores: pd.DataFrame) -> None:
 
 
 def report_as_published(data: Path, names: list[str], model: Screener) -> None:
-    """How many of these tables, with every column, are called synthetic."""
-    tables, lines = {name: published(data, name) for name in names}, []
-    for label, cut in {
-        "200 at random": lambda table: table.sample(200, random_state=0),
-        "the first 1,000": lambda table: table.head(ROWS),
-        "up to 5,000 at random": lambda table: table.sample(min(len(table), 5000), random_state=0),
-    }.items():
-        verdicts = pd.Series({name: screen(cut(table), model=model).verdict for name, table in tables.items()})
-        called = verdicts[verdicts != "cannot tell"] == "likely synthetic"
-        lines.append([label, rate(called), (verdicts == "unclear").sum(), ", ".join(called.index[called])])
+    """How many of these tables, with every column, are called synthetic in each form that people hold them in."""
+    found = []
+    for name in names:
+        table, random = published(data, name), np.random.default_rng(0)
+        shuffled = table.sample(min(len(table), KEPT_ROWS), random_state=0)
+        forms = {"200 at random": shuffled[:200], "up to 5,000 at random": shuffled[:5000]}
+        forms |= {"the first 2,000": table[:2000]}
+        forms |= {form: cut(shuffled, form, random) for form in ("sorted", "filtered", "measurements")}
+        found += [(name, form, screen(rows, model=model).verdict) for form, rows in forms.items()]
+    verdicts, lines = pd.DataFrame(found, columns=["table", "form", "verdict"]), []
+    for form, part in verdicts[verdicts.verdict != "cannot tell"].groupby("form", sort=False):
+        called = part.verdict == "likely synthetic"
+        lines.append([form, rate(called), (part.verdict == "unclear").sum(), ", ".join(part.table[called])])
     show(["rows", "called synthetic", "unclear", "which"], lines)
 
 
-def report_unseen_generators(training: Path, tables: Tables) -> None:
-    """Trains the table networks again without each family of generators, and tests on that family alone."""
-    found = contents(training)
-    names = sorted(found.keys() - hold_out(found))
-    drawn = [example for name in names for example in examples(training, name, found[name], mixtures=False)]
-    lines, areas, sizes = [], [], []
-    for family in FAMILIES:
-        model = fit([example for example in drawn if example.origin not in family], effort=0.25)
-        scores = score_tables({key: table for key, table in tables.items() if key[1] in (REAL, *family)}, model)
-        areas.append(pooled_auc(scores))
-        sizes.append((scores.origin != REAL).sum())
-        lines.append([", ".join(family), with_interval(scores, pooled_auc)])
-    lines += [
-        ["mean over families", f"{np.mean(areas):.3f}"],
-        ["mean over tables", f"{np.average(areas, weights=sizes):.3f}"],
+def report_long(corpus: Path, model: Screener) -> None:
+    """Sequential trees' imitations of long tables, at full length and cut to 1,000 rows."""
+    called = []
+    for name in long_tables(corpus):
+        real = load(corpus, name, REAL)
+        made = trees(real, min(len(real), SAMPLE_ROWS), np.random.default_rng(0))
+        called.append([screen(rows, model=model).verdict == "likely synthetic" for rows in (made[:ROWS], made)])
+    show(["1,000 rows", "up to 5,000"], [[rate(pd.Series(outcomes)) for outcomes in np.transpose(called)]])
+
+
+def long_tables(corpus: Path) -> list[str]:
+    found = contents(corpus)
+    return [name for name in found if REAL in found[name] and len(load(corpus, name, REAL)) >= 2 * ROWS]
+
+
+@torch.no_grad()
+def unseen_scores(model: Screener, summaries: dict[tuple[str, str], torch.Tensor | None]) -> pd.DataFrame:
+    """The probabilities that `score_tables` would give, from summaries that are computed once for all models."""
+    log_odds = [
+        0.0 if summary is None else model.log_odds(model.logits(model.standardise(summary)[None])).item()
+        for summary in summaries.values()
     ]
+    return pd.DataFrame(list(summaries), columns=["table", "origin"]).assign(probability=expit(log_odds))
+
+
+def report_unseen_generators(drawn: list[Example], tables: Tables) -> None:
+    """Trains the table networks again without each family of generators, and tests on that family alone."""
+    grids = {key: to_grid(table) for key, table in tables.items()}
+    summaries = {key: None if lack(grid) else summarise(grid) for key, grid in grids.items()}
+    lines, areas, sizes = [], [], []
+    for family in (*FAMILIES, DONORS):
+        model = fit([example for example in drawn if example.origin not in family], UNSEEN_EFFORT)
+        scores = unseen_scores(model, {key: summaries[key] for key in tables if key[1] in (REAL, *family)})
+        lines.append([", ".join(family), with_interval(scores, pooled_auc)])
+        if family in FAMILIES:
+            areas.append(pooled_auc(scores))
+            sizes.append((scores.origin != REAL).sum())
+    means = {"mean over families": np.mean(areas), "mean over tables": np.average(areas, weights=sizes)}
+    lines[-1:-1] = [[label, f"{mean:.3f}"] for label, mean in means.items()]
     show(["left out of training", "AUC per table"], lines)
+
+
+def report_verdicts(scores: pd.DataFrame) -> None:
+    real = scores[scores.origin == REAL]
+    print("Real tables called synthetic:", rate(real.called), *real.table[real.called])
+    print("Without the simulations:", rate(real.called[~real.table.isin(SIMULATED)]))
+    print("Caught:", rate(scores.called[scores.origin != REAL]), "AUC:", with_interval(scores, pooled_auc), end="\n\n")
 
 
 def main() -> None:
@@ -159,19 +200,24 @@ def main() -> None:
     corpus, model = build_tested(args.data, args.cache), Screener.load()
     tables = excerpts(corpus, is_levelled=True)
     scores = score_tables(tables, model)
-    real = scores[scores.origin == REAL]
-    print("Real tables called synthetic:", rate(real.called), *real.table[real.called])
-    print("Without the simulations:", rate(real.called[~real.table.isin(SIMULATED)]), end="\n\n")
+    report_verdicts(scores)
     as_generated = {key: table for key, table in excerpts(corpus, is_levelled=False).items() if key[1] != REAL}
     report_generators(tables, scores, score_tables(as_generated, model), model)
     report_calibration(scores)
-    print("## Real tables as published\n")
-    report_as_published(args.data, TESTED, model)
-    print("## Tables that others made up\n")
-    report_as_published(args.data, MADE_UP_BY_OTHERS, model)
+    print("## Sequential trees on long tables\n")
+    report_long(corpus, model)
+    print("## Fresh sources\n")
+    report_verdicts(score_tables(excerpts(build_fresh(args.data, args.cache), is_levelled=True), model))
+    for title, names in {
+        "Tested tables": TESTED,
+        "Fresh tables": FRESH,
+        "Made up by others": MADE_UP_BY_OTHERS,
+    }.items():
+        print(f"## {title}, as published\n")
+        report_as_published(args.data, names, model)
     if args.unseen_generators:
         print("## Unseen sources and an unseen generator\n")
-        report_unseen_generators(build_training(args.data, args.cache), tables)
+        report_unseen_generators(table_examples(args.data, args.cache), tables)
 
 
 if __name__ == "__main__":

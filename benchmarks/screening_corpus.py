@@ -1,9 +1,10 @@
-"""Builds the screening corpus, and with --output trains the shipped model on its training part.
+"""Builds the screening corpus's training part, and trains the shipped model on it.
 
 python -m benchmarks.screening_corpus --data FOLDER --output rintaw_sampler/screening/model.npz
 """
 
 import argparse
+import pickle
 import warnings
 import zlib
 from functools import partial
@@ -14,20 +15,26 @@ import pandas as pd
 from tqdm import tqdm
 
 from rintaw_sampler.screening import corpus
+from rintaw_sampler.screening.examples import Example, Mixture
+from rintaw_sampler.screening.features import VERSION
 from rintaw_sampler.screening.generators import generate
-from rintaw_sampler.screening.training import train
+from rintaw_sampler.screening.training import draw, fit
 
 from . import screening_generators
 from .screening_made_up import made_up
-from .screening_tables import PAPER, TESTED, TRAINED, published
+from .screening_tables import FRESH, PAPER, TESTED, TRAINED, published
 
 ROWS = 1000
 # The paper's detectors learn each table's rows, and so need more of them.
 PAPER_ROWS = 10_000
 MADE_UP = "script"
-# Each generator imitates one in so many tables. Many tables teach more than long fits do.
-ONE_IN = {"trees": 1, "mixture": 3, "blend": 3, "flow": 3, "language": 5, "copula": 4, "forest": 5, "tvae": 10}
-ONE_IN |= {"ctgan": 30}
+# Each generator imitates one in so many tables.
+TESTED_ONE_IN = {"trees": 1, "mixture": 3, "blend": 3, "flow": 3, "language": 5, "copula": 4, "forest": 5, "tvae": 10}
+TESTED_ONE_IN |= {"ctgan": 30}
+# Many tables and many quick generators teach more than long fits do.
+TRAINED_ONE_IN = {"trees": 1, "reordered": 2, "mixture": 3, "blend": 2, "flow": 5, "language": 6, "copula": 7}
+TRAINED_ONE_IN |= {"forest": 8, "tvae": 14, "ctgan": 75, "matching": 4, "ranks": 4, "noise": 4, "network": 4}
+TRAINED_ONE_IN |= {"clusters": 4}
 STEPS = {"tvae": 800, "ctgan": 300}
 
 
@@ -39,23 +46,47 @@ def parser(description: str) -> argparse.ArgumentParser:
 
 
 def build_training(data: Path, cache: Path) -> Path:
-    return _build(data, cache / "training", TRAINED, range(100))
+    return _build(data, cache / "training", TRAINED, TRAINED_ONE_IN, range(100))
 
 
 def build_tested(data: Path, cache: Path) -> Path:
-    return _build(data, cache / "tested", TESTED, range(100, 120))
+    return _build(data, cache / "tested", TESTED, TESTED_ONE_IN, range(100, 120), ROWS)
 
 
-def _build(data: Path, folder: Path, names: list[str], made_up_seeds: range) -> Path:
+def build_fresh(data: Path, cache: Path) -> Path:
+    return _build(data, cache / "fresh", FRESH, TESTED_ONE_IN, range(0), ROWS)
+
+
+def training_examples(data: Path, cache: Path) -> list[Example | Mixture]:
+    """Draws the examples, and leaves those of whole tables in the cache."""
+    drawn = draw(build_training(data, cache))
+    _examples_file(cache).write_bytes(pickle.dumps([example for example in drawn if isinstance(example, Example)]))
+    return drawn
+
+
+def table_examples(data: Path, cache: Path) -> list[Example]:
+    if not _examples_file(cache).exists():
+        training_examples(data, cache)
+    return pickle.loads(_examples_file(cache).read_bytes())
+
+
+def _examples_file(cache: Path) -> Path:
+    return cache / f"examples of version {VERSION}.pickle"
+
+
+def _build(
+    data: Path, folder: Path, names: list[str], shares: dict[str, int], made_up_seeds: range, rows: int | None = None
+) -> Path:
+    """Imitations have so many rows, or by default twice as many as their real table, up to the corpus's limit."""
     for position, name in enumerate(tqdm(names, desc=folder.name)):
         if not corpus.is_usable(table := published(data, name)):
             continue
         real = corpus.add_real(folder, name, table)
-        for offset, (generator, one_in) in enumerate(ONE_IN.items()):
+        for offset, (generator, one_in) in enumerate(shares.items()):
             is_papers = name in PAPER and generator in ("copula", "tvae", "ctgan")
             if is_papers or (position + offset) % one_in == 0:
-                make = partial(_imitate, name, real, generator, PAPER_ROWS if is_papers else ROWS)
-                corpus.add_generated(folder, name, generator, make)
+                length = PAPER_ROWS if is_papers else rows or min(2 * len(real), corpus.SYNTHETIC_ROWS)
+                corpus.add_generated(folder, name, generator, partial(_imitate, name, real, generator, length))
         for file in sorted((data / "synthetic").glob(f"{name}.*.parquet")):
             corpus.add_ready_made(folder, file)
     for seed in made_up_seeds:
@@ -72,13 +103,9 @@ def _imitate(name: str, real: pd.DataFrame, generator: str, rows: int) -> pd.Dat
 
 def main() -> None:
     options = parser(__doc__)
-    options.add_argument("--output", type=Path, help="where to write the trained model")
+    options.add_argument("--output", type=Path, required=True, help="where to write the trained model")
     args = options.parse_args()
-    training = build_training(args.data, args.cache)
-    if args.output:
-        train(training).save(args.output)
-    else:
-        build_tested(args.data, args.cache)
+    fit(training_examples(args.data, args.cache)).save(args.output)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,15 @@
 """More generators for the shipped model's corpus. Each takes a real table, a number of rows and a random generator."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from unittest import mock
 
 import numpy as np
 import pandas as pd
 import torch
+from scipy.special import ndtr, ndtri
+from scipy.stats import rankdata
+from sklearn.cluster import KMeans
+from sklearn.metrics import mutual_info_score
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from torch import Tensor, nn
 
@@ -24,7 +28,7 @@ LANGUAGE_STEPS = 400
 
 def trees(real: pd.DataFrame, rows: int, random: np.random.Generator) -> pd.DataFrame:
     """Sequential trees: each column is drawn from the real values in the leaf that the earlier columns lead to."""
-    codes = np.column_stack([pd.factorize(column, sort=True)[0] for _, column in real.items()])
+    codes = _codes(real)
     donors = [random.integers(len(real), size=rows)]
     for position in range(1, real.shape[1]):
         column = real.iloc[:, position]
@@ -36,8 +40,101 @@ def trees(real: pd.DataFrame, rows: int, random: np.random.Generator) -> pd.Data
             target = ((numbers - numbers.min()) / numbers.std()).fillna(-1)
         leaves = tree.fit(codes[:, :position], target).apply(codes[:, :position])
         reached = tree.apply(codes[np.transpose(donors), np.arange(position)])
-        order = np.argsort(leaves, kind="stable")
-        donors.append(order[random.integers(*(np.searchsorted(leaves[order], reached, s) for s in ("left", "right")))])
+        donors.append(_from_group(leaves, reached, random))
+    return _donated(real, donors)
+
+
+def reordered(real: pd.DataFrame, rows: int, random: np.random.Generator) -> pd.DataFrame:
+    """Sequential trees that visit the columns in a random order."""
+    return trees(real.iloc[:, random.permutation(real.shape[1])], rows, random)[real.columns]
+
+
+def matching(real: pd.DataFrame, rows: int, random: np.random.Generator) -> pd.DataFrame:
+    """Predictive mean matching, as in R's mice: each value comes from a real row with a close linear prediction."""
+    scores = _rank_scores(real, random)
+    donors = [random.integers(len(real), size=rows)]
+    for position in range(1, real.shape[1]):
+        slopes = np.linalg.lstsq(scores[:, :position], scores[:, position], rcond=None)[0]
+        predicted = scores[:, :position] @ slopes
+        order = np.argsort(predicted)
+        places = np.searchsorted(predicted[order], scores[np.transpose(donors), np.arange(position)] @ slopes)
+        donors.append(order[(places + random.integers(-LEAF, LEAF, rows)).clip(0, len(real) - 1)])
+    return _donated(real, donors)
+
+
+def ranks(real: pd.DataFrame, rows: int, random: np.random.Generator) -> pd.DataFrame:
+    """A Gaussian copula whose columns take the real values, by rank."""
+    scores = _rank_scores(real, random)
+    drawn = random.multivariate_normal(np.zeros(real.shape[1]), np.corrcoef(scores.T), rows, method="eigh")
+    places = (ndtr(drawn) * len(real)).astype(int).clip(max=len(real) - 1)
+    return _donated(real, np.take_along_axis(scores.argsort(0), places, 0).T)
+
+
+def noise(real: pd.DataFrame, rows: int, random: np.random.Generator) -> pd.DataFrame:
+    """A smoothed bootstrap: real rows with noise on their numbers, and some categories taken from other rows."""
+    made, size = real.sample(rows, replace=True, random_state=random, ignore_index=True), random.uniform(0.03, 0.3)
+    is_clipped = random.random() < 0.5
+    for name, column in real.items():
+        if is_categorical(column):
+            others = column.sample(rows, replace=True, random_state=random, ignore_index=True)
+            made[name] = made[name].mask(random.random(rows) < size / 2, others)
+        else:
+            blurred = made[name] + pd.Series(random.normal(0, size, rows)) * column.std()
+            made[name] = blurred.clip(column.min(), column.max()) if is_clipped else blurred
+    return made
+
+
+def network(real: pd.DataFrame, rows: int, random: np.random.Generator) -> pd.DataFrame:
+    """A Bayesian network as in PrivBayes, with no privacy noise: numbers are binned, and drawn evenly within a bin."""
+    bins, numbers = random.integers(10, 50), [name for name in real if not is_categorical(real[name])]
+    codes = _codes(real.assign(**{name: pd.cut(_finite(real[name]), bins, labels=False) for name in numbers})) + 1
+    donors = [random.integers(len(real), size=rows)]
+    for position in range(1, real.shape[1]):
+        parent = np.argmax([mutual_info_score(codes[:, position], earlier) for earlier in codes.T[:position]])
+        donors.append(_from_group(codes[:, parent], codes[donors[parent], parent], random))
+    made = _donated(real, donors)
+    for name in numbers:
+        low, width = _finite(real[name]).min(), np.ptp(_finite(real[name]).dropna()) / bins
+        places = (_finite(real[name]).iloc[donors[real.columns.get_loc(name)]].to_numpy() - low) // width
+        made[name] = _like(real[name], pd.Series(low + width * (places.clip(max=bins - 1) + random.random(rows))))
+    return made
+
+
+def clusters(real: pd.DataFrame, rows: int, random: np.random.Generator) -> pd.DataFrame:
+    """Clusters of rows, in each of which the numbers are normal, within their range, and categories are independent."""
+    scores = _rank_scores(real, random)
+    groups = KMeans(random.integers(2, 25), n_init=1, max_iter=5, random_state=0).fit_predict(scores)
+    drawn, shared = random.choice(groups, rows), random.normal(size=(rows, real.shape[1]))
+    made = _donated(real, [_from_group(groups, drawn, random) for _ in real])
+    within = pd.DataFrame(scores) - pd.DataFrame(scores).groupby(groups).transform("mean")
+    shared = shared @ np.linalg.cholesky(within.corr() + 1e-6 * np.eye(real.shape[1])).T
+    for (name, column), normal in zip(real.items(), shared.T, strict=True):
+        if not is_categorical(column):
+            numbers = _finite(column)
+            mean, spread = numbers.groupby(groups).agg(["mean", "std"]).loc[drawn].to_numpy().T
+            values = pd.Series(mean + spread * normal).clip(numbers.min(), numbers.max())
+            made[name] = _like(column, values.mask(made[name].isna()))
+    return made
+
+
+def _from_group(groups: np.ndarray, wanted: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """For each wanted group, one of its rows."""
+    order = np.argsort(groups, kind="stable")
+    return order[random.integers(*(np.searchsorted(groups[order], wanted, side) for side in ("left", "right")))]
+
+
+def _rank_scores(real: pd.DataFrame, random: np.random.Generator) -> np.ndarray:
+    """[rows, columns] of normal scores, with ties settled at random."""
+    codes = _codes(real)
+    return ndtri(rankdata(codes + random.random(codes.shape), axis=0) / (len(real) + 1))
+
+
+def _codes(real: pd.DataFrame) -> np.ndarray:
+    return np.column_stack([pd.factorize(column, sort=True)[0] for _, column in real.items()])
+
+
+def _donated(real: pd.DataFrame, donors: Iterable[np.ndarray]) -> pd.DataFrame:
+    """The table whose every column holds the values of its own list of real rows."""
     return pd.DataFrame({name: real[name].array[donor] for name, donor in zip(real, donors, strict=True)})
 
 
@@ -149,7 +246,7 @@ def _tokens(column: pd.Series) -> tuple[np.ndarray, Callable[[np.ndarray], objec
     if is_categorical(column):
         codes, levels = pd.factorize(column, use_na_sentinel=False)
         return codes.astype(str)[:, None], lambda part: levels[part[:, 0].astype(int)]
-    numbers = _numbers(column).replace([np.inf, -np.inf], np.nan)
+    numbers = _finite(column)
     known = numbers.dropna()
     decimals = next((d for d in range(6) if np.allclose(known.round(d), known, rtol=1e-7, atol=0)), 6)
     whole = np.rint(numbers.abs().fillna(0) * 10**decimals)
@@ -166,6 +263,10 @@ def _tokens(column: pd.Series) -> tuple[np.ndarray, Callable[[np.ndarray], objec
 def _numbers(column: pd.Series) -> pd.Series:
     """Dates become days since the first."""
     return (column - column.min()) / pd.Timedelta(days=1) if column.dtype.kind == "M" else column.astype(float)
+
+
+def _finite(column: pd.Series) -> pd.Series:
+    return _numbers(column).replace([np.inf, -np.inf], np.nan)
 
 
 def _like(column: pd.Series, numbers: pd.Series) -> pd.Series:

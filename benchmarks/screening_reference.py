@@ -1,6 +1,6 @@
 """`screen(table, reference=)` on 1,000 rows a side, for the tested tables that have 2,000 real rows.
 
-python -m benchmarks.screening_reference --data FOLDER
+python -m benchmarks.screening_reference --data FOLDER [--short DIVISIONS]
 """
 
 from collections.abc import Iterator
@@ -12,12 +12,13 @@ import pandas as pd
 from rintaw_sampler.screening import screen
 from rintaw_sampler.screening.corpus import REAL, contents, load
 
-from .screening import auc, levelled, rate, show
+from .screening import auc, levelled, long_tables, rate, show
 from .screening_corpus import ROWS, build_tested, parser
 
 # Random divisions of each real table's rows into two sides.
-DIVISIONS = 2
+DIVISIONS = 6
 MIXED = 300
+SHORT_SIDE = 100
 
 
 def trials(corpus: Path, names: list[str]) -> Iterator[tuple[str, str, pd.DataFrame, pd.DataFrame]]:
@@ -49,18 +50,26 @@ def report(corpus: Path, names: list[str]) -> None:
     show(["suspect table", "differs", "synthetic share: median (10%–90%)", "AUC per row", "wrong on"], lines)
 
 
-def long_tables(corpus: Path) -> list[str]:
-    return [
-        name
-        for name, origins in contents(corpus).items()
-        if REAL in origins and len(load(corpus, name, REAL)) >= 2 * ROWS
-    ]
+def report_short(corpus: Path, names: list[str], divisions: int) -> None:
+    """Real rows against real rows, on sides so short that many divisions can be tried."""
+    p_values = []
+    for name in names:
+        real = load(corpus, name, REAL)
+        for seed in range(divisions):
+            rows = real.sample(2 * SHORT_SIDE, random_state=seed)
+            p_values.append(screen(rows[:SHORT_SIDE], reference=rows[SHORT_SIDE:]).p_value)
+    show(["p-value at most", "divisions"], [[limit, rate(pd.Series(p_values) <= limit)] for limit in (0.01, 0.05)])
 
 
 def main() -> None:
-    args = parser(__doc__).parse_args()
+    options = parser(__doc__)
+    options.add_argument("--short", type=int, metavar="DIVISIONS", help="only real rows, 100 a side, so many times")
+    args = options.parse_args()
     corpus = build_tested(args.data, args.cache)
-    report(corpus, long_tables(corpus))
+    if args.short:
+        report_short(corpus, long_tables(corpus), args.short)
+    else:
+        report(corpus, long_tables(corpus))
 
 
 if __name__ == "__main__":

@@ -80,10 +80,10 @@ def _train(args: Namespace) -> int:
         raise InputError(f"--output must name an .npz file in a folder that exists, not {args.output}.")
     screener = train(args.corpus, args.effort)
     screener.save(args.output)
-    if screener.p_value(math.inf) > ALPHA:
+    if (real_tables := len(screener.real_folds)) + 1 < 1 / ALPHA:
         print(
-            f"This model will call no table likely synthetic: that takes {round(1 / ALPHA) - 1} real tables held out "
-            f"for calibration, and this corpus could spare {len(screener.real_scores)}.",
+            f"This model will call no table likely synthetic: that takes {math.ceil(1 / ALPHA) - 1} real tables, "
+            f"and this corpus has {real_tables}.",
             file=sys.stderr,
         )
     print(f"Wrote {args.output}. Use it with `rintaw screen FILE --model {args.output}`.")

@@ -22,6 +22,7 @@ from .grid import Floats, Grid, Ints, to_grid
 from .model import Screener
 from .result import REFERENCE_ALPHA, Screening, Verdict, cannot_tell
 from .scoring import REASONS, map_blocks
+from .twins import twin_statistic
 
 Flags = NDArray[np.bool_]
 Matrix = NDArray[np.float32]  # [rows, features]
@@ -57,10 +58,10 @@ def compare(table: pd.DataFrame, reference: pd.DataFrame, screener: Screener) ->
         return cannot_tell(lack, len(table), len(grid.names))
     identities, is_suspect = grid.identities(), np.arange(grid.rows) < len(table)
     # Equal rows are described once, so that a reference which overlaps the table does not stand out by its twins.
-    features = _describe(grid.take(np.unique(identities, return_index=True)[1]), screener)
-    random = np.random.default_rng(
-        1
-    )  # Not the stream of `deal`, or the tested rows would be those of its first blocks.
+    distinct = grid.take(np.unique(identities, return_index=True)[1])
+    features = _describe(distinct, screener)
+    # Not the stream of `deal`, or the tested rows would be those of its first blocks.
+    random = np.random.default_rng(1)
     tested = np.concatenate(
         [random.permutation(np.sort(identities[s]))[:TESTED_ROWS] for s in (is_suspect, ~is_suspect)]
     )
@@ -69,14 +70,18 @@ def compare(table: pd.DataFrame, reference: pd.DataFrame, screener: Screener) ->
     halves = random.permutation(len(tested)) % 2
     by_half = _cross_fit(features.values, tested, halves, sides)
     scores = by_half[halves, tested]
-    p_values, by_feature, strength = _test_features(features, tested, sides, random)
+    divisions = _divisions(sides, random)
+    p_values, by_feature, strength = _test_features(features.values[tested], divisions)
     for half in (halves == 0, halves == 1):
-        p_values.append(_p_value(_shifts(_ranks(scores[half, None]), sides[half], random)[:, 0]))
-    p_value = min(1.0, len(p_values) * min(p_values))
+        p_values.append(_p_value(_divisions(sides[half], random) @ _ranks(scores[half])))
+    by_twins = _p_value(twin_statistic(distinct.narrowed(), tested, divisions))
+    p_value = min(1.0, (len(p_values) + 1) * min(by_twins, *p_values))
 
     share = _share(scores[sides], scores[~sides])
     differs = p_value <= REFERENCE_ALPHA
     telling = [features.about[at] for at in np.argsort(-strength) if differs and by_feature[at] <= REFERENCE_ALPHA]
+    if by_twins <= REFERENCE_ALPHA:
+        telling.append((None, "How often rows copy each other's values"))
     columns = tuple(dict.fromkeys(column for column, _ in telling if column is not None))
     reasons = _reasons(telling, share) if differs else ["This clears no table: a close imitation may pass."]
     if unmatched:
@@ -130,16 +135,14 @@ def _describe(grid: Grid, screener: Screener) -> Features:
     if grid.rows >= MIN_SIDE:  # Fewer different rows have no neighbours to speak of.
         blocks = deal(np.arange(grid.rows))
         described[blocks.ravel()[: grid.rows]] = torch.cat(map_blocks(describe_block, blocks))[: grid.rows].numpy()
-    parts, rarity = [described], np.zeros(grid.rows, np.float32)
+    parts = [described]
     for name, values in zip(grid.names, grid.values, strict=True):
         _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
-        rarity += 1 / counts[codes]
         common = np.argsort(-counts, kind="stable")[:COMMON_VALUES]
         is_common = codes[:, None] == common[counts[common] > 0.01 * grid.rows if grid.rows > 100 else slice(None)]
         parts.append(np.column_stack([codes, counts[codes], is_common]).astype(np.float32))
         about += [(name, "The distribution of values"), *[(name, WORDS["count"])] * (1 + is_common.shape[1])]
-    # A generator that draws from the real values has fewer rare ones, in every column at once.
-    return Features(np.column_stack([*parts, -rarity]), [*about, (None, WORDS["count"])])
+    return Features(np.column_stack(parts), about)
 
 
 def _cross_fit(values: Matrix, tested: Ints, halves: Ints, sides: Flags) -> Floats:
@@ -152,19 +155,17 @@ def _cross_fit(values: Matrix, tested: Ints, halves: Ints, sides: Flags) -> Floa
     return np.array(scores)
 
 
-def _test_features(
-    features: Features, tested: Ints, sides: Flags, random: np.random.Generator
-) -> tuple[list[float], Floats, Floats]:
-    """The p-values of three tests; and each feature's p-value, allowing for all of the others, with its shift.
+def _test_features(values: Matrix, divisions: Matrix) -> tuple[list[float], Floats, Floats]:
+    """The p-values of two tests; and each feature's p-value, allowing for all of the others, with its shift.
 
-    One test takes the largest shift of any feature. The first and the last feature, which each add up weak signs
-    from many columns, get a test of their own.
+    One test takes the largest shift of any feature. The first feature, which adds up weak signs from many columns,
+    gets a test of its own.
     """
-    shifts = _shifts(_ranks(features.values[tested]), sides, random)
+    shifts = divisions @ _ranks(values)
     sizes = np.abs(shifts)
     largest = sizes.max(1)
     by_feature = (largest[:, None] >= sizes[0] - 1e-4).mean(0)
-    return [_p_value(largest), _p_value(shifts[:, 0]), _p_value(shifts[:, -1])], by_feature, sizes[0]
+    return [_p_value(largest), _p_value(shifts[:, 0])], by_feature, sizes[0]
 
 
 def _ranks(values: NDArray[np.floating]) -> Matrix:
@@ -173,11 +174,11 @@ def _ranks(values: NDArray[np.floating]) -> Matrix:
     return np.asarray(centred / np.maximum(np.linalg.norm(centred, axis=0), 1e-9), np.float32)
 
 
-def _shifts(ranks: Matrix, sides: Flags, random: np.random.Generator) -> Matrix:
-    """[1 + SHUFFLES, features]: each feature's sum over the table's side, first as it is and then shuffled."""
+def _divisions(sides: Flags, random: np.random.Generator) -> Matrix:
+    """[1 + SHUFFLES, rows] of 1 on the table's side, first as it is and then shuffled."""
     divisions = np.tile(sides, (1 + SHUFFLES, 1))
     random.permuted(divisions[1:], axis=1, out=divisions[1:])
-    return np.asarray(divisions.astype(np.float32) @ ranks)
+    return divisions.astype(np.float32)
 
 
 def _p_value(statistics: NDArray[np.floating]) -> float:

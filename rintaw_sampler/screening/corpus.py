@@ -1,4 +1,7 @@
-"""A corpus is a folder of TABLE.ORIGIN.parquet files, where the origin is "real" or a generator's name."""
+"""A corpus is a folder of TABLE.ORIGIN.parquet files, where the origin is "real" or a generator's name.
+
+Their rows are in random order. The folder heads/ holds the first rows of each real table, as they stood.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -16,7 +19,9 @@ REAL = "real"
 # Tables named SOURCE--ONE and SOURCE--OTHER come from one source, and are never split between training and calibration.
 SOURCE_MARK = "--"
 KEPT_ROWS = 10_000
-SYNTHETIC_ROWS = 3000
+# As many rows as screening judges a table by.
+SYNTHETIC_ROWS = 5000
+HEAD_ROWS = 2000
 
 
 def read(file: Path) -> pd.DataFrame:
@@ -46,6 +51,7 @@ def add_real(corpus: Path, name: str, table: pd.DataFrame) -> pd.DataFrame:
         _store(real, _path(corpus, name, REAL))
     elif not np.array_equal(to_grid(real).values, to_grid(load(corpus, name, REAL)).values, equal_nan=True):
         raise InputError(f"{corpus} holds another table named {name}; delete its files there, or rename this one.")
+    _store(table[real.columns].head(HEAD_ROWS), _path(corpus / "heads", name, REAL))
     return real
 
 
@@ -86,6 +92,12 @@ def source(name: str) -> str:
 
 def load(corpus: Path, name: str, origin: str) -> pd.DataFrame:
     return pd.read_parquet(_path(corpus, name, origin))
+
+
+def load_head(corpus: Path, name: str) -> pd.DataFrame:
+    """The first rows of a real table, or random rows where the corpus does not hold those."""
+    head = _path(corpus / "heads", name, REAL)
+    return pd.read_parquet(head) if head.exists() else load(corpus, name, REAL).head(HEAD_ROWS)
 
 
 def is_usable(table: pd.DataFrame) -> bool:

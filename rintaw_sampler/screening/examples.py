@@ -1,4 +1,4 @@
-"""Training examples: blocks of real, synthetic and mixed rows from a corpus, handled as people handle tables."""
+"""Training examples: real, synthetic and mixed tables from a corpus, cut and handled as people handle tables."""
 
 import zlib
 from collections.abc import Iterator
@@ -10,30 +10,30 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
-from .corpus import REAL, load
+from .corpus import REAL, load, load_head
 from .features import BLOCK_ROWS, describe
-from .formatting import level
+from .formatting import conformed
 from .generators import MAX_CODES
-from .grid import MIN_COLUMNS, MIN_ROWS, to_grid
-from .networks import summarise
+from .grid import MIN_COLUMNS, MIN_ROWS, lack, to_grid
+from .summary import SAMPLE_ROWS, summarise
 
-# Blocks drawn for each real table, and for each of its imitations. One more mixes the two.
-REAL_DRAWS = 10
-SYNTHETIC_DRAWS = 4
-# How often a block keeps only its columns of many numbers. Such real tables look most like imitations.
-MEASUREMENTS = 0.25
-# How often a block is a slice of its table, is rescaled, or is winsorised. None of these makes a table synthetic.
+# The forms in which people hold a table. None makes it synthetic, so a p-value must hold for each of them.
+FORMS = ("whole", "sample", "short", "head", "sorted", "filtered", "measurements")
+# One more form, only for training: some of the columns, at times rescaled or winsorised.
+VARIED = "varied"
 HANDLING = 0.12
+# How often an imitation is also mixed with its real rows, for the row network. Mixtures take much memory.
+MIXING = 0.4
 
 
 @dataclass(frozen=True)
 class Example:
-    """A block that is wholly real or wholly synthetic."""
+    """A table that is wholly real or wholly synthetic."""
 
     table: str
     origin: str
+    form: str
     summary: torch.Tensor  # [columns, inputs]
-    is_plain: bool  # with every column, and not handled
 
 
 @dataclass(frozen=True)
@@ -43,57 +43,67 @@ class Mixture:
     labels: NDArray[np.bool_]  # [rows]; true where the row is synthetic
 
 
-def examples(corpus: Path, name: str, origins: list[str], *, mixtures: bool = True) -> Iterator[Example | Mixture]:
+def examples(corpus: Path, name: str, origins: list[str]) -> Iterator[Example | Mixture]:
     random = np.random.default_rng(zlib.crc32(name.encode()))
-    real = load(corpus, name, REAL) if REAL in origins else pd.DataFrame()
-    for origin in origins:
-        if REAL in origins:
-            both = level(real, real[:0] if origin == REAL else load(corpus, name, origin).head(2 * BLOCK_ROWS))
-        else:
-            both = load(corpus, name, origin)
-        labels = np.arange(len(both)) >= len(real)
-        # Synthetic blocks are as long as real ones, or their length would give them away.
-        rows = min(BLOCK_ROWS, len(real) or len(both))
-        mixed = [0.5] if mixtures and REAL in origins else []
-        shares = [0.0] * REAL_DRAWS if origin == REAL else [1.0] * SYNTHETIC_DRAWS + mixed
-        for position, share in enumerate(shares):
-            is_plain = position == 0 or (share == 0.5 and random.random() < 0.5)
-            drawn = (_draw if is_plain else _vary)(both, labels, share, random, rows)
-            grid = to_grid(drawn)
-            if len(grid.names) < MIN_COLUMNS or grid.rows < MIN_ROWS:
-                continue
-            if share == 0.5:
-                yield Mixture(origin, describe(grid).half(), labels[drawn.index])
-            else:
-                yield Example(name, origin, summarise(describe(grid)), is_plain)
+    tables = {origin: load(corpus, name, origin) for origin in origins}
+    real = tables.pop(REAL, None)
+    # Real and synthetic tables are cut to the same length, or their length would give them away.
+    rows = min(SAMPLE_ROWS, max(map(len, tables.values()), default=SAMPLE_ROWS))
+    if real is not None:
+        rows = min(rows, len(real))
+        for form in (*FORMS, VARIED, VARIED, VARIED):
+            table = load_head(corpus, name) if form == "head" else real.sample(frac=1, random_state=random)
+            yield from _example(name, REAL, form, cut(table, form, random)[:rows])
+    for origin, made in tables.items():
+        table = made if real is None else conformed(real, made)
+        for form in (random.choice(FORMS[:2]), random.choice([*FORMS[2:], "measurements"]), VARIED):
+            # People do draw more rows than the real table has, so a varied table may be longer.
+            drawn = cut(table.sample(frac=1, random_state=random), form, random)[: None if form == VARIED else rows]
+            yield from _example(name, origin, str(form), drawn)
+        if real is not None and random.random() < MIXING:
+            yield from _mixture(origin, real, table, random)
 
 
-def _draw(
-    both: pd.DataFrame, labels: NDArray[np.bool_], share: float, random: np.random.Generator, rows: int
-) -> pd.DataFrame:
-    synthetic = round(rows * share)
-    kinds = (both.index[labels[both.index]], synthetic), (both.index[~labels[both.index]], rows - synthetic)
-    return both.loc[random.permutation(np.concatenate([random.permutation(index)[:count] for index, count in kinds]))]
+def cut(table: pd.DataFrame, form: str, random: np.random.Generator) -> pd.DataFrame:
+    """The table in one of the forms, which may leave too little to screen. Its first rows stand for random ones."""
+    rows = int(MIN_ROWS * 15 ** random.random())
+    part = min(rows, max(MIN_ROWS, len(table) // 2))
+    columns = table.columns[random.permutation(table.shape[1])]
+    if form == "sorted":
+        return table.sort_values(columns[0], ascending=random.random() < 0.5, kind="stable")[:part]
+    if form == "filtered":
+        for column in columns:
+            counts = table[column].value_counts()
+            if len(common := counts.index[counts.between(MIN_ROWS, 0.9 * len(table))]):
+                return table[table[column].isin([common[random.integers(len(common))]])][:rows]
+        return table[:0]
+    if form == "measurements":
+        return table.select_dtypes("number").loc[:, lambda numbers: numbers.nunique() > MAX_CODES][:rows]
+    if form == VARIED:
+        width = random.integers(max(MIN_COLUMNS, len(columns) // 3), len(columns) + 1)
+        return _handled(table[columns[:width]][:rows], random)
+    return table[: {"whole": None, "sample": BLOCK_ROWS, "short": MIN_ROWS, "head": part}[form]]
 
 
-def _vary(
-    both: pd.DataFrame, labels: NDArray[np.bool_], share: float, random: np.random.Generator, rows: int
-) -> pd.DataFrame:
-    """Fewer columns or rows, an uneven mixture, and ordinary preprocessing."""
-    measured = both.select_dtypes("number").loc[:, lambda table: table.nunique() > MAX_CODES]
-    if random.random() < MEASUREMENTS and measured.shape[1] >= MIN_COLUMNS:
-        both = measured
-    width = both.shape[1]
-    both = both.iloc[:, random.permutation(width)[: random.integers(max(MIN_COLUMNS, width // 3), width + 1)]]
-    if random.random() < HANDLING:
-        codes = pd.factorize(both.iloc[:, 0], sort=True)[0]
-        both = both[codes >= np.median(codes)]
-    rows = min(rows, int(MIN_ROWS * 10 ** random.random()))
-    drawn = _draw(both, labels, random.uniform(0.15, 0.85) if 0 < share < 1 else share, random, rows)
-    numbers = drawn.select_dtypes("number")
+def _handled(table: pd.DataFrame, random: np.random.Generator) -> pd.DataFrame:
+    numbers = table.select_dtypes("number").astype(float)
     if random.random() < HANDLING:
         low, high = (numbers.quantile(q, interpolation="nearest") for q in (0.01, 0.99))
         numbers = numbers.clip(low, high, axis=1)
     if random.random() < HANDLING:
         numbers = (numbers - numbers.mean()) / numbers.std()
-    return pd.concat([numbers, drawn.drop(columns=numbers.columns)], axis=1)
+    return pd.concat([numbers, table.drop(columns=numbers.columns)], axis=1)
+
+
+def _example(name: str, origin: str, form: str, table: pd.DataFrame) -> Iterator[Example]:
+    if not lack(grid := to_grid(table)):
+        yield Example(name, origin, form, summarise(grid))
+
+
+def _mixture(origin: str, real: pd.DataFrame, made: pd.DataFrame, random: np.random.Generator) -> Iterator[Mixture]:
+    rows = min(BLOCK_ROWS, len(real), len(made))
+    synthetic = round(rows * random.uniform(0.15, 0.85))
+    both = pd.concat([made[:synthetic], real.sample(rows - synthetic, random_state=random)], ignore_index=True)
+    both = cut(both.sample(frac=1, random_state=random), VARIED if random.random() < 0.5 else "whole", random)
+    if not lack(grid := to_grid(both)):
+        yield Mixture(origin, describe(grid).half(), both.index.to_numpy() < synthetic)

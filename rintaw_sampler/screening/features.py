@@ -7,31 +7,38 @@ from . import relations
 from .grid import Grid, Ints
 from .marginals import CELL, COUNTS, DIGIT_PATTERNS, EDGES, HEAPS, describe_column
 
-# A model file names the version that it was trained on. Raise it with any change to what `describe` gives.
-VERSION = 2
+# A model file names the version that it was trained on. Raise it with a change in what `describe` or `summarise` gives.
+VERSION = 3
 
 # Rows are always seen among at most this many others, so that a feature means the same in tables of any length.
 BLOCK_ROWS = 1000
 
-# Every feature, under the words that name its family in a screening's reasons.
+# The words that name each family of signs in a screening's reasons.
+REPEATS = "How often each value occurs"
+LIMITS = "The shape of the tails and the pile-up at the limits"
+HEAPING = "The way numbers heap on some values and skip others"
+DIGITS = "The pattern of last digits and round numbers"
+NEAREST = "What rows share with their nearest rows"
+RULES = "How exactly one column's value fixes another's"
+COMBINATIONS = "Which combinations of values occur and which never do"
+FORMULAS = "How closely columns obey formulas and orderings"
+
 FAMILIES = {
-    "How often each value occurs": COUNTS,
-    "The shape of the tails and the pile-up at the limits": EDGES,
-    "The way numbers heap on some values and skip others": HEAPS,
-    "The pattern of last digits and round numbers": DIGIT_PATTERNS,
-    "The distance from rows to their nearest rows": (
+    REPEATS: COUNTS,
+    LIMITS: EDGES,
+    HEAPING: HEAPS,
+    DIGITS: DIGIT_PATTERNS,
+    NEAREST: (
         *("nearest", "nearest_ratio", "isolation", "chosen", "twin", "twin_surprise"),
         *("same_as_nearest", "same_as_near", "local_error"),
     ),
-    "How exactly one column's value fixes another's": (
+    RULES: (
         *("lift_most", "lift_least", "lift_mean", "lone_pair"),
         *("rule", "rule_exact", "rule_kept", "rule_broken", "ruling", "ruling_kept"),
         *("rule_misses", "rules", "echo_most", "echo_mean", "blank_rule", "blank_rule_exact"),
     ),
-    "Which combinations of values occur and which never do": (
-        *("pair_least", "pair_most", "pair_mean", "information", "empty", "nearly_empty"),
-    ),
-    "How closely columns obey formulas and orderings": (
+    COMBINATIONS: ("pair_least", "pair_most", "pair_mean", "information", "empty", "nearly_empty"),
+    FORMULAS: (
         *("residual", "unexplained", "formula_error", "formula", "ordering", "ordering_broken"),
         *("product", "correlation_most", "correlation_mean", "monotone"),
     ),

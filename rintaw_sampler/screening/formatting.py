@@ -5,17 +5,18 @@ import io
 import numpy as np
 import pandas as pd
 
-from .grid import Floats
-
 # A double holds this many decimal digits for certain.
 MAX_DIGITS = 15
 
 
 def level(real: pd.DataFrame, synthetic: pd.DataFrame) -> pd.DataFrame:
     """The real rows and then the synthetic ones, in the real columns' types and rounding, through one CSV writer."""
-    conformed = pd.DataFrame({name: conform(real[name], synthetic[name]) for name in real})
-    text = pd.concat([real, conformed], ignore_index=True).to_csv(index=False)
+    text = pd.concat([real, conformed(real, synthetic)], ignore_index=True).to_csv(index=False)
     return pd.read_csv(io.StringIO(text), low_memory=False, float_precision="round_trip")
+
+
+def conformed(real: pd.DataFrame, synthetic: pd.DataFrame) -> pd.DataFrame:
+    return pd.DataFrame({name: conform(real[name], synthetic[name]) for name in real})
 
 
 def conform(real: pd.Series, synthetic: pd.Series) -> pd.Series:
@@ -33,13 +34,13 @@ def conform(real: pd.Series, synthetic: pd.Series) -> pd.Series:
     if decimals is not None and np.abs(known).max(initial=0) * 10**decimals < 10**MAX_DIGITS:
         multiple = max(1, np.gcd.reduce(np.rint(known * 10**decimals).astype(np.int64)))
         values = np.rint(values * 10**decimals / multiple) * multiple / 10**decimals
-    digits = next((d for d in range(1, MAX_DIGITS + 1) if (_significant(known, d) == known).all()), None)
+    digits = next((d for d in range(1, MAX_DIGITS + 1) if all(_significant(v, d) == v for v in known)), None)
     # Short values are no sign of a limit on digits: 99 is followed by 101.
     if digits is not None and decimals != 0 and digits > 2:
-        values = _significant(values, digits)
-    conformed = pd.Series(values + 0.0, index=synthetic.index)
-    return conformed if real.dtype.kind != "f" and conformed.hasnans else conformed.astype(real.dtype)
+        values = np.array([_significant(value, digits) for value in values.tolist()])
+    column = pd.Series(values + 0.0, index=synthetic.index)
+    return column if real.dtype.kind != "f" and column.hasnans else column.astype(real.dtype)
 
 
-def _significant(values: Floats, digits: int) -> Floats:
-    return np.array([float(f"{value:.{digits}g}") for value in values.tolist()])
+def _significant(value: float, digits: int) -> float:
+    return float(f"{value:.{digits}g}")

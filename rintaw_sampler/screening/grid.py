@@ -11,6 +11,7 @@ from ..format.values import distinct_values, normal_name
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
+Statistics = dict[str, Floats | float]  # each is one number, or one for each column
 
 # Text with more values than this is prose or an identifier, which the corpus's generators do not model.
 MAX_LEVELS = 100
@@ -19,6 +20,8 @@ MAX_COLUMNS = 24
 # Below these sizes real and synthetic tables are too alike to call.
 MIN_ROWS = 200
 MIN_COLUMNS = 4
+# A few rows repeated many times say no more than a few rows.
+MIN_DISTINCT = 50
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,20 @@ def to_grid(table: pd.DataFrame, limit: int = MAX_COLUMNS) -> Grid:
         np.array([column[4] for column in columns], bool),
         tuple(column[2] for column in columns),
     )
+
+
+def lack(grid: Grid) -> str | None:
+    """Why the grid cannot be judged with no reference, if it cannot."""
+    if grid.rows < MIN_ROWS:
+        return f"The table is too small: screening needs {MIN_ROWS} rows."
+    if len(grid.names) < MIN_COLUMNS:
+        return (
+            f"The table is too narrow: screening needs {MIN_COLUMNS} columns of numbers, dates or categories, "
+            "not counting constants, free text and text identifiers."
+        )
+    if (distinct := grid.identities().max() + 1) < MIN_DISTINCT:
+        return f"The table is too small: it has {distinct} different rows, and screening needs {MIN_DISTINCT}."
+    return None
 
 
 def _read_column(column: pd.Series) -> tuple[Floats, bool] | None:

@@ -50,15 +50,19 @@ def describe_column(values: Floats, is_category: bool) -> Column:
     }
     for name, feature in found.items():
         features[CELL.index(name)] = feature
-    scores = np.zeros(len(levels))
-    if known:
-        scores[:known] = ndtri((np.cumsum(counts[:known]) - counts[:known] / 2) / counts[:known].sum())
+    scores = normal_scores(levels, counts)
     if known > 2 and not is_category:
         numbers, times = levels[:known], counts[:known]
         found = _edges(numbers, times, scores[:known]) | _heaps(numbers, times) | _digits(numbers, times)
         for name, feature in found.items():
             features[CELL.index(name), :known] = feature
     return Column(codes, counts, scores[codes], features[:, codes])
+
+
+def normal_scores(levels: Floats, counts: Ints) -> Floats:
+    """For distinct values in order, the normal quantile of each one's middle rank, and 0 for NaN."""
+    known = counts * ~np.isnan(levels)
+    return np.where(known > 0, ndtri((np.cumsum(known) - known / 2) / max(known.sum(), 1)), 0)
 
 
 def _edges(numbers: Floats, counts: Ints, scores: Floats) -> dict[str, Floats]:

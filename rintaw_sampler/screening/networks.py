@@ -1,18 +1,21 @@
-"""The two small networks. Neither depends on the order or the number of rows and columns."""
+"""The two kinds of small network. Neither depends on the order or the number of rows and columns."""
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import silu
 
 from .features import FEATURES
+from .summary import INPUTS
 
 # Width of the row network. Its time grows with this, for every cell screened.
 ROW_WIDTH = 40
 TABLE_WIDTH = 96
-STATISTICS = 4
 # Noise on a table network's standardised inputs in training. With less, it learns the corpus's tables by heart.
 NOISE = 0.4
-# A table network names a block's origin, with 0 for real. That teaches it more than "real or not" does.
-ORIGINS = 16
+# A table network names a table's origin, with 0 for real. That teaches it more than "real or not" does.
+ORIGINS = 20
+# Below any output of SiLU. It stands in for absent columns, so that padding changes no maximum.
+FLOOR = -0.3
 
 
 def _layer(inputs: int, outputs: int) -> nn.Module:
@@ -36,31 +39,38 @@ class RowNetwork(nn.Module):
         return logits
 
 
-def summarise(cells: Tensor) -> Tensor:
-    """[columns, STATISTICS × features]: each feature's mean, deviation, maximum and minimum down each column."""
-    mean = cells.mean(1)
-    return torch.cat([mean, (cells - mean[:, None]).square().mean(1).sqrt(), cells.amax(1), cells.amin(1)], 1)
-
-
 class TableNetwork(nn.Module):
-    """Judges a block from its columns' summaries."""
+    """Judges a table from its columns' summaries, reading each column first alone and then beside the others."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.column = nn.Sequential(_layer(STATISTICS * len(FEATURES), TABLE_WIDTH), _layer(TABLE_WIDTH, TABLE_WIDTH))
+        self.column = nn.Sequential(nn.Linear(len(INPUTS), TABLE_WIDTH), nn.SiLU())
+        self.alone = nn.Linear(TABLE_WIDTH, TABLE_WIDTH)
+        self.others = nn.Linear(2 * TABLE_WIDTH, TABLE_WIDTH)
         self.table = nn.Sequential(
-            nn.Dropout(0.1), _layer(2 * TABLE_WIDTH, TABLE_WIDTH), nn.Linear(TABLE_WIDTH, ORIGINS)
+            nn.Dropout(0.1), nn.Linear(2 * TABLE_WIDTH, TABLE_WIDTH), nn.SiLU(), nn.Linear(TABLE_WIDTH, ORIGINS)
         )
         self.column_origin = nn.Linear(TABLE_WIDTH, ORIGINS)
 
     def forward(self, summaries: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
-        """Takes standardised [blocks, columns, inputs] and a [blocks, columns] mask.
+        """Takes standardised [tables, columns, inputs] and a [tables, columns] mask.
 
-        Gives the logits of each block's origin; and, as a further lesson in training, of each present column's.
+        Gives the logits of each table's origin; and, as a further lesson in training, of each present column's.
         """
         inputs = summaries[present]
         columns = self.column(inputs + NOISE * torch.randn_like(inputs) if self.training else inputs)
-        hidden = summaries.new_zeros(*present.shape, TABLE_WIDTH)
-        hidden[present] = columns
-        pooled = torch.cat([hidden.sum(1) / present.sum(1, keepdim=True), hidden.amax(1)], 1)
-        return self.table(pooled), self.column_origin(columns)
+        alone = self.alone(columns)
+        beside = alone + self.others(_pool(columns, present)).repeat_interleave(present.sum(1), 0)
+        return self.table(_pool(silu(beside), present)), self.column_origin(silu(alone))
+
+
+def _pool(columns: Tensor, present: Tensor) -> Tensor:
+    """The mean and the maximum over each table's present columns."""
+    padded = columns.new_full((*present.shape, TABLE_WIDTH), FLOOR)
+    padded[present] = columns
+    return torch.cat([(padded - FLOOR).sum(1) / present.sum(1, keepdim=True) + FLOOR, padded.amax(1)], 1)
+
+
+def against_real(origins: Tensor) -> Tensor:
+    """From [tables, origins] logits, the logit of a table's origin being any generator."""
+    return origins[:, 1:].logsumexp(1) - origins[:, 0]

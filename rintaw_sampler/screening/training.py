@@ -1,101 +1,102 @@
-"""Trains a screener on some of a corpus's sources, and calibrates it on the others."""
+"""Trains a screener, and calibrates it on each source with the network that never saw that source."""
 
 import math
 import zlib
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import torch
 from sklearn.linear_model import LogisticRegression
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from ..errors import InputError
-from .corpus import REAL, contents, load, source
-from .examples import Example, Mixture, examples
-from .grid import MIN_ROWS, Floats, to_grid
-from .model import Screener
-from .networks import ORIGINS
-from .scoring import score_blocks
+from .corpus import REAL, contents, source
+from .examples import FORMS, Example, Mixture, examples
+from .grid import MIN_DISTINCT, Floats, Ints
+from .model import FOLDS, Screener
+from .networks import ORIGINS, against_real
 
 ROW_STEPS = 3000
-TABLE_STEPS = 2000
+TABLE_STEPS = 8000
 TABLE_BATCH = 48
-# The share of a block's columns that a training step shows, and the penalty on the first layer's weights.
+# The share of a table's columns that a training step shows, and the penalty on the first layer's weights.
 # Both keep a table network from knowing the corpus's tables by heart.
-KEPT_COLUMNS = 0.5
-SPARSITY = 1e-4
-MIN_SOURCES = 5
-# The share of tables kept for calibration. More give a steadier threshold, and leave fewer to learn from.
-HELD_OUT = 0.3
+KEPT_COLUMNS = 0.6
+SPARSITY = 5e-5
+# Real tables of measurements alone look most like imitations, so training shows them so many times as often.
+MEASUREMENTS = 3
+# A form of real table bounds the p-value if this many tables have it, or all do. Fewer would forbid small p-values.
+FORM_TABLES = 100
 
 
 def train(corpus: Path, effort: float = 1.0) -> Screener:
     """Trains on a corpus, on a GPU if there is one. effort multiplies the number of steps."""
+    return fit(draw(corpus), effort)
+
+
+def draw(corpus: Path) -> list[Example | Mixture]:
     tables = contents(corpus)
-    imitated = {source(name) for name, origins in tables.items() if REAL in origins and len(origins) > 1}
-    if len(imitated) < MIN_SOURCES:
+    drawn = [example for name, origins in tables.items() for example in examples(corpus, name, origins)]
+    usable = {(example.table, example.origin == REAL) for example in drawn if isinstance(example, Example)}
+    imitated = {source(name) for name in tables if {(name, True), (name, False)} <= usable}
+    if len(imitated) < FOLDS:
         raise InputError(
-            f"Training needs {MIN_SOURCES} real tables of separate sources with a synthetic version, "
-            f"and {corpus} has {len(imitated)}."
+            f"Training needs {FOLDS} real tables of separate sources with a synthetic version, "
+            f"each with {MIN_DISTINCT} different rows, and {corpus} has {len(imitated)}."
         )
-    held_out = hold_out(tables)
-    drawn = [e for name in tables if name not in held_out for e in examples(corpus, name, tables[name])]
-    screener = fit(drawn, effort)
-    drawn = [e for name in held_out for e in examples(corpus, name, tables[name], mixtures=False)]
-    calibrate(screener, [example for example in drawn if isinstance(example, Example)])
-    scores = [_real_score(screener, corpus, name) for name in held_out if REAL in tables[name]]
-    screener.real_scores = torch.tensor(sorted(scores))
-    return screener
+    return drawn
 
 
-def hold_out(tables: dict[str, list[str]]) -> list[str]:
-    """The tables for calibration: whole sources, chosen by their names' hashes among those of each kind."""
-    origins: dict[str, set[bool]] = {}
-    for name in tables:
-        origins.setdefault(source(name), set()).update(origin == REAL for origin in tables[name])
-    sizes, chosen = Counter(map(source, tables)), set()
-    for kind in ({True, False}, {True}, {False}):  # imitated, real only, and made up
-        alike = sorted((name for name in sizes if origins[name] == kind), key=lambda name: zlib.crc32(name.encode()))
-        room = max(HELD_OUT * sum(sizes[name] for name in alike), min((sizes[name] for name in alike), default=0))
-        # Large sources come last, so that no few of them decide what a real table looks like.
-        for name in sorted(alike, key=lambda name: sizes[name] > room / 6):
-            if sizes[name] <= room:
-                chosen.add(name)
-                room -= sizes[name]
-    return [name for name in tables if source(name) in chosen]
+def to_folds(tables: Iterable[tuple[str, str]]) -> dict[str, int]:
+    """Each source's fold, from the tables' names and origins.
+
+    The sources with most tables, real or synthetic, go first, each to the fold that has the fewest so far.
+    """
+    sizes, filled, folds = Counter(source(name) for name, _ in set(tables)), [0] * FOLDS, {}
+    for name in sorted(sizes, key=lambda name: (-sizes[name], zlib.crc32(name.encode()))):
+        folds[name] = filled.index(min(filled))
+        filled[folds[name]] += sizes[name]
+    return folds
 
 
 def fit(drawn: Sequence[Example | Mixture], effort: float = 1.0) -> Screener:
-    """Trains the networks. With no mixtures, the row network stays untrained."""
+    """Trains the networks and calibrates them. With no mixtures, the row network stays untrained."""
+    pure = [example for example in drawn if isinstance(example, Example)]
+    by_source = to_folds((example.table, example.origin) for example in pure)
+    folds = np.array([by_source[source(example.table)] for example in pure])
     with torch.random.fork_rng():
         torch.manual_seed(0)
         screener = Screener().to("cuda" if torch.cuda.is_available() else "cpu")
-        _fit_tables(screener, [e for e in drawn if isinstance(e, Example)], math.ceil(effort * TABLE_STEPS))
-        if mixtures := [e for e in drawn if isinstance(e, Mixture)]:
+        logits = _fit_tables(screener, pure, folds, math.ceil(effort * TABLE_STEPS))
+        if mixtures := [example for example in drawn if isinstance(example, Mixture)]:
             _fit_rows(screener, mixtures, math.ceil(effort * ROW_STEPS))
-    return screener.cpu().eval()
+    _calibrate(screener.cpu(), pure, folds, logits)
+    return screener.eval()
 
 
-@torch.no_grad()
-def calibrate(screener: Screener, held_out: Sequence[Example]) -> None:
-    """Turns the networks' logits into log odds, by a line that is fitted on sources that they never saw."""
-    logits = [[screener.log_odds(screener.standardise(example.summary[None])).item()] for example in held_out]
-    labels = [example.origin != REAL for example in held_out]
-    line = LogisticRegression(class_weight="balanced").fit(logits, labels)
+def _calibrate(screener: Screener, pure: Sequence[Example], folds: Ints, logits: Floats) -> None:
+    """Takes each example's logit from the network of its own fold."""
+    labels = [example.origin != REAL for example in pure]
+    line = LogisticRegression().fit(logits[:, None], labels, _weights(pure) * len(pure))
     # Networks that learned nothing may get a falling line, which would turn their scores upside down.
     screener.calibration = torch.tensor([max(line.coef_.item(), 1e-3), line.intercept_.item()])
-
-
-@torch.no_grad()
-def _real_score(screener: Screener, corpus: Path, name: str) -> float:
-    """The higher log odds of a real table and of a short excerpt, so that the p-value holds for both sizes."""
-    real = load(corpus, name, REAL)
-    grids = to_grid(real), to_grid(real.head(MIN_ROWS))
-    summaries = (score_blocks(screener, grid, grid.identities())[1] for grid in grids if len(grid.names) > 1)
-    return max(screener.log_odds(standardised).mean().item() for standardised in summaries)
+    real = pd.DataFrame(
+        [
+            (e.table, fold, e.form, logit)
+            for e, fold, logit in zip(pure, folds, logits, strict=True)
+            if e.origin == REAL
+        ],
+        columns=["table", "fold", "form", "logit"],
+    )
+    by_form = real[real.form.isin(FORMS)].pivot(index=["fold", "table"], columns="form", values="logit")
+    by_form = by_form.dropna(axis=1, thresh=min(FORM_TABLES, by_form.count().max()))
+    screener.real_logits = torch.tensor(by_form.to_numpy(np.float32).T.copy())
+    screener.real_folds = torch.tensor(by_form.index.get_level_values("fold").to_numpy(np.float32))
 
 
 def _fit_rows(screener: Screener, mixtures: Sequence[Mixture], steps: int) -> None:
@@ -111,8 +112,9 @@ def _fit_rows(screener: Screener, mixtures: Sequence[Mixture], steps: int) -> No
     _descend(screener.rows, loss, steps, rate=5e-3, decay=0.02)
 
 
-def _fit_tables(screener: Screener, pure: Sequence[Example], steps: int) -> None:
-    device, random, weights = screener.centre.device, np.random.default_rng(0), _weights(pure)
+def _fit_tables(screener: Screener, pure: Sequence[Example], folds: Ints, steps: int) -> Floats:
+    """Gives each example's logit from the network of its own fold, which learns from the other folds."""
+    device, random = screener.centre.device, np.random.default_rng(0)
     summaries = [example.summary.to(device) for example in pure]
     screener.centre, screener.scale = torch.cat(summaries).mean(0), torch.cat(summaries).std(0) + 0.02
     inputs = screener.standardise(nn.utils.rnn.pad_sequence(summaries, batch_first=True))
@@ -120,23 +122,31 @@ def _fit_tables(screener: Screener, pure: Sequence[Example], steps: int) -> None
     generators = sorted({example.origin for example in pure} - {REAL})
     codes = {REAL: 0} | {generator: 1 + at % (ORIGINS - 1) for at, generator in enumerate(generators)}
     targets = torch.tensor([codes[example.origin] for example in pure], device=device)
-    for network in screener.tables:
 
-        def loss(network: nn.Module = network) -> Tensor:
-            batch = torch.from_numpy(random.choice(len(pure), TABLE_BATCH, p=weights))
-            kept = torch.rand(present[batch].shape, device=device) < KEPT_COLUMNS
-            kept[:, :2] = True
-            kept &= present[batch]
-            of_blocks, of_columns = network(inputs[batch], kept)
-            errors = cross_entropy(of_blocks, targets[batch])
-            errors += cross_entropy(of_columns, targets[batch].repeat_interleave(kept.sum(1)))
-            return errors + SPARSITY * next(network.parameters()).abs().sum()
+    def loss(network: nn.Module, batches: Iterator[Tensor]) -> Tensor:
+        batch = next(batches)
+        kept = torch.rand(present[batch].shape, device=device) < KEPT_COLUMNS
+        kept[:, :2] = True
+        kept &= present[batch]
+        of_tables, of_columns = network(inputs[batch], kept)
+        errors = cross_entropy(of_tables, targets[batch])
+        errors += cross_entropy(of_columns, targets[batch].repeat_interleave(kept.sum(1)))
+        return errors + SPARSITY * next(network.parameters()).abs().sum()
 
-        _descend(network, loss, steps, rate=6e-3, decay=0.3)
+    logits = np.zeros(len(pure))
+    emphasis = np.array([MEASUREMENTS if (e.origin, e.form) == (REAL, "measurements") else 1 for e in pure])
+    for fold, network in enumerate(screener.tables):
+        seen, unseen = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+        weights = (_weights(pure) * emphasis)[seen]
+        batches = random.choice(seen, (steps, TABLE_BATCH), p=weights / weights.sum())
+        _descend(network, partial(loss, network, iter(torch.from_numpy(batches))), steps, rate=6e-3, decay=0.15)
+        with torch.no_grad():
+            logits[unseen] = against_real(network(inputs[unseen], present[unseen])[0]).cpu().numpy()
+    return logits
 
 
 def _weights(drawn: Sequence[Example | Mixture]) -> Floats:
-    """Chances that make real and synthetic blocks equally likely, and give rare generators more than their share."""
+    """Chances that make real and synthetic tables equally likely, and give rare generators more than their share."""
     origins, codes, counts = np.unique([example.origin for example in drawn], return_inverse=True, return_counts=True)
     shares = np.sqrt(counts)
     shares[origins == REAL] = shares[origins != REAL].sum()

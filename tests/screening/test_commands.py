@@ -5,12 +5,13 @@ import pandas as pd
 import pytest
 
 from benchmarks import screening_generators
-from benchmarks.screening_tables import TESTED, TRAINED
+from benchmarks.screening_tables import FRESH, TESTED, TRAINED
 from rintaw_sampler import InputError
 from rintaw_sampler.cli.main import build_parser
 from rintaw_sampler.screening import corpus, screen
+from rintaw_sampler.screening.examples import cut
 from rintaw_sampler.screening.generators import generate
-from rintaw_sampler.screening.training import hold_out
+from rintaw_sampler.screening.training import to_folds
 
 from .tables import imitated, recorded
 
@@ -91,7 +92,7 @@ def test_generators_give_new_rows_of_the_same_kind(name):
     assert made.day.dtype.kind == "M"
 
 
-@pytest.mark.parametrize("name", ["trees", "flow", "language"])
+@pytest.mark.parametrize("name", ["trees", "reordered", "matching", "network", "clusters", "flow", "language"])
 def test_the_benchmarks_generators_keep_a_relation_between_columns(name):
     real = recorded(400)[["aisle", "age", "tip"]].assign(day=pd.date_range("2020-01-01", periods=400))
     real["age"] += 50 * (real.aisle == "south")
@@ -110,18 +111,37 @@ def test_made_up_tables_repeat_and_can_be_screened():
 
 
 def test_no_source_is_both_tested_and_trained_on():
-    assert not set(map(corpus.source, TESTED)) & set(map(corpus.source, TRAINED))
+    assert not set(map(corpus.source, TESTED + FRESH)) & set(map(corpus.source, TRAINED))
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_calibration_holds_out_whole_sources_and_leaves_some_of_each_kind(seed):
+def test_folds_keep_sources_whole_and_are_of_like_size(seed):
     random = np.random.default_rng(seed)
-    tables = {f"source{random.zipf(1.3) % 20}--{n}": ["real", "trees"] for n in range(80)}
-    tables |= {f"made{n}": ["script"] for n in range(10)}
-    held_out = set(hold_out(tables))
-    assert not set(map(corpus.source, held_out)) & set(map(corpus.source, tables.keys() - held_out))
-    assert 15 <= sum("real" in tables[name] for name in held_out) <= 24
-    assert sum("real" not in tables[name] for name in held_out) == 3
+    tables = [(f"source{random.integers(40)}--{n}", origin) for n in range(100) for origin in ("real", "trees")]
+    folds = to_folds(tables)
+    sizes = np.bincount([folds[corpus.source(name)] for name, _ in tables])
+    assert len(sizes) == 5
+    assert np.ptp(sizes) <= 4
+
+
+def test_a_corpus_keeps_the_first_rows_of_a_table_in_order(tmp_path):
+    table = recorded(2500).sort_values("age", ignore_index=True)
+    corpus.add_table(tmp_path, "shop", table, [], 1)
+    assert corpus.load_head(tmp_path, "shop").age.tolist() == table.age[:2000].tolist()
+    assert corpus.contents(tmp_path) == {"shop": ["real"]}
+    (tmp_path / "heads" / "shop.real.parquet").unlink()
+    assert len(corpus.load_head(tmp_path, "shop")) == 2000
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_tables_are_cut_as_people_cut_them(seed):
+    table, random = recorded(2000).drop(columns="tip"), np.random.default_rng(seed)
+    top, part = cut(table, "sorted", random), cut(table, "filtered", random)
+    assert any(top[name].is_monotonic_increasing or top[name].is_monotonic_decreasing for name in top)
+    assert 200 <= len(top) <= 1000
+    assert len(part) >= 200
+    assert part.nunique().min() == 1
+    assert list(cut(table, "measurements", random)) == ["price", "count", "total", "age"]
 
 
 def test_dates_in_a_csv_file_enter_the_corpus_as_dates(tmp_path):

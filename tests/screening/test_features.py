@@ -2,10 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from rintaw_sampler.screening.agreement import _patterns, _triples
 from rintaw_sampler.screening.features import FEATURES, describe
 from rintaw_sampler.screening.formatting import conform, level
 from rintaw_sampler.screening.grid import to_grid
 from rintaw_sampler.screening.relations import _repeats
+from rintaw_sampler.screening.summary import STATISTICS, statistics
 
 from .tables import recorded
 
@@ -13,6 +15,40 @@ from .tables import recorded
 def feature(table, column, name):
     grid = to_grid(table)
     return describe(grid)[grid.names.index(column), :, FEATURES.index(name)].numpy()
+
+
+def statistic(table, column, name):
+    grid = to_grid(table)
+    return statistics(grid)[grid.names.index(column), STATISTICS.index(name)].item()
+
+
+def test_agreements_in_three_columns_match_a_direct_count():
+    codes = np.random.default_rng(0).integers(0, 3, (5, 61))
+    equal = np.triu(codes[:, :, None] == codes[:, None], 1).astype(int)
+    np.testing.assert_array_equal(_triples(*_patterns(codes)), np.einsum("jab,kab,lab->jkl", equal, equal, equal))
+
+
+@pytest.mark.parametrize("share", [0.25, 0.5, 1])
+def test_excess_ties_estimate_the_share_of_a_table_that_was_redrawn(share):
+    random = np.random.default_rng(0)
+    values = random.normal(0, 2000, int(4000 / share)).round()
+    table = recorded(4000).assign(real=values[:4000], redrawn=random.choice(values, 4000))
+    real, redrawn = (np.sinh(statistic(table, name, "ties")) / 10 for name in ("real", "redrawn"))
+    assert abs(real) < 0.1
+    assert redrawn - real == pytest.approx(share, rel=0.25)
+
+
+def test_interpolated_quantiles_bunch_and_smooth_draws_do_not():
+    random = np.random.default_rng(0)
+    smooth = random.normal(size=1000)
+    table = recorded().assign(smooth=smooth, made=np.quantile(smooth[:300], random.random(1000)))
+    assert abs(statistic(table, "smooth", "bunching_2")) < 0.15 < 0.3 < statistic(table, "made", "bunching_2")
+
+
+def test_a_key_of_two_columns_is_seen_until_rows_are_drawn_with_replacement():
+    panel = recorded().assign(person=np.arange(1000) // 10, year=np.arange(1000) % 10)
+    assert statistic(panel, "year", "key_exact") > 5
+    assert statistic(panel.sample(frac=1, replace=True, random_state=0), "year", "key_exact") == 0
 
 
 def test_repeats_match_a_direct_count():

@@ -8,6 +8,8 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.screening_generators import trees
 from rintaw_sampler import InputError, screen
 from rintaw_sampler.screening import comparing
+from rintaw_sampler.screening.grid import Grid
+from rintaw_sampler.screening.twins import twin_statistic
 
 from .tables import imitated, recorded
 
@@ -42,6 +44,34 @@ def test_finds_sequential_trees_whose_every_value_is_real():
     assert screen(trees(real[:600], 600, random), reference=real[600:]).verdict == DIFFERS
 
 
+def test_finds_trees_that_break_only_a_key():
+    random = np.random.default_rng(0)
+    real = pd.MultiIndex.from_product([range(8)] * 4, names=list("abcd")).to_frame(index=False)
+    real = real.sample(frac=1, random_state=0)
+    result = screen(trees(real, 600, random), reference=real[:600])
+    assert result.verdict == DIFFERS
+    assert "copy each other's values" in str(result)
+    assert screen(real[600:1200], reference=real[:600]).verdict == "no sign found"
+
+
+def test_odd_and_even_rows_of_a_series_do_not_differ():
+    series = pd.DataFrame(np.random.default_rng(0).normal(size=(800, 5)).cumsum(0).round())
+    assert screen(series[::2], reference=series[1::2]).verdict == "no sign found"
+
+
+def test_the_twin_statistic_gives_even_p_values_for_rows_with_copies_and_twins():
+    p_values = []
+    for seed in range(100):
+        random = np.random.default_rng(seed)
+        grid = Grid(random.integers(0, [[3], [5], [40]], (3, 150)).astype(float), np.zeros(3, bool), tuple("abc"))
+        identities = grid.identities()
+        divisions = random.permuted(np.tile(np.arange(150) < 50, (50, 1)), axis=1).astype(np.float32)
+        divisions[0] = np.arange(150) < 50
+        found = twin_statistic(grid.take(np.unique(identities, return_index=True)[1]), identities, divisions)
+        p_values.append(np.mean(found >= found[0]))
+    assert 4 <= np.sum(np.array(p_values) <= 0.1) <= 17
+
+
 def test_p_values_of_real_halves_are_valid(monkeypatch):
     monkeypatch.setattr(comparing, "SHUFFLES", 199)
     tables = [recorded(180, seed)[["aisle", "count", "age"]] for seed in range(30)]
@@ -54,6 +84,7 @@ def test_p_values_of_real_halves_are_valid(monkeypatch):
 def test_a_reference_taken_from_the_table_itself_accuses_nothing(real, shared_rows, monkeypatch):
     monkeypatch.setattr(comparing, "TESTED_ROWS", 1000)
     assert screen(real, reference=real.sample(shared_rows, random_state=0)).verdict == "no sign found"
+    assert screen(real.sample(shared_rows // 2, random_state=0), reference=real).verdict == "no sign found"
 
 
 def test_order_types_and_spelling_do_not_matter(real, tmp_path):

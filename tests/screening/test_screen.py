@@ -6,11 +6,15 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from scipy.stats import binom
 from sklearn.metrics import roc_auc_score
 
+from benchmarks.screening_generators import trees
 from rintaw_sampler import InputError
 from rintaw_sampler.screening import screen
+from rintaw_sampler.screening.examples import FORMS
 from rintaw_sampler.screening.model import SHIPPED, Screener
+from rintaw_sampler.screening.result import ALPHA
 
 from .tables import imitated, recorded
 
@@ -19,7 +23,7 @@ def test_tells_a_recorded_table_from_its_imitation():
     real, fake = screen(recorded()), screen(imitated(recorded()))
     assert (real.verdict, fake.verdict) == ("no sign found", "likely synthetic")
     assert (real.rows, real.columns) == (1000, 7)
-    assert fake.p_value <= 0.025 < real.p_value
+    assert fake.p_value <= ALPHA < real.p_value
     assert "clears no table" in str(real)
     assert all("typical of generated tables" in reason for reason in fake.reasons)
     assert "no proof" in str(fake)
@@ -27,9 +31,15 @@ def test_tells_a_recorded_table_from_its_imitation():
 
 
 @pytest.mark.parametrize("name", ["abalone", "adult", "bank", "beijing", "bike", "cardio", "diamonds", "king"])
-def test_does_not_accuse_samples_of_real_tables_that_it_was_not_trained_on(shared, name):
-    sample = pd.read_parquet(shared(f"data/real/{name}.parquet")).sample(2000, random_state=0)
-    assert screen(sample).verdict != "likely synthetic"
+def test_does_not_accuse_real_tables_that_it_was_not_trained_on(shared, name):
+    table = pd.read_parquet(shared(f"data/real/{name}.parquet"))
+    assert screen(table.sample(2000, random_state=0)).verdict != "likely synthetic"
+    assert screen(table.head(2000)).verdict != "likely synthetic"
+
+
+def test_sees_signs_of_sequential_trees_whose_every_value_is_real(shared):
+    real = pd.read_parquet(shared("data/real/abalone.parquet"))
+    assert screen(trees(real, len(real), np.random.default_rng(0))).probability > 0.5 > screen(real).probability
 
 
 def test_row_scores_find_the_synthetic_rows_of_a_mixture():
@@ -124,16 +134,29 @@ def test_shipped_model_is_small_and_holds_only_weights():
         assert {arrays[name].dtype for name in arrays} == {np.dtype("float32")}
 
 
-def test_the_p_value_counts_the_held_out_real_tables_that_score_as_high():
+def test_the_p_value_counts_the_real_tables_that_score_as_high_in_the_worst_form():
     screener, table = Screener.load(), imitated(recorded(300))
-    for higher, lower, p_value, verdict in [
-        (0, 39, 0.025, "likely synthetic"),
-        (0, 19, 0.05, "unclear"),
-        (3, 16, 0.2, "unclear"),
+    for forms, p_value, verdict in [
+        ([[-100] * 39], 0.025, "likely synthetic"),
+        ([[-100] * 39, [-100] * 19 + [np.nan] * 20], 0.05, "unclear"),
+        ([[100] * 3 + [-100] * 16, [100] + [-100] * 18], 0.2, "unclear"),
     ]:
-        screener.real_scores = torch.tensor([100.0] * higher + [-100.0] * lower)
+        screener.real_logits, screener.real_folds = torch.tensor(forms).float(), torch.zeros(len(forms[0]))
         result = screen(table, model=screener)
         assert (result.p_value, result.verdict) == (p_value, verdict)
+
+
+def test_each_real_table_is_compared_by_the_network_of_its_own_fold():
+    screener = Screener()
+    screener.real_logits, screener.real_folds = torch.tensor([[1.0, 1.0, 1.0]]), torch.tensor([0.0, 3.0, 3.0])
+    assert screener.p_value(torch.tensor([2.0, 2.0, 2.0, 0.0, 2.0])) == 3 / 4
+
+
+def test_the_threshold_keeps_within_five_percent_in_nine_of_ten_draws_of_the_real_tables():
+    forms = Screener.load().real_logits.isfinite().sum(1).numpy()
+    assert len(forms) == len(FORMS)
+    for tables in forms:
+        assert binom.cdf(int(ALPHA * (tables + 1)) - 1, tables, 0.05) <= 0.1
 
 
 def test_a_model_for_other_features_is_refused(tmp_path):
