@@ -24,6 +24,7 @@ from .record_trials import FOREIGN, LEAKED, OURS, TRIALS, Release, release
 from .smooth import generator
 
 DENSITY_ROWS, CONTENDERS = 1_000_000, 1500  # fresh rows that give the foreign density, at the rows that fit best
+FLOORS = range(-12, 3)  # for the log density where no fresh row lies near. The oracle takes the best.
 REACH = 5.0  # standard deviations, past which noise is taken never to go
 Rows = Iterator[list[object]]
 
@@ -93,6 +94,11 @@ def edits(args: argparse.Namespace, random: np.random.Generator) -> Rows:
             yield [name, *(f"{own:.1f}, {ideal:.1f}" for own, ideal in z / args.trials)]
 
 
+def _named(is_ours: np.ndarray) -> int:
+    """The most of ours in any first few rows of which at most 1% are foreign."""
+    return int(is_ours.cumsum()[(~is_ours).cumsum() <= 0.01 * np.arange(1, len(is_ours) + 1)].max(initial=0))
+
+
 def located(args: argparse.Namespace, random: np.random.Generator) -> Rows:
     """On a smooth generator's rows, whose density can be known. The oracle picks its cut knowing the truth."""
     yield ["table", "`locate` names", "the oracle names"]
@@ -106,9 +112,8 @@ def located(args: argparse.Namespace, random: np.random.Generator) -> Rows:
             best = np.argsort(-fits)[:CONTENDERS]
             best = best[fits[best] > -1e3]
             densities = [logsumexp(np.append(logs, -1e3)) for _, logs in sources(suspect.iloc[best], fresh, noise)]
-            is_ours = best[np.argsort(densities - fits[best])] < OURS
-            ideal = is_ours.cumsum()[(~is_ours).cumsum() <= 0.01 * np.arange(1, len(best) + 1)].max(initial=0)
-            yield [name, int(locate(suspect, made.key, made.record)["ours"][:OURS].sum()), int(ideal)]
+            ideal = max(_named(best[np.argsort(np.logaddexp(densities, low) - fits[best])] < OURS) for low in FLOORS)
+            yield [name, int(locate(suspect, made.key, made.record)["ours"][:OURS].sum()), ideal]
 
 
 CHECKS = {"edits": edits, "locate": located}

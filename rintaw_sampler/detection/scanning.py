@@ -30,7 +30,7 @@ from .result import NO_RELEASED_ROW
 from .search import Finding, conclude
 
 GLANCE_FROM = 50  # pairs of a table and a key. A smaller scan gives each pair the whole search.
-PROMISING = 0.15  # the p-value at a glance up to which the whole search follows
+PROMISING = 0.1  # the p-value at a glance up to which the whole search follows
 COLUMNS = {
     **{"table": object, "verdict": object, "key": object, "record": object, "recipients": object},
     **{"p_value": float, "z": float, "matched_rows": "Int64", "rows": "Int64", "columns": "Int64", "note": object},
