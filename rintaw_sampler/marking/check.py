@@ -133,7 +133,8 @@ def _require_found(cells: Cells, rows: int, marker: Settings, recorded: Sequence
 
 def _refuse_if_hopeless(marker: Settings, rows: int, has_record: bool) -> None:
     if has_record:
-        if marker.reference is not None and len(marker.reference) < HOPELESS_ROWS:
+        may_be_few = marker.strength is None or marker.strength.variety < 2 * HOPELESS_ROWS
+        if may_be_few and marker.reference is not None and len(marker.reference) < HOPELESS_ROWS:
             raise _too_little_variety(marker, rows, has_record)
     elif (strength := marker.strength) is not None:
         squared_weight = strength.seed_layer**2 + strength.rank_layer**2

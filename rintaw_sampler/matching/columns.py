@@ -1,7 +1,7 @@
 """Pairs a suspect table's columns with the record's: by name, then by distribution, and at last by matched rows."""
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy  # which imports its slow optimiser only when that is used
 
 from ..format.values import normal_name
 from .bins import FEW_BINS, Bins, rank_gap, values_of
@@ -85,7 +85,7 @@ def by_distribution(suspect: Suspect, candidates: Candidates, known: list[Pairin
         gaps = (a**2 @ weights.sum(1))[:, None] + b**2 @ weights.sum(0) - 2 * a @ weights @ b.T
         cost = shapes + CORRELATION_COST * np.sqrt(gaps.clip(min=0)) * is_ordered[: len(right)]
         cost -= CORRELATION_COST / np.sqrt(suspect.values.shape[1])  # what chance alone would give
-    i, j = linear_sum_assignment(cost.clip(max=UNLIKE))
+    i, j = scipy.optimize.linear_sum_assignment(cost.clip(max=UNLIKE))
     pairs = [(Pairing(left[i], *right[j]), cost[i, j]) for i, j in zip(i, j, strict=True)]
     return [known + [pairing for pairing, its in pairs if its < most] for most in (UNLIKE, SURE)]
 
@@ -111,7 +111,7 @@ def by_matches(
     # A recorded column gives one suspect column, or any number of one-hot ones.
     is_flag = np.array([len(bins) == 2 for bins in suspect.bins])
     flags = (merit * [bins.is_few for bins in candidates.bins.values()])[is_flag]
-    pairs = list(zip(*linear_sum_assignment(merit * ~is_flag[:, None], maximize=True), strict=True))
+    pairs = list(zip(*scipy.optimize.linear_sum_assignment(merit * ~is_flag[:, None], maximize=True), strict=True))
     pairs = [(i, j) for i, j in pairs if not is_flag[i]] + list(
         zip(np.flatnonzero(is_flag), flags.argmax(1), strict=True)
     )

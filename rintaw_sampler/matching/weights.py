@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import scipy  # which imports its slow optimiser only when that is used
 from scipy import sparse
-from scipy.optimize import nnls
 
 from .candidates import Candidates
 
@@ -58,7 +58,7 @@ def weightings(candidates: Candidates, totals: np.ndarray) -> Iterator[Weights]:
         scaled = by_group.multiply((stands_for / copies)[:, None]).tocsr()
         gram, sums = (by_group.T @ scaled).toarray(), scaled.T @ observed
         root = np.linalg.cholesky(gram + np.eye(len(gram)) * 1e-9 * (1 + gram.trace()))
-        shares = nnls(root.T, np.linalg.solve(root, sums), maxiter=100 * len(gram))[0]
+        shares = scipy.optimize.nnls(root.T, np.linalg.solve(root, sums), maxiter=100 * len(gram))[0]
         values = observed * stands_for - _raked(by_group @ shares * stands_for, observed * stands_for, classes)
         by_pool = np.append(shares, 0)[groups[calls]]
         return Weights(chosen, values, stands_for, (totals / copies).clip(max=1), by_pool, matches, matched, whole)

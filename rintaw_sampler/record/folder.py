@@ -30,6 +30,7 @@ FORMAT = 1
 MANIFEST, PARTS = "record.json", "parts"
 KEPT, UNIT = "rintaw:kept", "rintaw:unit"  # the columns that a part has beside the candidates' own
 _FACTS = b"rintaw-record"
+_CODED = b"rintaw-coded"  # marks plain text that was handed to Parquet as codes, which it writes faster
 _PART_NAME = re.compile(r"[0-9a-f]{32}\.parquet")
 _DAMAGED = "it is damaged, or is no part of a record; restore it from a backup"
 
@@ -79,7 +80,11 @@ class Part:
 
     def _read(self, names: Any) -> pa.Table:
         with naming(self.path), pq.ParquetFile(self.path, page_checksum_verification=True) as file:
-            return file.read(list(names), use_threads=False)
+            table = file.read(list(names), use_threads=False)
+        for place, field in enumerate(table.schema):
+            if _CODED in (field.metadata or {}):
+                table = table.set_column(place, field.name, table.column(place).cast(pa.string()))
+        return table
 
 
 class Record:
@@ -125,7 +130,13 @@ class Record:
         flags[kept] = True
         date, path = _now(), self.path / PARTS / f"{secrets.token_hex(16)}.parquet"
         table = pa.table(columns | {KEPT: flags} | ({} if units is None else {UNIT: units}))
-        table = table.replace_schema_metadata({_FACTS: json.dumps({"facts": asdict(facts), "date": date})})
+        plain = {cell_text(name) for name, dtype in candidates.dtypes.items() if dtype == np.dtype(object)}
+        fields = [
+            field.with_metadata({_CODED: b"1"}) if field.name in plain and pa.types.is_dictionary(field.type) else field
+            for field in table.schema
+        ]
+        schema = pa.schema(fields, {_FACTS: json.dumps({"facts": asdict(facts), "date": date})})
+        table = pa.Table.from_arrays(table.columns, schema=schema)
         texts = [field.name for field in table.schema if not pa.types.is_primitive(field.type)]
         with naming(self.path, "write"), atomic_write(path, private=True) as file:
             pq.write_table(table, file, use_dictionary=texts, write_statistics=False, write_page_checksum=True)
@@ -177,7 +188,9 @@ def _as_arrow(column: pd.Series) -> pa.Array:
     codes, objects = pd.factorize(np.frombuffer(column.to_numpy().tobytes(), np.intp))
     examples = np.empty(len(objects), np.intp)
     examples[codes] = np.arange(len(column))
-    return to_arrow(column.take(examples)).take(codes)
+    values = to_arrow(column.take(examples))
+    is_coded = pa.types.is_string(values.type) and 4 * len(values) <= len(column)
+    return (values.dictionary_encode() if is_coded else values).take(codes)
 
 
 def _order(part: Part) -> tuple[object, ...]:

@@ -94,3 +94,15 @@ def test_a_damaged_part_is_named(key, tmp_path):
     part.path.write_bytes(content)
     with pytest.raises(InputError, match=part.path.name):
         part.candidates()
+
+
+def test_labels_come_back_in_the_type_that_they_had(key, tmp_path):
+    table = customers(600).assign(
+        plain=pd.Series(["a", "b", "aa", None] * 150, dtype=object),
+        category=pd.Categorical(["x", "y", None] * 200),
+    )
+    kept = select(table, key, record=tmp_path / "record", seed=0)
+    back = released_rows(tmp_path / "record")
+    assert isinstance(back["category"].dtype, pd.CategoricalDtype)
+    assert not isinstance(back["plain"].dtype, pd.CategoricalDtype)
+    assert back["plain"].fillna("").tolist() == kept["plain"].fillna("").tolist()
