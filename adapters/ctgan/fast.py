@@ -246,7 +246,7 @@ def _table(transformer: Any, values: np.ndarray, choices: np.ndarray) -> Any:
             pairs = np.column_stack([next(positions), choice])
             columns[name] = encoder._reverse_transform(pairs).astype(dtype)
         else:
-            labels = pd.Series(encoder.dummies).astype(dtype)
-            columns[name] = pd.Series(labels.array.take(choice), dtype=labels.dtype, copy=False)
+            columns[name] = pd.Series(encoder.dummies).astype(dtype).take(choice)
+            columns[name].index = pd.RangeIndex(len(choice))
     table = pd.DataFrame(columns)
     return table if transformer.dataframe else table.to_numpy()
