@@ -188,12 +188,15 @@ def postgres():
 
 
 def test_postgres_by_url_and_all_that_it_exports(postgres, key, tmp_path):
-    rows = marked_rows(awkward_table(2000), key)
+    rows = marked_rows(awkward_table(2000), key).sort_values(["seen", "amount"])
     with sql.create_engine(postgres, poolclass=sql.NullPool).begin() as database:
         database.exec_driver_sql("create schema shop; create table nothing (a int)")
         kinds = {"visit": sql.Date, "amount": sql.Numeric(9, 2)}
         rows.assign(took=rows["took"].astype(str)).to_sql("marked", database, schema="shop", index=False, dtype=kinds)
         database.exec_driver_sql("alter table shop.marked alter took type interval using took::interval")
+        # A row goes wherever a page has room for it, unless the table is rewritten in order.
+        database.exec_driver_sql("create index by_time on shop.marked (seen, amount)")
+        database.exec_driver_sql("cluster shop.marked using by_time; drop index shop.by_time")
         PEOPLE.to_sql("people", database, index=False)
 
     def export(program, *arguments):
