@@ -3,7 +3,7 @@
 import argparse
 import os
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -81,3 +81,9 @@ def show(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     print("\n|", " | ".join(header), "|\n|" + "---|" * len(header))
     for row in rows:
         print("|", " | ".join(f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in row), "|", flush=True)
+
+
+def show_check(checks: Mapping[str, Callable[..., Iterator[list[object]]]], args: argparse.Namespace) -> None:
+    """Runs the check that the command line names. It yields its table's header, and then the rows."""
+    rows = checks[args.check](args, np.random.default_rng(args.seed))
+    show([str(name) for name in next(rows)], rows)

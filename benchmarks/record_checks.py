@@ -24,7 +24,7 @@ from rintaw_sampler.record.folder import Record
 from rintaw_sampler.screening.generators import generate
 from rintaw_sampler.tables.sample import read_sample
 
-from .common import fresh_key, fresh_seed, parser, real_tables, show
+from .common import fresh_key, fresh_seed, parser, real_tables, show_check
 from .record_trials import FOREIGN, LEAKED, OURS, RECIPIENT, TRIALS, release
 from .screening_generators import forest, trees
 from .smooth import generator, survey
@@ -228,8 +228,7 @@ def main() -> None:
     arguments.add_argument("--generators", nargs="+", choices=RETRAINED, default=list(RETRAINED))
     args = arguments.parse_args()
     warnings.simplefilter("ignore")
-    rows = CHECKS[args.check](args, np.random.default_rng(args.seed))
-    show([str(name) for name in next(rows)], rows)
+    show_check(CHECKS, args)
 
 
 if __name__ == "__main__":

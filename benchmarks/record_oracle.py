@@ -19,7 +19,7 @@ from rintaw_sampler.record.folder import Record
 from rintaw_sampler.support.devices import CPU
 from rintaw_sampler.tables.cells import read_cells
 
-from .common import parser, real_tables, show
+from .common import parser, real_tables, show_check
 from .record_trials import FOREIGN, LEAKED, OURS, TRIALS, Release, release
 from .smooth import generator
 
@@ -127,8 +127,7 @@ def main() -> None:
     arguments.add_argument("--edits", nargs="+", choices=known, default=known[:2])
     args = arguments.parse_args()
     warnings.simplefilter("ignore")
-    rows = CHECKS[args.check](args, np.random.default_rng(args.seed))
-    show([str(name) for name in next(rows)], rows)
+    show_check(CHECKS, args)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ import numpy as np
 from rintaw_sampler import Key, WatermarkedSampler, detect, scan, select
 from rintaw_sampler.record.folder import Record
 
-from .common import SIX, fresh_key, parser, real_tables, show
+from .common import SIX, fresh_key, parser, real_tables, show_check
 from .record_trials import LEAKED, TRIALS, release
 from .smooth import generator
 
@@ -113,8 +113,7 @@ def main() -> None:
     arguments.add_argument("--keys", nargs="+", choices=["plain", "recorded"], default=["plain", "recorded"])
     arguments.add_argument("--files", type=int, default=200)
     args = arguments.parse_args()
-    rows = CHECKS[args.check](args, np.random.default_rng(args.seed))
-    show([str(name) for name in next(rows)], rows)
+    show_check(CHECKS, args)
 
 
 if __name__ == "__main__":

@@ -36,7 +36,7 @@ def glance(rows: KeyedCells) -> Reading:
 
 def _of_seeds(rows: KeyedCells, groups: ColumnGroups) -> list[Evidence]:
     """The signs of the seeds that occur once, in all groups and in the large ones."""
-    some = rows.take(slice(groups.BUCKETS * 16)) if len(rows) > groups.BUCKETS * 16 else rows
+    some = rows.take(slice(groups.BUCKETS * 16))
     seeds = sort_rows(torch.cat([seeds for _, seeds in groups.seeds(some)], 1))
     is_new = torch.nn.functional.pad(seeds[:, 1:] != seeds[:, :-1], (1, 1), value=True)
     is_single = is_new[:, 1:] & is_new[:, :-1] & (seeds >= 0)
