@@ -87,15 +87,15 @@ def noise(real: pd.DataFrame, rows: int, random: np.random.Generator) -> pd.Data
 def network(real: pd.DataFrame, rows: int, random: np.random.Generator) -> pd.DataFrame:
     """A Bayesian network as in PrivBayes, with no privacy noise: numbers are binned, and drawn evenly within a bin."""
     bins, numbers = random.integers(10, 50), [name for name in real if not is_categorical(real[name])]
-    codes = _codes(real.assign(**{name: pd.cut(_finite(real[name]), bins, labels=False) for name in numbers})) + 1
+    codes = _codes(real.assign(**{name: pd.cut(_numbers(real[name]), bins, labels=False) for name in numbers})) + 1
     donors = [random.integers(len(real), size=rows)]
     for position in range(1, real.shape[1]):
         parent = np.argmax([mutual_info_score(codes[:, position], earlier) for earlier in codes.T[:position]])
         donors.append(_from_group(codes[:, parent], codes[donors[parent], parent], random))
     made = _donated(real, donors)
     for name in numbers:
-        low, width = _finite(real[name]).min(), np.ptp(_finite(real[name]).dropna()) / bins
-        places = (_finite(real[name]).iloc[donors[real.columns.get_loc(name)]].to_numpy() - low) // width
+        low, width = _numbers(real[name]).min(), np.ptp(_numbers(real[name]).dropna()) / bins
+        places = (_numbers(real[name]).iloc[donors[real.columns.get_loc(name)]].to_numpy() - low) // width
         made[name] = _like(real[name], pd.Series(low + width * (places.clip(max=bins - 1) + random.random(rows))))
     return made
 
@@ -110,7 +110,7 @@ def clusters(real: pd.DataFrame, rows: int, random: np.random.Generator) -> pd.D
     shared = shared @ np.linalg.cholesky(within.corr() + 1e-6 * np.eye(real.shape[1])).T
     for (name, column), normal in zip(real.items(), shared.T, strict=True):
         if not is_categorical(column):
-            numbers = _finite(column)
+            numbers = _numbers(column)
             mean, spread = numbers.groupby(groups).agg(["mean", "std"]).loc[drawn].to_numpy().T
             values = pd.Series(mean + spread * normal).clip(numbers.min(), numbers.max())
             made[name] = _like(column, values.mask(made[name].isna()))
@@ -196,7 +196,7 @@ def flow(real: pd.DataFrame, rows: int, random: np.random.Generator) -> pd.DataF
         places, step = torch.randn(rows, width), 1 / FLOW_SOLVER_STEPS
         for times in torch.arange(0, 1, step)[:, None, None].expand(-1, rows, 1):
             places += step * velocity(places + step / 2 * velocity(places, times), times + step / 2)
-    return decode(places.double().numpy())
+    return decode(places.nan_to_num().double().numpy())  # A few paths run off to infinity.
 
 
 def language(real: pd.DataFrame, rows: int, random: np.random.Generator) -> pd.DataFrame:
@@ -246,7 +246,7 @@ def _tokens(column: pd.Series) -> tuple[np.ndarray, Callable[[np.ndarray], objec
     if is_categorical(column):
         codes, levels = pd.factorize(column, use_na_sentinel=False)
         return codes.astype(str)[:, None], lambda part: levels[part[:, 0].astype(int)]
-    numbers = _finite(column)
+    numbers = _numbers(column)
     known = numbers.dropna()
     decimals = next((d for d in range(6) if np.allclose(known.round(d), known, rtol=1e-7, atol=0)), 6)
     whole = np.rint(numbers.abs().fillna(0) * 10**decimals)
@@ -263,10 +263,6 @@ def _tokens(column: pd.Series) -> tuple[np.ndarray, Callable[[np.ndarray], objec
 def _numbers(column: pd.Series) -> pd.Series:
     """Dates become days since the first."""
     return (column - column.min()) / pd.Timedelta(days=1) if column.dtype.kind == "M" else column.astype(float)
-
-
-def _finite(column: pd.Series) -> pd.Series:
-    return _numbers(column).replace([np.inf, -np.inf], np.nan)
 
 
 def _like(column: pd.Series, numbers: pd.Series) -> pd.Series:

@@ -105,7 +105,8 @@ def is_usable(table: pd.DataFrame) -> bool:
 
 
 def _prepare(table: pd.DataFrame, name: str) -> pd.DataFrame:
-    table = _shuffled(table, KEPT_ROWS)
+    # Screening reads an infinity as missing, and generators take none.
+    table = _shuffled(table, KEPT_ROWS).replace([np.inf, -np.inf], np.nan)
     if not is_usable(table):
         raise InputError(f"{name} needs {MIN_ROWS} rows and {MIN_COLUMNS} columns of numbers, dates or categories.")
     return table[_modelled_columns(table)]

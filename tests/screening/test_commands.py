@@ -149,3 +149,11 @@ def test_dates_in_a_csv_file_enter_the_corpus_as_dates(tmp_path):
     recorded(250).assign(day=days).to_csv(tmp_path / "shop.csv", index=False)
     run("screen-corpus", tmp_path, "--output", tmp_path / "corpus", "--generators")
     assert sorted(corpus.load(tmp_path / "corpus", "shop", "real").day) == list(days)
+
+
+def test_infinities_enter_the_corpus_as_missing_values(tmp_path):
+    table = recorded(250)
+    table.loc[:4, "total"] = [np.inf, np.inf, np.inf, -np.inf, -np.inf]
+    corpus.add_table(tmp_path, "shop", table, ["blend"], 1)
+    assert corpus.load(tmp_path, "shop", "real").total.isna().sum() == 5
+    assert np.isfinite(corpus.load(tmp_path, "shop", "blend").total.dropna()).all()
