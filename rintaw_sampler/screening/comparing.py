@@ -32,6 +32,8 @@ MAX_COMPARED_COLUMNS = 200
 # Rows of each side that are tested. Time grows with this, and so does the power to find a small share.
 TESTED_ROWS = 3000
 SHUFFLES = 4999
+# The share of the allowed false alarms that goes to each half's boosted trees. The tests of all rows get the rest.
+HALF_WEIGHT = 0.1
 # Features that are kept for each column. The others are only averaged over a row's cells.
 BY_COLUMN = (
     *("outer", "round", "fraction", "excess", "edge_pile", "lift_most", "rule_broken", "pair_least"),
@@ -71,16 +73,20 @@ def compare(table: pd.DataFrame, reference: pd.DataFrame, screener: Screener) ->
     by_half = _cross_fit(features.values, tested, halves, sides)
     scores = by_half[halves, tested]
     divisions = _divisions(sides, random)
-    p_values, by_feature, strength = _test_features(features.values[tested], divisions)
+    shifts = divisions @ _ranks(features.values[tested])
+    largest, strength = np.abs(shifts).max(1), np.abs(shifts[0])
+    by_twins = _p_values(twin_statistic(distinct.narrowed(), tested, divisions))
+    # The first feature, which adds up weak signs from many columns, gets a test of its own.
+    p_value = min(1.0, _joint_p_value([_p_values(shifts[:, 0]), _p_values(largest), by_twins]) / (1 - 2 * HALF_WEIGHT))
     for half in (halves == 0, halves == 1):
-        p_values.append(_p_value(_divisions(sides[half], random) @ _ranks(scores[half])))
-    by_twins = _p_value(twin_statistic(distinct.narrowed(), tested, divisions))
-    p_value = min(1.0, (len(p_values) + 1) * min(by_twins, *p_values))
+        by_trees = _p_values(_divisions(sides[half], random) @ _ranks(scores[half]))
+        p_value = min(p_value, float(by_trees[0]) / HALF_WEIGHT)
 
     share = _share(scores[sides], scores[~sides])
     differs = p_value <= REFERENCE_ALPHA
+    by_feature = _reaching(largest, strength)  # Each feature's p-value, allowing for all of the others.
     telling = [features.about[at] for at in np.argsort(-strength) if differs and by_feature[at] <= REFERENCE_ALPHA]
-    if by_twins <= REFERENCE_ALPHA:
+    if by_twins[0] <= REFERENCE_ALPHA:
         telling.append((None, "How often rows copy each other's values"))
     columns = tuple(dict.fromkeys(column for column, _ in telling if column is not None))
     reasons = _reasons(telling, share) if differs else ["This clears no table: a close imitation may pass."]
@@ -155,19 +161,6 @@ def _cross_fit(values: Matrix, tested: Ints, halves: Ints, sides: Flags) -> Floa
     return np.array(scores)
 
 
-def _test_features(values: Matrix, divisions: Matrix) -> tuple[list[float], Floats, Floats]:
-    """The p-values of two tests; and each feature's p-value, allowing for all of the others, with its shift.
-
-    One test takes the largest shift of any feature. The first feature, which adds up weak signs from many columns,
-    gets a test of its own.
-    """
-    shifts = divisions @ _ranks(values)
-    sizes = np.abs(shifts)
-    largest = sizes.max(1)
-    by_feature = (largest[:, None] >= sizes[0] - 1e-4).mean(0)
-    return [_p_value(largest), _p_value(shifts[:, 0])], by_feature, sizes[0]
-
-
 def _ranks(values: NDArray[np.floating]) -> Matrix:
     """Each feature's ranks, with mean 0 and length 1. A constant becomes 0."""
     centred = rankdata(values, axis=0) - (len(values) + 1) / 2
@@ -181,9 +174,19 @@ def _divisions(sides: Flags, random: np.random.Generator) -> Matrix:
     return divisions.astype(np.float32)
 
 
-def _p_value(statistics: NDArray[np.floating]) -> float:
-    """The share of divisions that reach the first, true one. Rounding must not break a tie."""
-    return float(np.mean(statistics >= statistics[0] - 1e-4))
+def _reaching(statistics: NDArray[np.floating], levels: NDArray[np.floating]) -> Floats:
+    """For each level, the share of the divisions' statistics that reach it. Rounding must not break a tie."""
+    return np.asarray((len(statistics) - np.searchsorted(np.sort(statistics), levels - 1e-4)) / len(statistics))
+
+
+def _p_values(statistics: NDArray[np.floating]) -> Floats:
+    """The p-value that each division would have if it were the true one, as the first is."""
+    return _reaching(statistics, statistics)
+
+
+def _joint_p_value(tests: list[Floats]) -> float:
+    """Joins tests on the same divisions. The smallest p-value counts most, and several small ones add up."""
+    return float(_p_values((np.array(tests) ** -0.5).sum(0))[0])
 
 
 def _share(suspect: Floats, reference: Floats) -> float:
