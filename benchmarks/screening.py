@@ -18,20 +18,22 @@ from rintaw_sampler.screening.examples import Example, cut
 from rintaw_sampler.screening.formatting import level
 from rintaw_sampler.screening.grid import lack, to_grid
 from rintaw_sampler.screening.model import Screener
+from rintaw_sampler.screening.result import ALPHA
 from rintaw_sampler.screening.summary import SAMPLE_ROWS, summarise
 from rintaw_sampler.screening.training import fit
 
-from .screening_corpus import MADE_UP, ROWS, build_fresh, build_tested, parser, table_examples
+from .screening_corpus import MADE_UP, ROWS, build_tested, parser, table_examples
 from .screening_generators import trees
-from .screening_tables import FRESH, MADE_UP_BY_OTHERS, SIMULATED, TESTED, published
+from .screening_tables import FRESH, MADE_UP_BY_OTHERS, TESTED, published
 
 RESAMPLES = 300
+LIMITS = (0.01, ALPHA, 0.035, 0.05, 0.075)
 # Generators that work alike are left out of training together.
 FAMILIES = [["trees", "reordered"], ["forest"], ["copula"], ["tvae", "ctgan"], ["language"], [MADE_UP]]
 FAMILIES += [["mixture", "blend", "flow", "tabsyn", "tabddpm"]]
 # Every generator that draws its numbers from the real values: a harder test for sequential trees.
 DONORS = ["trees", "reordered", "matching", "ranks"]
-UNSEEN_EFFORT = 0.125
+UNSEEN_EFFORT = 0.25
 
 Tables = dict[tuple[str, str], pd.DataFrame]  # by name and origin
 
@@ -65,8 +67,11 @@ def auc(real: np.ndarray, synthetic: np.ndarray) -> float:
 def score_tables(tables: Tables, model: Screener) -> pd.DataFrame:
     """A table that screening cannot judge counts as not caught, with a probability of 1/2."""
     results = {key: screen(table, model=model) for key, table in tables.items()}
-    found = [(*key, result.probability or 0.5, result.verdict == "likely synthetic") for key, result in results.items()]
-    return pd.DataFrame(found, columns=["table", "origin", "probability", "called"])
+    found = [
+        (*key, result.probability or 0.5, result.p_value or 1.0, result.verdict == "likely synthetic")
+        for key, result in results.items()
+    ]
+    return pd.DataFrame(found, columns=["table", "origin", "probability", "p_value", "called"])
 
 
 def pooled_auc(scores: pd.DataFrame) -> float:
@@ -127,6 +132,17 @@ def report_calibration(scores: pd.DataFrame) -> None:
     show(["probability", "tables", "mean", "share synthetic, at even odds"], lines)
 
 
+def report_thresholds(scores: pd.DataFrame, long: list[str]) -> None:
+    """What other limits on the p-value would give."""
+    is_real, lines = scores.origin == REAL, []
+    for limit in LIMITS:
+        called = (scores.p_value <= limit) & (scores.probability > 0.5)
+        lines.append(
+            [limit, *map(rate, (called[is_real], called[is_real & scores.table.isin(long)], called[~is_real]))]
+        )
+    show(["p-value at most", "real tables", f"those of {SAMPLE_ROWS:,} rows or more", "synthetic tables"], lines)
+
+
 def report_as_published(data: Path, names: list[str], model: Screener) -> None:
     """How many of these tables, with every column, are called synthetic in each form that people hold them in."""
     found = []
@@ -154,9 +170,9 @@ def report_long(corpus: Path, model: Screener) -> None:
     show(["1,000 rows", "up to 5,000"], [[rate(pd.Series(outcomes)) for outcomes in np.transpose(called)]])
 
 
-def long_tables(corpus: Path) -> list[str]:
+def long_tables(corpus: Path, rows: int = 2 * ROWS) -> list[str]:
     found = contents(corpus)
-    return [name for name in found if REAL in found[name] and len(load(corpus, name, REAL)) >= 2 * ROWS]
+    return [name for name in found if REAL in found[name] and len(load(corpus, name, REAL)) >= rows]
 
 
 @torch.no_grad()
@@ -187,10 +203,12 @@ def report_unseen_generators(drawn: list[Example], tables: Tables) -> None:
 
 
 def report_verdicts(scores: pd.DataFrame) -> None:
-    real = scores[scores.origin == REAL]
-    print("Real tables called synthetic:", rate(real.called), *real.table[real.called])
-    print("Without the simulations:", rate(real.called[~real.table.isin(SIMULATED)]))
-    print("Caught:", rate(scores.called[scores.origin != REAL]), "AUC:", with_interval(scores, pooled_auc), end="\n\n")
+    is_fresh, lines = scores.table.isin(FRESH), []
+    for label, part in {"all": scores, "tested before": scores[~is_fresh], "fresh": scores[is_fresh]}.items():
+        real, made = part[part.origin == REAL], part[part.origin != REAL]
+        lines.append([label, rate(real.called), rate(made.called), with_interval(part, pooled_auc)])
+    show(["sources", "real tables called synthetic", "synthetic tables caught", "AUC per table"], lines)
+    print("Accused:", *scores.table[scores.called & (scores.origin == REAL)], end="\n\n")
 
 
 def main() -> None:
@@ -204,15 +222,10 @@ def main() -> None:
     as_generated = {key: table for key, table in excerpts(corpus, is_levelled=False).items() if key[1] != REAL}
     report_generators(tables, scores, score_tables(as_generated, model), model)
     report_calibration(scores)
+    report_thresholds(scores, long_tables(corpus, SAMPLE_ROWS))
     print("## Sequential trees on long tables\n")
     report_long(corpus, model)
-    print("## Fresh sources\n")
-    report_verdicts(score_tables(excerpts(build_fresh(args.data, args.cache), is_levelled=True), model))
-    for title, names in {
-        "Tested tables": TESTED,
-        "Fresh tables": FRESH,
-        "Made up by others": MADE_UP_BY_OTHERS,
-    }.items():
+    for title, names in {"Real tables": [*TESTED, *FRESH], "Made up by others": MADE_UP_BY_OTHERS}.items():
         print(f"## {title}, as published\n")
         report_as_published(args.data, names, model)
     if args.unseen_generators:

@@ -32,8 +32,8 @@ MADE_UP = "script"
 TESTED_ONE_IN = {"trees": 1, "mixture": 3, "blend": 3, "flow": 3, "language": 5, "copula": 4, "forest": 5, "tvae": 10}
 TESTED_ONE_IN |= {"ctgan": 30}
 # Many tables and many quick generators teach more than long fits do.
-TRAINED_ONE_IN = {"trees": 1, "reordered": 2, "mixture": 3, "blend": 2, "flow": 5, "language": 6, "copula": 7}
-TRAINED_ONE_IN |= {"forest": 8, "tvae": 14, "ctgan": 75, "matching": 4, "ranks": 4, "noise": 4, "network": 4}
+TRAINED_ONE_IN = {"trees": 1, "reordered": 2, "mixture": 3, "blend": 2, "flow": 5, "language": 3, "copula": 7}
+TRAINED_ONE_IN |= {"forest": 8, "tvae": 7, "ctgan": 75, "matching": 4, "ranks": 4, "noise": 4, "network": 4}
 TRAINED_ONE_IN |= {"clusters": 4}
 STEPS = {"tvae": 800, "ctgan": 300}
 
@@ -50,11 +50,7 @@ def build_training(data: Path, cache: Path) -> Path:
 
 
 def build_tested(data: Path, cache: Path) -> Path:
-    return _build(data, cache / "tested", TESTED, TESTED_ONE_IN, range(100, 120), ROWS)
-
-
-def build_fresh(data: Path, cache: Path) -> Path:
-    return _build(data, cache / "fresh", FRESH, TESTED_ONE_IN, range(0), ROWS)
+    return _build(data, cache / "tested", [*TESTED, *FRESH], TESTED_ONE_IN, range(100, 120), ROWS)
 
 
 def training_examples(data: Path, cache: Path) -> list[Example | Mixture]:

@@ -16,7 +16,7 @@ from .screening import auc, levelled, long_tables, rate, show
 from .screening_corpus import ROWS, build_tested, parser
 
 # Random divisions of each real table's rows into two sides.
-DIVISIONS = 6
+DIVISIONS = 10
 MIXED = 300
 SHORT_SIDE = 100
 

@@ -19,8 +19,11 @@ from .summary import SAMPLE_ROWS, summarise
 
 # The forms in which people hold a table. None makes it synthetic, so a p-value must hold for each of them.
 FORMS = ("whole", "sample", "short", "head", "sorted", "filtered", "measurements")
-# One more form, only for training: some of the columns, at times rescaled or winsorised.
+# One more form, only for training: some of the columns of another form, at times rescaled or winsorised.
 VARIED = "varied"
+VARIED_FROM = ("whole", "whole", "whole", "sorted", "filtered", "measurements")
+# So many varied examples come from each real table, and from each imitation.
+VARIED_REAL, VARIED_SYNTHETIC = 10, 4
 HANDLING = 0.12
 # How often an imitation is also mixed with its real rows, for the row network. Mixtures take much memory.
 MIXING = 0.4
@@ -51,12 +54,13 @@ def examples(corpus: Path, name: str, origins: list[str]) -> Iterator[Example | 
     rows = min(SAMPLE_ROWS, max(map(len, tables.values()), default=SAMPLE_ROWS))
     if real is not None:
         rows = min(rows, len(real))
-        for form in (*FORMS, VARIED, VARIED, VARIED):
+        for form in (*FORMS, *[VARIED] * VARIED_REAL):
             table = load_head(corpus, name) if form == "head" else real.sample(frac=1, random_state=random)
             yield from _example(name, REAL, form, cut(table, form, random)[:rows])
     for origin, made in tables.items():
         table = made if real is None else conformed(real, made)
-        for form in (random.choice(FORMS[:2]), random.choice([*FORMS[2:], "measurements"]), VARIED):
+        forms = random.choice(FORMS[:2]), random.choice([*FORMS[2:], "measurements"])
+        for form in (*forms, *[VARIED] * VARIED_SYNTHETIC):
             # People do draw more rows than the real table has, so a varied table may be longer.
             drawn = cut(table.sample(frac=1, random_state=random), form, random)[: None if form == VARIED else rows]
             yield from _example(name, origin, str(form), drawn)
@@ -80,12 +84,14 @@ def cut(table: pd.DataFrame, form: str, random: np.random.Generator) -> pd.DataF
     if form == "measurements":
         return table.select_dtypes("number").loc[:, lambda numbers: numbers.nunique() > MAX_CODES][:rows]
     if form == VARIED:
-        width = random.integers(max(MIN_COLUMNS, len(columns) // 3), len(columns) + 1)
-        return _handled(table[columns[:width]][:rows], random)
+        other = cut(table, str(random.choice(VARIED_FROM)), random)
+        return _varied((other if len(other) >= MIN_ROWS and other.shape[1] >= MIN_COLUMNS else table)[:rows], random)
     return table[: {"whole": None, "sample": BLOCK_ROWS, "short": MIN_ROWS, "head": part}[form]]
 
 
-def _handled(table: pd.DataFrame, random: np.random.Generator) -> pd.DataFrame:
+def _varied(table: pd.DataFrame, random: np.random.Generator) -> pd.DataFrame:
+    width = random.integers(max(MIN_COLUMNS, table.shape[1] // 3), table.shape[1] + 1)
+    table = table.sample(width, axis=1, random_state=random)
     numbers = table.select_dtypes("number").astype(float)
     if random.random() < HANDLING:
         low, high = (numbers.quantile(q, interpolation="nearest") for q in (0.01, 0.99))
@@ -104,6 +110,6 @@ def _mixture(origin: str, real: pd.DataFrame, made: pd.DataFrame, random: np.ran
     rows = min(BLOCK_ROWS, len(real), len(made))
     synthetic = round(rows * random.uniform(0.15, 0.85))
     both = pd.concat([made[:synthetic], real.sample(rows - synthetic, random_state=random)], ignore_index=True)
-    both = cut(both.sample(frac=1, random_state=random), VARIED if random.random() < 0.5 else "whole", random)
+    both = (_varied(both, random) if random.random() < 0.5 else both).sample(frac=1, random_state=random)
     if not lack(grid := to_grid(both)):
         yield Mixture(origin, describe(grid).half(), both.index.to_numpy() < synthetic)

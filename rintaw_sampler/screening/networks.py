@@ -12,7 +12,7 @@ ROW_WIDTH = 40
 TABLE_WIDTH = 96
 # Noise on a table network's standardised inputs in training. With less, it learns the corpus's tables by heart.
 NOISE = 0.4
-# A table network names a table's origin, with 0 for real. That teaches it more than "real or not" does.
+# A table network names a table's origin, with 0 for real. That teaches it more than "real or not" alone does.
 ORIGINS = 20
 # Below any output of SiLU. It stands in for absent columns, so that padding changes no maximum.
 FLOOR = -0.3

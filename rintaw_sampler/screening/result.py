@@ -10,9 +10,9 @@ if TYPE_CHECKING:
 Verdict = Literal["likely synthetic", "unclear", "no sign found", "differs from the reference", "cannot tell"]
 
 # The highest p-values that give "likely synthetic", and "differs from the reference".
-# At most 5% of real tables may be accused, and a threshold that is set on a few hundred is noisy. So the first is the
-# highest multiple of 0.005 that keeps within 5% in nine of ten draws of as many tables as the shipped model has.
-ALPHA = 0.035
+# At most 5% of real tables may be accused. The first is lower than that, since a threshold that is set on a few hundred
+# tables is noisy, and since long tables are accused about twice as often as the others.
+ALPHA = 0.025
 REFERENCE_ALPHA = 0.01
 
 _CAVEAT = "This is an estimate and no proof. Only `detect`, with the key, can show where a table came from."

@@ -21,13 +21,15 @@ from .grid import MIN_DISTINCT, Floats, Ints
 from .model import FOLDS, Screener
 from .networks import ORIGINS, against_real
 
-ROW_STEPS = 3000
-TABLE_STEPS = 8000
+ROW_STEPS = 30_000
+TABLE_STEPS = 12_000
 TABLE_BATCH = 48
 # The share of a table's columns that a training step shows, and the penalty on the first layer's weights.
 # Both keep a table network from knowing the corpus's tables by heart.
 KEPT_COLUMNS = 0.6
 SPARSITY = 5e-5
+# The weight of "real or not" in the loss, beside naming the generator. It helps to find generators never seen.
+VERDICT_WEIGHT = 2
 # Real tables of measurements alone look most like imitations, so training shows them so many times as often.
 MEASUREMENTS = 3
 # A form of real table bounds the p-value if this many tables have it, or all do. Fewer would forbid small p-values.
@@ -131,6 +133,8 @@ def _fit_tables(screener: Screener, pure: Sequence[Example], folds: Ints, steps:
         of_tables, of_columns = network(inputs[batch], kept)
         errors = cross_entropy(of_tables, targets[batch])
         errors += cross_entropy(of_columns, targets[batch].repeat_interleave(kept.sum(1)))
+        is_synthetic = (targets[batch] > 0).float()
+        errors += VERDICT_WEIGHT * binary_cross_entropy_with_logits(against_real(of_tables), is_synthetic)
         return errors + SPARSITY * next(network.parameters()).abs().sum()
 
     logits = np.zeros(len(pure))
