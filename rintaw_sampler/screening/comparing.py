@@ -32,8 +32,9 @@ MAX_COMPARED_COLUMNS = 200
 # Rows of each side that are tested. Time grows with this, and so does the power to find a small share.
 TESTED_ROWS = 3000
 SHUFFLES = 4999
-# The share of the allowed false alarms that goes to each half's boosted trees. The tests of all rows get the rest.
-HALF_WEIGHT = 0.1
+# The shares of the allowed false alarms that go to the tests of all rows, and to each half's boosted trees.
+# They add up to 0.7, so that a run of real tables seldom passes the stated level by chance.
+JOINT_WEIGHT, HALF_WEIGHT = 0.5, 0.1
 # Features that are kept for each column. The others are only averaged over a row's cells.
 BY_COLUMN = (
     *("outer", "round", "fraction", "excess", "edge_pile", "lift_most", "rule_broken", "pair_least"),
@@ -77,7 +78,7 @@ def compare(table: pd.DataFrame, reference: pd.DataFrame, screener: Screener) ->
     largest, strength = np.abs(shifts).max(1), np.abs(shifts[0])
     by_twins = _p_values(twin_statistic(distinct.narrowed(), tested, divisions))
     # The first feature, which adds up weak signs from many columns, gets a test of its own.
-    p_value = min(1.0, _joint_p_value([_p_values(shifts[:, 0]), _p_values(largest), by_twins]) / (1 - 2 * HALF_WEIGHT))
+    p_value = min(1.0, _joint_p_value([_p_values(shifts[:, 0]), _p_values(largest), by_twins]) / JOINT_WEIGHT)
     for half in (halves == 0, halves == 1):
         by_trees = _p_values(_divisions(sides[half], random) @ _ranks(scores[half]))
         p_value = min(p_value, float(by_trees[0]) / HALF_WEIGHT)
