@@ -11,7 +11,7 @@ Verdict = Literal["likely synthetic", "unclear", "no sign found", "differs from 
 
 # The highest p-values that give "likely synthetic", and "differs from the reference".
 # At most 5% of real tables may be accused. The first is lower than that, since a threshold that is set on a few hundred
-# tables is noisy, and since long tables are accused about twice as often as the others.
+# tables is noisy, and since long tables are accused about twice as often as the average.
 ALPHA = 0.025
 REFERENCE_ALPHA = 0.01
 
