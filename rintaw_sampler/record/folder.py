@@ -7,7 +7,7 @@ import json
 import os
 import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
@@ -49,6 +49,8 @@ class Facts:
     first_row: int  # how many rows the release had before the call
     call_rows: int
     release_rows: float  # the size of release that the mark was made to suit
+    version: int = 2  # of the mark. The first records do not say, and hold version 2.
+    entity: Sequence[str] = ()  # the columns that name each row's sequence
 
 
 @dataclass(frozen=True)
