@@ -1,6 +1,7 @@
 """Tables in files and databases: reading them as people keep them, and writing them whole or not at all."""
 
-from .catalog import TableSource, file_digest, tables_in
+from .catalog import TableSource, tables_in
+from .digests import file_digest, source_files
 from .names import read_names
 from .reading import read_batches, read_table
 from .writing import write_batches, write_report_table
@@ -11,6 +12,7 @@ __all__ = [
     "read_batches",
     "read_names",
     "read_table",
+    "source_files",
     "tables_in",
     "write_batches",
     "write_report_table",

@@ -18,8 +18,8 @@ import pyarrow.compute as pc
 from ..errors import InputError
 from .columns import TEXT, UNTYPED
 from .guesses import decimal_comma, escapes
-from .layout import SAMPLE_ROWS, find_layout, name_columns
-from .sources import Source, batch_rows
+from .layout import SAMPLE_ROWS, find_layout, name_columns, tidied
+from .sources import Source, batch_rows, decoded
 
 HEAD_CHARACTERS = (2**18, 2**22)  # at least and about at most, to find the dialect and the layout in
 LONGEST_LINE = 2**25
@@ -48,8 +48,13 @@ class _Text(io.TextIOBase):
         return self.block().replace("\0", " ")  # pandas would end the cell there.
 
 
-def read_delimited(source: Source, text: IO[str], exact: bool) -> Iterator[pd.DataFrame]:
+def read_delimited(source: Source, exact: bool) -> Iterator[pd.DataFrame]:
     """Batches of a delimited file, after an empty one. With exact, every cell is text."""
+    with decoded(source, exact) as text:
+        yield from tidied(_batches(source, text, exact), exact)
+
+
+def _batches(source: Source, text: IO[str], exact: bool) -> Iterator[pd.DataFrame]:
     lines = _first_lines(text)
     dialect = _dialect(lines, exact)
     if dialect["delimiter"] == " ":

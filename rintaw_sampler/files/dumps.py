@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import groupby, islice
 from typing import IO
 
@@ -9,7 +10,7 @@ import pandas as pd
 
 from ..errors import InputError
 from .guesses import unescaped
-from .sources import batch_rows
+from .sources import Listing, Source, batch_rows, decoded
 
 LONGEST_DUMP = 2**28
 _TOKEN = r"""(?:\s|--[^\n]*|/\*.*?\*/|^\\[^\n]*|^go\b)*+
@@ -22,16 +23,36 @@ _CONSTRAINTS = {"constraint", "primary", "foreign", "unique", "check", "key", "i
 Row = tuple[str, tuple[str, ...], list[str | None]]  # its table, the columns, and the cells
 
 
-def dump_tables(text: IO[str]) -> list[str]:
-    return list(dict.fromkeys(table for table, _, _ in _rows(text)))
+def list_dump(source: Source) -> Listing:
+    """The tables that have rows. If the dump breaks off, those before the break are kept."""
+    listing = Listing()
+    with decoded(source) as text:
+        try:
+            for table, names, _ in _rows(text):
+                listing.tables.setdefault(table, names)
+        except InputError as error:
+            if not listing.tables:
+                raise
+            listing.unreadable["the end of the dump"] = str(error)
+    if not listing.tables:
+        raise InputError("it is a SQL dump with no rows")
+    return listing
 
 
-def read_dump(text: IO[str], table: str) -> Iterator[pd.DataFrame]:
-    for names, run in groupby((row for row in _rows(text) if row[0] == table), lambda row: row[1]):
-        while rows := [cells for _, _, cells in islice(run, batch_rows(4 * len(names) or 1000))]:
-            if names and any(len(cells) != len(names) for cells in rows):
-                raise InputError(f"the SQL dump has rows that do not match the columns of {table!r}")
-            yield pd.DataFrame(rows, columns=names or None, dtype=object)
+def read_dump(source: Source, exact: bool) -> Iterator[pd.DataFrame]:
+    if exact:
+        raise InputError("it is a SQL dump, whose cells only its database can give exactly; restore it first")
+    with decoded(source) as text:
+        for names, run in groupby(_rows_of(text, source.table), lambda row: row[1]):
+            while rows := [cells for _, _, cells in islice(run, batch_rows(4 * len(names) or 1000))]:
+                if names and any(len(cells) != len(names) for cells in rows):
+                    raise InputError(f"the SQL dump has rows that do not match the columns of {source.table!r}")
+                yield pd.DataFrame(rows, columns=names or None, dtype=object)
+
+
+def _rows_of(text: IO[str], table: str | None) -> Iterator[Row]:
+    with suppress(InputError):  # The listing names a break in the dump.
+        yield from (row for row in _rows(text) if row[0] == table)
 
 
 def _rows(stream: IO[str]) -> Iterator[Row]:

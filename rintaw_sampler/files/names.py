@@ -8,9 +8,9 @@ import pandas as pd
 
 from ..errors import InputError, refusing_key_text
 from ..format.values import normal_name
-from .formats import decoded, read_source
+from .formats import read_source
 from .reading import saved_index
-from .sources import DELIMITED_SUFFIXES, PathLike, opened
+from .sources import DELIMITED_SUFFIXES, PathLike, decoded, opened
 from .workbooks import sheets, shown
 
 # In order of preference. Any other first cell is kept: a name too many costs little, and one too few hides a leak.

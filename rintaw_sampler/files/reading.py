@@ -1,9 +1,10 @@
 """Reads any table as batches of rows with the same columns."""
 
 import re
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from functools import reduce
 from pathlib import Path
+from typing import Any, TypeVar
 
 import pandas as pd
 
@@ -21,6 +22,7 @@ _INDEX = re.compile(r"\s*|__index_level_\d+__|__null_dask_index__")
 _INDEX_SAVED_AGAIN = re.compile(r"Unnamed: 0(\.\d+)?|\.\.\.1")
 
 Guessed = Iterator[tuple[pd.DataFrame, list[Guess]]]
+_Batch = TypeVar("_Batch")
 
 
 @refusing_key_text
@@ -43,10 +45,15 @@ def read_table(path: PathLike, *, exact: bool = False) -> pd.DataFrame:
     return _typed(batches[0]) if exact else batches[0]
 
 
-def read_every_way(path: PathLike) -> Iterator[tuple[pd.DataFrame, dict[str, pd.DataFrame]]]:
-    """Each batch of `read_batches`, and by name the other ways in which it may have been meant."""
+def read_every_way(
+    path: PathLike, skipped: dict[str, str] | None = None
+) -> Iterator[tuple[pd.DataFrame, dict[str, pd.DataFrame]]]:
+    """Each batch of `read_batches`, and by name the other ways in which it may have been meant.
+
+    With `skipped`, a file of a folder's table that breaks is noted there, and the other files are still read.
+    """
     source = only_table(path)
-    for batch, guesses in _batches(source, False):
+    for batch, guesses in _batches(source, False, skipped):
         rows = _likeliest(batch, guesses)
         others = {guess.name: guess.apply(rows) for guess in guesses if not guess.is_likely}
         if rows is not batch:
@@ -82,10 +89,11 @@ def _typed(batch: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame({name: typed(column) for name, column in batch.items()}, batch.index, copy=False)
 
 
-def _batches(source: TableSource, exact: bool) -> Guessed:
+def _batches(source: TableSource, exact: bool, skipped: dict[str, str] | None = None) -> Guessed:
     """At least one batch, numbered through, with the columns of the first."""
     names, empty, rows = None, pd.DataFrame(), 0
-    for batch, guesses in _parts(source, exact) if source.parts else _file(source.location, source.table, exact):
+    batches = _parts(source, exact, skipped) if source.parts else _file(source.location, source.table, exact)
+    for batch, guesses in batches:
         if not len(batch):
             empty = batch
             continue
@@ -103,19 +111,36 @@ def _batches(source: TableSource, exact: bool) -> Guessed:
         yield empty, []
 
 
-def _parts(source: TableSource, exact: bool) -> Guessed:
-    """Each part is given the columns of all."""
+def _parts(source: TableSource, exact: bool, skipped: dict[str, str] | None) -> Guessed:
+    yield from chained({part.as_posix(): _part(source, part, exact) for part in source.parts}, skipped)
+
+
+def chained(parts: Mapping[Any, Iterator[_Batch]], skipped: dict[str, str] | None) -> Iterator[_Batch]:
+    """The batches of each part in turn. With `skipped`, a part that breaks is noted there, unless all of them do."""
+    causes: dict[str, str] = {}
+    for name, batches in parts.items():
+        try:
+            yield from batches
+        except InputError as error:
+            causes[str(name)] = str(error)
+            if skipped is None or len(causes) == len(parts):
+                raise
+    if skipped is not None:
+        skipped.update(causes)
+
+
+def _part(source: TableSource, part: Path, exact: bool) -> Guessed:
+    """One file of a folder's table, with the columns of all."""
     spelling = {normal_name(name): name for name in source.columns}
-    for part in source.parts:
-        for batch, guesses in _file(Path(source.location, part), None, exact):
-            if list(batch.columns) == list(range(batch.shape[1])):  # no header
-                batch.columns = list(source.columns[: batch.shape[1]])
-            elif unknown := set(batch.columns) - set(source.columns):
-                batch = batch.rename(columns={name: spelling.get(normal_name(name), name) for name in unknown})
-            added = {name: value for name, value in partitions(part).items() if name not in batch}
-            batch = batch.assign(**{name: pd.Series(value, batch.index, UNTYPED) for name, value in added.items()})
-            names = list(dict.fromkeys([*source.columns, *batch.columns]))
-            yield batch if list(batch.columns) == names else batch.reindex(columns=names), guesses
+    for batch, guesses in _file(Path(source.location, part), None, exact):
+        if list(batch.columns) == list(range(batch.shape[1])):  # no header
+            batch.columns = list(source.columns[: batch.shape[1]])
+        elif unknown := set(batch.columns) - set(source.columns):
+            batch = batch.rename(columns={name: spelling.get(normal_name(name), name) for name in unknown})
+        added = {name: value for name, value in partitions(part).items() if name not in batch}
+        batch = batch.assign(**{name: pd.Series(value, batch.index, UNTYPED) for name, value in added.items()})
+        names = list(dict.fromkeys([*source.columns, *batch.columns]))
+        yield batch if list(batch.columns) == names else batch.reindex(columns=names), guesses
 
 
 def _file(path: PathLike, table: str | None, exact: bool) -> Guessed:

@@ -14,7 +14,7 @@ import pyarrow.json as pj
 from ..errors import InputError
 from .columns import from_arrow
 from .layout import SAMPLE_ROWS, check_filled, check_width, find_layout, name_columns
-from .sources import BATCH_BYTES, BATCH_CELLS, batch_rows
+from .sources import BATCH_BYTES, BATCH_CELLS, Source, batch_rows, decoded
 
 BLOCK = 2**20
 FIRST_LINES = 2**15  # characters, in which Arrow learns the fields
@@ -72,8 +72,13 @@ class _Scanner:
                 yield value
 
 
-def read_records(text: IO[str], exact: bool) -> Iterator[pd.DataFrame]:
+def read_records(source: Source, exact: bool) -> Iterator[pd.DataFrame]:
     """Batches of JSON rows, or of a table in any of pandas' layouts. With exact, each cell keeps its JSON type."""
+    with decoded(source, exact) as text:
+        yield from _batches(text, exact)
+
+
+def _batches(text: IO[str], exact: bool) -> Iterator[pd.DataFrame]:
     block, lines = text.read(BLOCK), 0
     # Arrow reads JSON Lines several times as fast, for as long as they keep to the fields and types of the first.
     while not exact and (lines or _RECORD_LINES.match(block)):

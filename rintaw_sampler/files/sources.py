@@ -1,6 +1,7 @@
 """From a path to its content: standard input, compression and archives, and which format is inside."""
 
 import csv
+import io
 import lzma
 import os
 import re
@@ -10,7 +11,7 @@ import tarfile
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
@@ -19,7 +20,7 @@ from typing import IO, Any
 import pyarrow as pa
 
 from ..errors import InputError
-from .guesses import Guess
+from .guesses import Guess, code_page
 from .text import code_pages
 from .urls import database_file, is_url, shown
 
@@ -88,6 +89,31 @@ class Source:
     stream: Any = None  # of the bytes of a text format
     encodings: tuple[str, ...] = ()  # the likeliest, and any others that would give other letters
     guesses: list[Guess] = field(default_factory=list)  # what its reader finds in doubt
+    table: str | None = None  # the one to read, in a format that holds several
+
+
+@dataclass(frozen=True)
+class Listing:
+    """What a database, a dump or a workbook holds, by name. A file that is just one table names no tables."""
+
+    tables: dict[str, tuple[Hashable, ...]] = field(default_factory=dict)  # their columns, where those are known
+    skipped: dict[str, str] = field(default_factory=dict)  # what is left out on purpose, and why
+    unreadable: dict[str, str] = field(default_factory=dict)  # what may hold rows but cannot be read, and why
+
+
+@contextmanager
+def decoded(source: Source, exact: bool = False) -> Iterator[IO[str]]:
+    """A text format's characters, from the start. Any rival code page is noted as a guess, or refused if `exact`."""
+    likeliest, *rivals = source.encodings
+    if exact and rivals:
+        raise InputError(f"its code page could be {' or '.join(source.encodings)}; save it again as 'CSV UTF-8'")
+    source.guesses[:] = [code_page(likeliest, rival) for rival in rivals]
+    source.stream.seek(0)
+    text = io.TextIOWrapper(source.stream, likeliest, newline="")
+    try:
+        yield text
+    finally:
+        text.detach()
 
 
 def batch_rows(columns: float, row_bytes: float = 1) -> int:

@@ -3,6 +3,7 @@
 import datetime as dt
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -11,8 +12,8 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
 from ..errors import InputError
 from ..format.values import normal_name
 from .guesses import decimal_comma
-from .layout import SAMPLE_ROWS, find_layout, name_columns
-from .sources import BATCH_ROWS, Source
+from .layout import SAMPLE_ROWS, find_layout, name_columns, tidied
+from .sources import BATCH_ROWS, Listing, Source
 
 # Beside the largest table, a sheet with fewer rows than this is taken for notes.
 NOTES_ROWS = 50
@@ -47,40 +48,54 @@ def _whole(cell: object) -> object:
     return int(cell) if isinstance(cell, float) and cell.is_integer() else cell
 
 
-def workbook_tables(source: Source) -> list[str]:
-    """The first sheet of each table, if there are several tables."""
+def list_workbook(source: Source) -> Listing:
+    """Names the first sheet of each table, unless the workbook is just one table."""
     with _book(source) as (_, names):
-        tables = list(_tables(source)) if len(names) > 1 else []
-    return tables if len(tables) > 1 else []
+        if len(names) <= 1:
+            return Listing()
+    tables, left_out = _tables(source)
+    if len(tables) == 1 and not left_out.unreadable:
+        return left_out
+    return replace(left_out, tables={name: tuple(parts[0].columns) for name, parts in tables.items()})
 
 
-def read_workbook(source: Source, name: str | None) -> Iterator[pd.DataFrame]:
-    tables = _tables(source)
-    parts = tables[name or next(iter(tables))]
+def read_workbook(source: Source, exact: bool) -> Iterator[pd.DataFrame]:
+    tables, _ = _tables(source)
+    parts = tables[source.table or next(iter(tables))]
     texts = [[cell for cell in column[:SAMPLE_ROWS] if isinstance(cell, str)] for _, column in parts[0].items()]
     source.guesses.extend(decimal_comma(texts, is_usual=True))
     for part in parts:
         part.columns = parts[0].columns
-        yield from (part[start : start + BATCH_ROWS] for start in range(0, max(1, len(part)), BATCH_ROWS))
+    batches = (part[start : start + BATCH_ROWS] for part in parts for start in range(0, max(1, len(part)), BATCH_ROWS))
+    yield from tidied(batches, exact)
 
 
-def _tables(source: Source) -> dict[str, list[pd.DataFrame]]:
-    """Sheets with the same columns are one table. Notes are left out."""
+def _tables(source: Source) -> tuple[dict[str, list[pd.DataFrame]], Listing]:
+    """The sheets of each table, which are those with the same columns, and the sheets that are left out."""
     found = sheets(source)
-    largest = max(found, key=lambda name: len(found[name]) * len(found[name][0]))
-    main = _table(found[largest])
-    tables: dict[tuple[str, ...], tuple[str, list[pd.DataFrame]]] = {}
+    parsed: dict[str, pd.DataFrame] = {}
+    causes: dict[str, str] = {}
     for name, rows in found.items():
-        is_notes = len(rows) < min(NOTES_ROWS, len(main) / 2) or len(rows[0]) == 1
         try:
-            table = main if name == largest else _table(rows)
-        except InputError:
-            if is_notes:
-                continue
-            raise
-        if (columns := tuple(map(normal_name, table))) == tuple(map(normal_name, main)) or not is_notes:
-            tables.setdefault(columns, (name, []))[1].append(table)
-    return dict(tables.values())
+            parsed[name] = _table(rows)
+        except InputError as error:
+            causes[name] = str(error)
+    if not parsed:
+        raise InputError(next(iter(causes.values())))
+
+    main = parsed[max(parsed, key=lambda name: len(found[name]) * len(found[name][0]))]
+    tables: dict[tuple[str, ...], tuple[str, list[pd.DataFrame]]] = {}
+    left_out = Listing()
+    for name, rows in found.items():
+        columns = tuple(map(normal_name, parsed.get(name, ())))
+        is_small = len(rows) < min(NOTES_ROWS, len(main) / 2) or len(rows[0]) == 1
+        if is_small and columns != tuple(map(normal_name, main)):
+            left_out.skipped[name] = "a small sheet beside a table is taken for notes"
+        elif name in causes:
+            left_out.unreadable[name] = causes[name]
+        else:
+            tables.setdefault(columns, (name, []))[1].append(parsed[name])
+    return dict(tables.values()), left_out
 
 
 def _table(rows: list[list[Any]]) -> pd.DataFrame:

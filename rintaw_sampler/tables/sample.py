@@ -10,7 +10,7 @@ import pandas as pd
 import torch
 
 from ..errors import InputError
-from ..files.reading import read_every_way
+from ..files.reading import chained, read_every_way
 from ..format.cells import Cells
 from ..format.values import normal_name
 from ..support.devices import Device, resolve
@@ -18,6 +18,7 @@ from ..support.torch_settings import own_settings
 from .cells import joined, read_cells
 from .columns import columns_of
 from .containers import as_table
+from .json_columns import JsonColumn, json_columns, json_ways
 from .mending import mended
 
 Part: TypeAlias = pd.DataFrame | torch.Tensor
@@ -36,6 +37,13 @@ class Sample:
     others: dict[str, Cells] = field(default_factory=dict)  # by name, the other ways in which it can be read
 
 
+@dataclass(frozen=True, eq=False)
+class SameColumns:
+    """Tables with the same columns, such as a database's partitions, which are read as one."""
+
+    tables: dict[Hashable, object]
+
+
 class SampleBuilder:
     """Takes a table part by part. Neither the order of its rows nor how it is cut affects which rows are kept."""
 
@@ -45,11 +53,12 @@ class SampleBuilder:
         self._held: list[Cells] = []
         self._greatest_hash: torch.Tensor | None = None
         self._others: dict[str, SampleBuilder] = {}
+        self._json_columns: list[JsonColumn] | None = None
         self.rows = self._columns = 0
 
-    def read(self, table: object) -> None:
-        """Adds the rows of a table or a path."""
-        for part, others in ways_of(table):
+    def read(self, table: object, skipped: dict[str, str] | None = None) -> None:
+        """Adds the rows of a table or a path. `skipped` is as for `ways_of`."""
+        for part, others in ways_of(table, skipped):
             self.read_part(part, others)
 
     def read_part(self, part: Part, others: dict[str, pd.DataFrame]) -> None:
@@ -58,7 +67,17 @@ class SampleBuilder:
             cells = self._cells(part)
             if isinstance(part, pd.DataFrame) and (rows := mended(part, cells.texts["text"])) is not part:
                 others = {**others, "mended": rows}
-            self.add(Sample(cells, len(part), part.shape[1], {name: self._cells(way) for name, way in others.items()}))
+            ways = {name: self._cells(way) for name, way in others.items()}
+            self.add(Sample(cells, len(part), part.shape[1], ways | self._json_ways(part)))
+
+    def _json_ways(self, part: Part) -> dict[str, Cells]:
+        """The first part settles the fields, since every part of a way must have the same columns."""
+        if not isinstance(part, pd.DataFrame):
+            return {}
+        if self._json_columns is None:
+            self._json_columns = [c for c in json_columns(part) if normal_name(c.path[0]) not in self._unwanted]
+        ways = json_ways(part, [column for column in self._json_columns if column.path[0] in part])
+        return {name: self._cells(way) for name, way in ways.items()}
 
     def _cells(self, part: Part) -> Cells:
         columns = columns_of(part)
@@ -100,17 +119,25 @@ class SampleBuilder:
         return max(LEAST_ROWS, min(MOST_ROWS, MOST_CELLS // len(self._held[0].columns)))
 
 
-def read_sample(table: object, device: Device = None, without: Iterable[Hashable] = ()) -> Sample:
+def read_sample(
+    table: object, device: Device = None, without: Iterable[Hashable] = (), *, skipped: dict[str, str] | None = None
+) -> Sample:
     """Reads a table or a path once, in bounded memory. The sample then serves any number of keys."""
     builder = SampleBuilder(device, without)
-    builder.read(table)
+    builder.read(table, skipped)
     return builder.sample()
 
 
-def ways_of(table: object) -> Iterator[tuple[Part, dict[str, pd.DataFrame]]]:
-    """A table or a file in parts of bounded size, each with the other ways in which the file may have meant it."""
-    if isinstance(table, str | os.PathLike):
-        yield from read_every_way(table)
+def ways_of(table: object, skipped: dict[str, str] | None = None) -> Iterator[tuple[Part, dict[str, pd.DataFrame]]]:
+    """A table or a file in parts of bounded size, each with the other ways in which the file may have meant it.
+
+    A table may consist of several files or tables. If one of them breaks, the error is raised, unless `skipped` is
+    given: then it is noted there, and the others are read.
+    """
+    if isinstance(table, SameColumns):
+        yield from chained({name: ways_of(each, skipped) for name, each in table.tables.items()}, skipped)
+    elif isinstance(table, str | os.PathLike):
+        yield from read_every_way(table, skipped)
     else:
         whole = as_table(table)
         step = max(1, PART_CELLS // max(1, whole.shape[1]))
