@@ -108,11 +108,11 @@ def time_tabsyn(args: argparse.Namespace, key: Key) -> Iterator[list[object]]:
     kind = torch.device(args.device).type
     jobs = [(name, read_folder(root, name, verify=True), TABSYN_ROWS[kind]) for name in names]
     jobs.append((f"{names[-1]}, untrained", at_full_width(jobs[-1][1]), TABSYN_ROWS[kind] // 4))
-    settings = {"default": (torch.float32, False)}
+    settings = {"default": torch.float32}
     if kind == "cuda":
-        settings |= {"float16": (torch.float16, False), "float16, CUDA graphs": (torch.float16, True)}
+        settings["float16"] = torch.float16
     for name, checkpoint, rows in jobs:
-        models = {label: TabSyn(checkpoint, args.device, Multistep(), *each) for label, each in settings.items()}
+        models = {label: TabSyn(checkpoint, args.device, Multistep(), each) for label, each in settings.items()}
         plain = best_time(partial(original_rows, models["default"], checkpoint, rows), repeats=2)
         for label, model in models.items():
             ours = best_time(partial(WatermarkedSampler(model, key, device=args.device).sample, rows))

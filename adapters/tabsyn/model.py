@@ -16,7 +16,6 @@ from rintaw_sampler.adapter import Device, GeneratorError, InputError, resolve, 
 from ..layers import inference
 from .checkpoint import Checkpoint, is_export, read_export
 from .folder import locate, read_folder
-from .graphs import Graphed
 from .networks import LATENT_SCALE, Denoiser, decode
 from .solvers import Multistep, Original, Solver
 
@@ -38,16 +37,14 @@ class TabSyn:
         device: Device,
         solver: Solver,
         precision: torch.dtype,
-        cuda_graphs: bool,
+        _unused: object = None,  # Stored pickles pass a fifth argument.
     ) -> None:
         self._requested_device = device  # A pickle keeps this, so that the default is chosen anew where it is loaded.
-        self._checkpoint, self._precision, self._cuda_graphs = checkpoint, precision, cuda_graphs
+        self._checkpoint, self._precision = checkpoint, precision
         self.device = torch.device("mps") if _is_available_mps(device) else resolve(device)
         self._mean = checkpoint.latent_mean.to(self.device)
         if precision not in PRECISIONS:
             raise InputError(f"precision must be one of {', '.join(map(str, PRECISIONS))}, not {precision!r}.")
-        if cuda_graphs and self.device.type != "cuda":
-            raise InputError(f"cuda_graphs=True needs a CUDA device, and this model is on {self.device}.")
         self._decoder = {name: tensor.to(self.device) for name, tensor in checkpoint.decoder.items()}
         self._prepared: dict[Solver, Callable[[Tensor], Tensor]] = {}
         self.solver = _checked(solver)
@@ -61,7 +58,6 @@ class TabSyn:
         device: Device = None,
         solver: Solver | None = None,
         precision: torch.dtype = torch.float32,
-        cuda_graphs: bool = False,
         verify: bool = True,
     ) -> "TabSyn":
         """Reads a checkpoint, and runs nothing that it holds.
@@ -72,7 +68,6 @@ class TabSyn:
             device: a CUDA GPU if there is one, unless given. "mps" is Apple's.
             solver: `Multistep()` unless given. `Original()` is TabSyn's own sampler.
             precision: of the denoiser's layers. The solver and the decoder stay in float32.
-            cuda_graphs: whether to replay the solver as a CUDA graph.
             verify: whether to check that the networks were trained on the latents and arrays beside them.
         """
         path = Path(root).expanduser()
@@ -83,7 +78,7 @@ class TabSyn:
         else:
             problem = "is neither a TabSyn folder nor an export" if path.exists() else "does not exist"
             raise InputError(f"{path} {problem}. Give the folder that holds tabsyn/ and data/.")
-        return cls(checkpoint, device, Multistep() if solver is None else solver, precision, cuda_graphs)
+        return cls(checkpoint, device, Multistep() if solver is None else solver, precision)
 
     def sample(self, n: int, *, solver: Solver | None = None) -> pd.DataFrame:
         """n rows: float32 numerical columns, and categorical ones that hold the training labels as objects."""
@@ -116,14 +111,13 @@ class TabSyn:
         return f"TabSyn(columns={len(self._checkpoint.names)}, solver={self.solver}, device='{self.device}')"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._checkpoint, self._requested_device, self.solver, self._precision, self._cuda_graphs)
+        return type(self), (self._checkpoint, self._requested_device, self.solver, self._precision)
 
     @inference()
     def _solve(self, solver: Solver, noise: Tensor) -> Tensor:
         if solver not in self._prepared:
             network = Denoiser(self._checkpoint.denoiser, solver.levels(), self.device, self._precision)
-            solve = partial(solver.solve, network)
-            self._prepared[solver] = Graphed(solve) if self._cuda_graphs else solve
+            self._prepared[solver] = partial(solver.solve, network)
         return self._prepared[solver](noise)
 
     @inference()

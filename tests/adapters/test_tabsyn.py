@@ -129,7 +129,6 @@ def test_row_counts(root):
         ({"solver": "original"}, "Multistep"),
         ({"precision": "half"}, "precision"),
         ({"device": "gpu"}, "not a device"),
-        ({"device": "cpu", "cuda_graphs": True}, "needs a CUDA device"),
     ],
 )
 def test_bad_options(root, options, message):
@@ -189,14 +188,12 @@ def test_lower_precision_stays_near_float32(shared, name, precision, device):
     assert 0 < (full - low).abs().median() < 0.005
 
 
-@pytest.mark.cuda
-@pytest.mark.parametrize("solver", [Multistep(), Original()])
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="CUDA graphs need a real GPU")
-def test_cuda_graphs_change_no_latent(root, solver):
-    eager, graphed = (TabSyn.load(root, device="cuda", solver=solver, cuda_graphs=on) for on in (False, True))
-    for rows in (100, 70, 1):
-        noise = torch.randn(solver.draws, rows, 4 * len(COLUMNS))
-        torch.testing.assert_close(graphed.latents(noise), eager.latents(noise), atol=1e-4, rtol=0)
+@pytest.mark.parametrize("flag", [False, True])
+def test_a_stored_pickle_s_fifth_argument_changes_no_latent(root, flag):
+    model = TabSyn.load(root, device="cpu")
+    rebuild, arguments = model.__reduce__()
+    noise = torch.randn(model.solver.draws, 5, 4 * len(COLUMNS), generator=torch.Generator().manual_seed(0))
+    assert rebuild(*arguments, flag).latents(noise).equal(model.latents(noise))
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
