@@ -1,7 +1,7 @@
 """A pretend GPU: CPU tensors that report another device, and that obey its rules.
 
 It catches mixed devices, counts operations and host syncs, and can run out of memory. It has its own random generator,
-which torch starts and seeds as it would a real one. It says nothing of kernels, rounding, CUDA graphs or speed, and
+which torch starts and seeds as it would a real one. It says nothing of kernels, rounding or speed, and
 only the thread that enters it is held to its rules.
 
     with pretend_cuda(count=True, free=2**30) as stats:
@@ -169,8 +169,8 @@ class Rules(TorchFunctionMode):
         if not on_gpu:
             return function(*args, **options)
         weighted = name == "bincount" and len(_tensors((args, options))) > 1
-        if weighted and torch.are_deterministic_algorithms_enabled():
-            raise RuntimeError("_bincount_cuda does not have a deterministic implementation")
+        if (weighted or name == "kthvalue") and torch.are_deterministic_algorithms_enabled():  # as in torch 2.6
+            raise RuntimeError(f"{name} on CUDA does not have a deterministic implementation")
         with self._own_generator() if source is None and RANDOM.fullmatch(name) else nullcontext():
             return self._run(function, *args, **options)
 

@@ -1,14 +1,20 @@
 """Marking and detection under the user's torch settings, and what they ask of a GPU."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
 
 from rintaw_sampler import detect, select
 from rintaw_sampler.demo import customers
+from rintaw_sampler.errors import InputError
 from rintaw_sampler.marking import pools
 from rintaw_sampler.marking.marker import Marker
 from rintaw_sampler.methods import layered
+from rintaw_sampler.methods.tournament import LARGE_POOL
+from rintaw_sampler.support.devices import CPU, on_cpu_if_full, resolve
+from rintaw_sampler.support.torch_settings import own_settings
 
 
 def normal(rows, columns):
@@ -89,3 +95,55 @@ def test_a_small_table_uses_one_thread_and_leaves_the_user_s_setting(key, monkey
         assert (set(seen), torch.get_num_threads()) == ({1}, 2)
     finally:
         torch.set_num_threads(before)
+
+
+def test_a_thread_that_first_uses_torch_meanwhile_gets_the_user_s_setting():
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        with own_settings(0), ThreadPoolExecutor(1) as other:
+            assert (torch.get_num_threads(), other.submit(torch.get_num_threads).result()) == (1, 2)
+    finally:
+        torch.set_num_threads(before)
+
+
+def test_a_forked_child_leaves_its_parent_s_gpu_alone(pretend_cuda, monkeypatch):
+    with pretend_cuda():
+        assert resolve(None).type == "cuda"
+        monkeypatch.setattr(torch.cuda, "_is_in_bad_fork", lambda: True)
+        assert resolve(None) == CPU
+        with pytest.raises(InputError, match="forked"):
+            resolve("cuda")
+
+
+def test_work_moves_to_the_cpu_only_when_the_gpu_is_full(pretend_cuda):
+    with pretend_cuda(free=1000):
+        assert on_cpu_if_full(lambda device: torch.ones(10, device=resolve(device)), None).is_cuda
+        assert on_cpu_if_full(lambda device: torch.ones(1000, device=resolve(device)), None).is_cpu
+
+
+@pytest.mark.cuda
+def test_a_large_pool_is_cut_under_deterministic_algorithms(key):
+    torch.use_deterministic_algorithms(True)
+    try:
+        assert len(select(normal(LARGE_POOL, 3), key, device="cuda", seed=0)) == LARGE_POOL // 2
+    finally:
+        torch.use_deterministic_algorithms(False)
+
+
+@pytest.mark.cuda
+@pytest.mark.xfail(strict=True, reason="the marker indexes the table with positions on another device")
+def test_a_cpu_tensor_is_scored_on_the_gpu_with_a_column_ignored(key):
+    kept = select(normal(1000, 5), key, device="cuda", ignore=[0], seed=0)
+    assert kept.is_cpu
+    assert detect(kept, key)
+
+
+@pytest.mark.xfail(strict=True, reason="detection does not use on_cpu_if_full yet")
+@pytest.mark.parametrize("allocations", [0, 100])
+def test_detection_goes_on_when_the_gpu_is_full(key, pretend_cuda, allocations):
+    rows = select(customers(1000), key, seed=0)
+    with pretend_cuda() as stats:
+        stats.fail_allocation(after=allocations)
+        found = detect(rows, key)
+    assert found == detect(rows, key)

@@ -80,7 +80,8 @@ class Pool:
     def cut(self, priorities: Tensor) -> Tensor:
         """About the priority that divides the kept rows from the others, if they were all of one stratum."""
         some = priorities[:: 1 + (len(self) >> 14)]
-        return some.kthvalue(min(len(some), 1 + int((1 - self.kept_share) * len(some)))).values
+        place = min(len(some) - 1, int((1 - self.kept_share) * len(some)))
+        return sort_rows(some.clone())[place]  # Before torch 2.10, deterministic algorithms forbid kthvalue on CUDA.
 
     def close_calls(self, priorities: Tensor, margin: float) -> Tensor:
         """The rows whose priority is within a margin of the cut. In a small or stratified pool, all of them."""

@@ -1,8 +1,9 @@
 """Where the work runs, and in pieces of what size."""
 
 import copy
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any, TypeVar
 
 import torch
 
@@ -10,6 +11,7 @@ from ..errors import InputError
 
 Device = torch.device | str | None
 CPU = torch.device("cpu")
+_Result = TypeVar("_Result")
 _PACKAGE = __name__.split(".")[0]
 
 # Elements in one piece of work: a CPU wants them in its cache, a GPU wants few launches.
@@ -19,18 +21,32 @@ PLANNED_ROWS = 512  # products in bfloat16 take their rows in multiples of this
 
 
 def resolve(device: Device, table: object = None) -> torch.device:
-    """The device asked for; else that of a tensor; else a GPU if there is one."""
+    """The device asked for; else that of a tensor; else a GPU if there is one that this process can use."""
     if device is None and isinstance(table, torch.Tensor) and table.device.type in ("cpu", "cuda"):
         return table.device
     if device is None:
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        return torch.device("cuda" if not _is_forked_from_cuda() and torch.cuda.is_available() else "cpu")
     try:
         chosen = torch.device(device)
     except (RuntimeError, TypeError):
         raise InputError(f"{device!r} is not a device. Use 'cpu' or 'cuda'.") from None
     if chosen.type != "cpu" and (chosen.type != "cuda" or (chosen.index or 0) >= torch.cuda.device_count()):
         raise InputError(f"The device {chosen} is not available. Use 'cpu', or 'cuda' where there is a GPU.")
+    if chosen.type == "cuda" and _is_forked_from_cuda():
+        raise InputError("CUDA cannot be used in a forked process. Use 'cpu', or start the process with 'spawn'.")
     return chosen
+
+
+def _is_forked_from_cuda() -> bool:
+    """In a child of a process that has used CUDA, torch still reports the GPU, and then fails on first use."""
+    return bool(torch.cuda._is_in_bad_fork())
+
+
+def on_cpu_if_full(work: Callable[[Device], _Result], device: Device) -> _Result:
+    """Does the work on the device, and again on the CPU if the GPU runs out of memory. It must be safe to repeat."""
+    with suppress(torch.OutOfMemoryError):  # Leaving this block frees the tensors that the traceback holds.
+        return work(device)
+    return work(CPU)
 
 
 def blocks(count: int, width: int, device: torch.device) -> Iterator[slice]:
