@@ -1,11 +1,12 @@
 PYTHON ?= python3
+NEWEST_PYTHON := 3.14
 BIN := .venv/bin
 INSTALL := -m pip install --quiet
 # One process for each core, and one thread for each process.
 PYTEST := -m pytest -n auto --dist loadfile
-test test-sdv1 test-mostlyai test-pandas3 test-lowest: export OMP_NUM_THREADS := 1
+test test-sdv1 test-mostlyai test-pandas3 test-lowest test-newest: export OMP_NUM_THREADS := 1
 
-.PHONY: demo lint test test-sdv1 test-mostlyai test-pandas3 test-lowest
+.PHONY: demo lint test test-sdv1 test-mostlyai test-pandas3 test-lowest test-newest
 
 demo: .venv/demo.stamp
 	$(BIN)/rintaw demo
@@ -15,7 +16,7 @@ lint: .venv/dev.stamp
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# Every test, on SDV 2 and pandas 2. `.ci/run` adds the four targets below.
+# Every test, on SDV 2 and pandas 2. `.ci/run` adds the five targets below.
 test: .venv/dev.stamp
 	$(BIN)/python $(PYTEST)
 
@@ -36,6 +37,9 @@ test-pandas3: .venv/dev.stamp
 test-lowest: .venv/lowest.stamp
 	.venv/lowest/bin/python $(PYTEST) -m "not sdv and not slow and not stored_pickle"
 
+test-newest: .venv/newest.stamp
+	.venv/newest/bin/python $(PYTEST) -m "not sdv and not slow"
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
@@ -53,4 +57,11 @@ $(BIN)/python:
 	micromamba create --yes --quiet --prefix $(CURDIR)/.venv/lowest --channel conda-forge \
 		python=3.11 pip $$(sed -n 's/^torch==/pytorch-cpu==/p' .venv/lowest.txt)
 	.venv/lowest/bin/python $(INSTALL) --requirement .venv/lowest.txt -e '.[test]'
+	touch $@
+
+# The newest Python, with the newest release of every dependency. It too needs micromamba.
+.venv/newest.stamp: pyproject.toml | $(BIN)/python
+	micromamba create --yes --quiet --prefix $(CURDIR)/.venv/newest --channel conda-forge \
+		python=$(NEWEST_PYTHON) pip pytorch-cpu
+	.venv/newest/bin/python $(INSTALL) -e '.[test]'
 	touch $@

@@ -21,11 +21,12 @@ def key():
 
 @pytest.fixture(scope="session")
 def shared():
-    """Gives the path of a file in the data folder beside the checkout, or skips the test."""
+    """Gives the path of a file in the data folder beside the checkout, or skips the test. In CI it fails."""
 
     def find(name):
         if not (SHARED / name).exists():
-            pytest.skip(f"needs ../shared/{name}")
+            stop = pytest.fail if os.environ.get("CI", "").lower() == "true" else pytest.skip
+            stop(f"needs ../shared/{name}")
         return SHARED / name
 
     return find

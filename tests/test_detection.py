@@ -131,14 +131,18 @@ def test_a_copy_is_traced_to_its_recipient_and_detected_without_the_name(key, co
     assert "'client 7'" in str(detect(rows, key, recipients=NAMES))
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_a_short_copy_has_one_verdict_and_is_never_called_unmarked(key, seed):
-    rows = copy_for("client 7", key, seed).head(150)
-    named = detect(rows, key, recipients=NAMES[:20])
-    assert named.verdict == "found"
-    assert named.recipients == trace(rows, key, NAMES[:20])
-    assert all(match.recipient == "client 7" and named.p_value <= match.p_value for match in named.recipients)
-    assert detect(rows, key).verdict != "not found"
+def test_a_short_copy_has_one_verdict_and_is_never_called_unmarked(key):
+    traced = []
+    for seed in range(4):
+        rows = copy_for("client 7", key, seed).head(150)
+        named = detect(rows, key, recipients=NAMES[:20])
+        assert named.verdict == "found"
+        assert named.recipients == trace(rows, key, NAMES[:20])
+        assert all(named.p_value <= match.p_value for match in named.recipients)
+        assert detect(rows, key).verdict != "not found"
+        traced += [match.recipient for match in named.recipients]
+    assert set(traced) == {"client 7"}
+    assert len(traced) >= 3  # So few rows do not always name their recipient.
 
 
 def test_two_who_pool_their_copies_are_both_named_the_larger_first(key):
