@@ -7,17 +7,26 @@ from functools import wraps
 from typing import ParamSpec, TypeVar
 
 KEY_TEXT = re.compile(r"(?i)(rintaw-key-v\d+:)[0-9a-f:]+")
-# One slash is enough, since that is what pathlib leaves of two.
-_PASSWORD = re.compile(
-    r"(?i)(\w\w:/+[^:/\s]*:)(?:.*(?=@)|(?!\d+\b|[\\/])[^\s/']+)|((?:[?&;]|%3b)(?:password|passwd|pwd)(?:=|%3d))[^&\s]*"
-)
+# Each pattern's group is what comes before a password, and the rest of the match is hidden.
+_PASSWORDS = [
+    # scheme://user:password@host. One slash is enough, since that is what pathlib leaves of two.
+    re.compile(r"(\w\w:/+[^:/\n]*:)(?:.*(?=@)|(?!\d+\b|[\\/])[^\s/']+)"),
+    # user:password@host with no scheme, and jdbc:oracle:thin:user/password@host.
+    re.compile(r"((?:^|['\"\s])\w[\w.-]+:)(?![\s\\/])(?!\S*:/).*(?=@)"),
+    # password=..., as libpq, ODBC, JDBC, JSON and queries have it. Each has its own quoting, so all that follows is
+    # hidden, up to the end of the line or of a quoted path.
+    re.compile(r"(?im)((?:password|passwd|pwd|secret|token|accountkey)(?:\s*=|%3d|['\"]\s*:\s*['\"])).*?(?=['\"]: |$)"),
+]
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
 
 def hide_keys(text: str) -> str:
-    """The text, without the secret of any key that was pasted into it, or the password in any URL."""
-    return _PASSWORD.sub(r"\1\2***", KEY_TEXT.sub(r"\1...", text))
+    """The text, without the secret of any key that was pasted into it, or the password in any connection string."""
+    text = KEY_TEXT.sub(r"\1...", text)
+    for pattern in _PASSWORDS:
+        text = pattern.sub(r"\1***", text)
+    return text
 
 
 class RintawError(Exception):

@@ -1,6 +1,5 @@
 """CSV and its relatives."""
 
-import csv
 import io
 import re
 from collections import Counter
@@ -19,17 +18,16 @@ from ..errors import InputError
 from .columns import TEXT, UNTYPED
 from .guesses import decimal_comma, escapes
 from .layout import SAMPLE_ROWS, find_layout, name_columns, tidied
+from .private_csv import LONGEST_LINE, csv
 from .sources import Source, batch_rows, decoded
 
 HEAD_CHARACTERS = (2**18, 2**22)  # at least and about at most, to find the dialect and the layout in
-LONGEST_LINE = 2**25
 # In order of preference: a file with semicolons may also have a decimal comma in every row. Hive's is U+0001.
 DELIMITERS = "\x01\t;|, "
 ONE_COLUMN = {"delimiter": "\x1f"}
 _RULE = re.compile(r"[-+|:= ]*-{3}[-+|:= ]*\s*|```\w*\s*")  # drawn around a table that was printed
 
 Dialect = dict[str, Any]  # keywords that pandas and the csv module both take
-csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
 
 
 class _Text(io.TextIOBase):

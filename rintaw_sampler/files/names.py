@@ -1,6 +1,5 @@
 """A list of recipients."""
 
-import csv
 from collections.abc import Sequence
 from itertools import zip_longest
 
@@ -8,7 +7,9 @@ import pandas as pd
 
 from ..errors import InputError, refusing_key_text
 from ..format.values import normal_name
+from .delimited import ONE_COLUMN
 from .formats import read_source
+from .private_csv import csv
 from .reading import saved_index
 from .sources import DELIMITED_SUFFIXES, PathLike, decoded, opened
 from .workbooks import sheets, shown
@@ -47,7 +48,7 @@ def _delimited(lines: list[str]) -> list[str]:
         if all(len(row) > 1 for row in ([rows[heading[0]]] if heading else rows)):
             return _column(rows, has_header=False)
     # A comma that is not in every line is part of a name.
-    return _column([next(csv.reader([line], delimiter="\n")) for line in lines], has_header=False)
+    return _column([next(csv.reader([line], **ONE_COLUMN)) for line in lines], has_header=False)
 
 
 def _heading(rows: Sequence[Sequence[str]]) -> tuple[int, ...]:

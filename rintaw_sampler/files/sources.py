@@ -1,6 +1,5 @@
 """From a path to its content: standard input, compression and archives, and which format is inside."""
 
-import csv
 import io
 import lzma
 import os
@@ -21,6 +20,7 @@ import pyarrow as pa
 
 from ..errors import InputError
 from .guesses import Guess, code_page
+from .private_csv import csv
 from .text import code_pages
 from .urls import database_file, is_url, shown
 
@@ -153,6 +153,8 @@ def opened(path: PathLike) -> Iterator[Source]:
         if is_url(name := database_file(os.fspath(path))):
             yield Source("database", name)
             return
+        if shown(name) != name:
+            raise InputError("there is no such file; give a database as a URL, such as postgresql://host/shop")
         stream = sys.stdin.buffer if name == "-" else stack.enter_context(open(name, "rb"))
         if is_stream(name):
             stream = stack.enter_context(open(name := _copy(stream, stack), "rb"))

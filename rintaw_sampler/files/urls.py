@@ -1,9 +1,12 @@
 """Database URLs, which may hold a password."""
 
+import os
 import re
 from urllib.parse import unquote
 
-from ..errors import hide_keys
+from ..errors import KEY_TEXT, hide_keys
+
+_ORACLE_LOGIN = re.compile(r"^(\w+/)[^/]+(?=@)")  # user/password@host
 
 
 def is_url(source: str) -> bool:
@@ -17,5 +20,9 @@ def database_file(source: str) -> str:
 
 
 def shown(source: str) -> str:
-    """A path or URL, without any password, or the query in which one may stand."""
-    return hide_keys(source).split("?")[0] if is_url(source) else hide_keys(source)
+    """A path, URL or connection string, without any password, or the query in which one may stand."""
+    if is_url(source):
+        return hide_keys(source).split("?")[0]
+    if os.path.lexists(source) and not KEY_TEXT.search(source):  # Files such as has_password=1/a.csv keep their names.
+        return source
+    return _ORACLE_LOGIN.sub(r"\1***", hide_keys(source))

@@ -1,5 +1,6 @@
 """Writes batches to a file that appears whole or not at all."""
 
+import datetime as dt
 import json
 import os
 import re
@@ -8,6 +9,7 @@ from contextlib import nullcontext
 from decimal import Decimal
 from functools import partial
 from itertools import chain
+from numbers import Integral
 from pathlib import Path
 from typing import IO, Any
 
@@ -25,6 +27,10 @@ from .layout import check_names
 from .parquet import write_parquet
 from .sources import COMPRESSED_SUFFIXES, JSON_SUFFIXES, PARQUET_SUFFIXES, PathLike, batch_rows, format_suffix, naming
 
+EXCEL_ROWS = 2**20
+EXCEL_COLUMNS = 2**14
+EXCEL_DIGITS = 15
+EXCEL_FIRST_YEAR = 1900
 _DELIMITERS = {".csv": ",", ".tsv": "\t", ".tab": "\t"}
 # Where a formula could start: in the cell, or after what another spreadsheet would split the line at.
 _FORMULA = re.compile(r"(?:^|(?<=[;\t\r\n]))(?=[\s\"]*[-=+@])")
@@ -88,6 +94,8 @@ def write_batches(path: PathLike, batches: Iterable[pd.DataFrame]) -> int:
 def write_report_table(path: PathLike, table: pd.DataFrame) -> None:
     """Writes a table of our own, as .xlsx or as `write_batches` would. A spreadsheet takes none of it for a formula."""
     if Path(path).suffix.lower() == ".xlsx":
+        if len(table) >= EXCEL_ROWS or table.shape[1] > EXCEL_COLUMNS:
+            raise InputError(f"The table is too large for a sheet of {path}. End the name in .csv or .parquet.")
         options = {"strings_to_formulas": False, "strings_to_urls": False, "in_memory": True}
         with (
             naming(path, "write"),
@@ -95,12 +103,25 @@ def write_report_table(path: PathLike, table: pd.DataFrame) -> None:
             pd.ExcelWriter(file, engine="xlsxwriter", engine_kwargs={"options": options}) as book,
         ):
             # Whatever its options, the library takes {=...} for a formula.
-            book.book.add_worksheet("Sheet1").add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
-            table.to_excel(book, index=False)
+            book.book.add_worksheet("Sheet1").add_write_handler(str, _write_text)
+            cells = [list(map(_excel_cell, row)) for row in table.itertuples(index=False, name=None)]
+            pd.DataFrame(cells, columns=table.columns, dtype=object).to_excel(book, index=False)
     elif format_suffix(path) in _DELIMITERS:
         write_batches(path, [each_text(partial(_FORMULA.sub, "'"), table, names=True)])
     else:
         write_batches(path, [table])
+
+
+def _write_text(sheet: Any, row: int, column: int, text: str, *style: Any) -> Any:
+    return (sheet.write_string if text else sheet.write_blank)(row, column, text, *style)
+
+
+def _excel_cell(cell: object) -> object:
+    """Text for what Excel would refuse or change: a time with a zone, a date before 1900, a number of many digits."""
+    is_zoned = isinstance(cell, dt.datetime | dt.time) and cell.tzinfo is not None
+    is_early = isinstance(cell, dt.date) and cell.year < EXCEL_FIRST_YEAR
+    is_long = isinstance(cell, Integral) and abs(int(cell)) >= 10**EXCEL_DIGITS
+    return str(cell) if is_zoned or is_early or is_long else cell
 
 
 def _longest_label(dtype: object) -> int:

@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -84,7 +84,8 @@ def _relative_name(source: PathLike, part: TableSource) -> str:
     """What to call a part of a source, wherever the source is kept."""
     if part.location == os.fspath(source):
         return part.table or "."
-    return replace(part, location=Path(part.location).relative_to(source).as_posix()).name
+    path = Path(part.location).relative_to(source).as_posix()
+    return path if part.table is None else f"{path}: {part.table}"
 
 
 def _together(tables: dict[Hashable, Any]) -> dict[str, SameColumns]:

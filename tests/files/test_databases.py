@@ -15,7 +15,7 @@ import sqlalchemy as sql
 
 from benchmarks.files import marked_rows
 from benchmarks.files_leaks import awkward_table
-from rintaw_sampler import detect
+from rintaw_sampler import detect, scan
 from rintaw_sampler.audit import report_detection
 from rintaw_sampler.cli.main import main
 from rintaw_sampler.errors import InputError
@@ -160,6 +160,21 @@ def test_iceberg_is_refused_by_name(tmp_path):
         "postgresql+pg8000://ann:hunter2@127.0.0.1:{port}/shop",
         "nosuchkind://ann:hunter2@127.0.0.1:{port}/shop",
         "postgresql:/ann:hunter2@127.0.0.1:{port}/shop",
+        "postgresql://ann lee:hunter2@127.0.0.1:{port}/shop",
+        "postgresql://ann lee:hunter2",
+        # These are no URLs, so they are taken for paths.
+        "host=127.0.0.1 user=ann password=hunter2",
+        "host=127.0.0.1 password = 'my hunter2' user=ann",
+        "Driver={{SQL Server}};Server=127.0.0.1;UID=ann;PWD={{a;b hunter2}};",
+        'Server=127.0.0.1; User Id=ann; Password="a;hunter2"',
+        "jdbc:sqlserver://127.0.0.1;user=ann;password=my hunter2",
+        "jdbc:postgresql://127.0.0.1/shop?user=ann&password=hunter2",
+        "jdbc:mysql://ann:hunter2@127.0.0.1/shop",
+        "jdbc:oracle:thin:ann/hunter2@//127.0.0.1:1521/shop",
+        "ann/hunter2@127.0.0.1:1521/shop",
+        "ann:hunter2@tcp(127.0.0.1)/shop",
+        "DRIVER%3Dx%3BPWD%3Dhunter2",
+        '{{"user": "ann", "password": "hunter2"}}',
     ],
 )
 def test_a_password_is_never_shown(url, key, tmp_path, capsys):
@@ -172,7 +187,14 @@ def test_a_password_is_never_shown(url, key, tmp_path, capsys):
         assert main(["detect", url, "--key", str(tmp_path / "key")]) == 2
     source = TableSource(url, "people")
     shown = [*traceback.format_exception(caught.value), *capsys.readouterr(), source.name, repr(source), str(source)]
-    assert "hunter2" not in "".join(shown)
+    assert "hunter2" not in "".join([*shown, scan(url, key).to_csv()])
+
+
+def test_files_that_are_named_like_passwords_keep_their_names(tmp_path):
+    for name in "has_password=0", "has_password=1":
+        (tmp_path / name).mkdir()
+        ORDERS.to_csv(path := tmp_path / name / "a.csv", index=False)
+        assert tables_in(path)[0].name == str(path)
 
 
 @pytest.fixture

@@ -90,3 +90,10 @@ def test_key_text_in_place_of_a_path_or_a_key_shows_in_no_frame(key, tmp_path):
             misuse()
         shown = TracebackException(error.type, error.value, error.tb.tb_next, capture_locals=True)
         assert text.split(":")[1] not in "".join(shown.format())
+
+
+def test_long_cells_are_read_and_the_program_s_own_csv_limit_stays(tmp_path):
+    (tmp_path / "a.csv").write_text(f"a,b\n1,{'x' * 200_000}\n2,y\n")
+    assert len(read_table(tmp_path / "a.csv", exact=True)["b"][0]) == 200_000
+    with pytest.raises(csv.Error, match="field limit"):
+        list(csv.reader(["x" * 200_000]))

@@ -3,12 +3,13 @@ import json
 from decimal import Decimal
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
 from rintaw_sampler.errors import InputError
-from rintaw_sampler.files import read_table, write_batches
+from rintaw_sampler.files import read_table, write_batches, write_report_table
 
 from .cells import content
 
@@ -148,3 +149,15 @@ def test_a_replaced_file_keeps_its_permissions_and_its_links(tmp_path):
     write_batches(tmp_path / "link.csv", [ROWS])
     assert (tmp_path / "a.csv").read_text() == "a,b\n1,x\n2,y\n"
     assert (tmp_path / "a.csv").stat().st_mode & 0o777 == 0o600
+
+
+def test_a_workbook_gets_as_text_what_excel_would_refuse_or_change(tmp_path):
+    zoned = pd.Series(pd.to_datetime(["2024-03-01 12:00", None]).tz_localize("Europe/Zurich"))
+    table = pd.DataFrame({"at": zoned, "arrow": zoned.convert_dtypes(dtype_backend="pyarrow")})
+    table["id"] = pd.array([2**60 + 1, None], "Int64")
+    table["born"], table["n"] = pd.to_datetime(["1850-01-02", "1990-01-02"]), [1, 2]
+    write_report_table(tmp_path / "a.xlsx", table)
+    assert list(openpyxl.load_workbook(tmp_path / "a.xlsx").active.values)[1:] == [
+        ("2024-03-01 12:00:00+01:00", "2024-03-01 12:00:00+01:00", str(2**60 + 1), "1850-01-02 00:00:00", 1),
+        (None, None, None, pd.Timestamp("1990-01-02"), 2),
+    ]
