@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..format.values import cell_text
+from ..format.values import cell_text, convertible
 from .layout import check_names
 
 TEXT = pa.large_string()
@@ -21,7 +21,7 @@ def is_text(kind: pa.DataType) -> bool:
 
 
 def from_arrow(rows: pa.Table | pa.RecordBatch, exact: bool) -> pd.DataFrame:
-    """With exact, every column keeps its Arrow type."""
+    """With exact, every column keeps its Arrow type. Otherwise a cell that cannot be converted is missing."""
 
     def dtype(kind: pa.DataType) -> Any:
         if (exact or pa.types.is_nested(kind)) and not pa.types.is_dictionary(kind):
@@ -29,6 +29,8 @@ def from_arrow(rows: pa.Table | pa.RecordBatch, exact: bool) -> pd.DataFrame:
         return pd.StringDtype("pyarrow") if is_text(kind) else None
 
     check_names(rows.schema.names)
+    if not exact and rows.num_columns:
+        rows = pa.table(list(map(convertible, pa.table(rows).columns)), rows.schema.names)
     return rows.replace_schema_metadata().to_pandas(types_mapper=dtype, date_as_object=False, use_threads=False)
 
 

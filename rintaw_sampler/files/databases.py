@@ -35,6 +35,7 @@ _SEALED: dict[str, Any] = {
     "enable_external_access": False,
 }
 _SYSTEM_SCHEMA = re.compile(r"(?i)information_schema|sys|pg_.*")
+_FALLIBLE_TYPES = ("date", "time", "timetz", "timestamp", "timestamptz", "interval", "json", "jsonb")
 _WAL_VERSION_AT = 19  # The byte of a SQLite header that is 2 if the database uses a write-ahead log.
 
 
@@ -86,9 +87,10 @@ def read_duckdb(source: Source, exact: bool) -> Iterator[pd.DataFrame]:
     with _duckdb(source) as connection:
         table = _duckdb_names(connection, "table")[source.table or ""]
         stored, _ = _duckdb_columns(connection, table)
-        # Arrow has no arithmetic on DuckDB's intervals, and their text has a canonical value.
+        # Arrow has no arithmetic on DuckDB's intervals, and pandas has no unions. Their text has a canonical value.
         kinds = {_quoted(name): kind for name, kind in stored.items()}
-        cells = ", ".join(f"{name}::text as {name}" if kind == "INTERVAL" else name for name, kind in kinds.items())
+        as_text = [name for name, kind in kinds.items() if kind == "INTERVAL" or "UNION(" in kind]
+        cells = ", ".join(f"{name}::text as {name}" if name in as_text else name for name in kinds)
         rows = connection.sql(f"select {cells} from {table}")
         texts = [name for name, kind in kinds.items() if kind == "VARCHAR"]
         lengths = rows.aggregate(", ".join(["count(*)", *(f"avg(strlen({name}))" for name in texts)])).fetchall()[0]
@@ -159,12 +161,36 @@ def read_sql(source: Source, exact: bool) -> Iterator[pd.DataFrame]:
             raise InputError(f"it has no table {source.table!r}")
         names, _ = _sql_columns(inspector, table)
         check_names(names)
+        if connection.dialect.driver == "psycopg" and not exact:
+            _forgive_cells(connection.connection.driver_connection.adapters)
         # With no column types, cells come as the driver gives them: SQLite lets any column hold anything.
         query: Any = sql.select(*map(sql.column, names)).select_from(table)
         result = connection.execution_options(stream_results=True).execute(query)
         yield pd.DataFrame(columns=names, dtype=object)
         for rows in result.partitions(batch_rows(4 * len(names))):
             yield pd.DataFrame(rows, columns=names, dtype=object)
+
+
+def _forgive_cells(adapters: Any) -> None:
+    """Makes psycopg give None for what Python cannot hold, such as the date 'infinity', also in arrays and ranges."""
+    from psycopg import DataError
+    from psycopg.adapt import Loader
+    from psycopg.pq import Format
+
+    class Forgiving(Loader):
+        def __init__(self, oid: int, context: Any = None) -> None:
+            super().__init__(oid, context)
+            self.strict = strict_loaders[oid](oid, context)
+
+        def load(self, data: Any) -> Any:
+            with suppress(DataError, ValueError, OverflowError, RecursionError):
+                return self.strict.load(data)
+            return None
+
+    oids = [adapters.types[name].oid for name in _FALLIBLE_TYPES]
+    strict_loaders = {oid: adapters.get_loader(oid, Format.TEXT) for oid in oids}
+    for oid in oids:
+        adapters.register_loader(oid, Forgiving)
 
 
 def _sql_names(inspector: Any) -> tuple[dict[str, Any], list[str]]:

@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import groupby, islice
-from typing import IO
+from itertools import groupby, islice, takewhile
 
 import pandas as pd
 
@@ -13,27 +12,30 @@ from .guesses import unescaped
 from .sources import Listing, Source, batch_rows, decoded
 
 LONGEST_DUMP = 2**28
-_TOKEN = r"""(?:\s|--[^\n]*|/\*.*?\*/|^\\[^\n]*|^go\b)*+
-    (e'(?:[^'\\]++|\\.|'')*+' | n?'(?:%s|'')*+' | "(?:[^"]|"")*+" | `[^`]*+` | \[[^\]\n]*+\] | (\$\w*\$).*?\2
-    | [-+]?\d[\d.]*+(?:e[-+]?\d+)?\b | \w+ | \S)"""
+_COMMENT = r"--[^\n]*|/\*.*?\*/|^\\[^\n]*|^go\b"
+_QUOTED = r"""e'(?:[^'\\]++|\\.|'')*+' | n?'(?:%s|'')*+' | "(?:[^"]|"")*+" | `[^`]*+` | \[[^\]\n]*+\]
+    | (?P<tag>\$\w*\$).*?(?P=tag)"""
+_TOKEN = rf"(?:\s|{_COMMENT})*+ ({_QUOTED} | [-+]?\d[\d.]*+(?:e[-+]?\d+)?\b | \w+ | \S | \Z)"
+# SQL Server writes no semicolons, so a line that starts with INSERT or CREATE also ends a statement.
+_STATEMENT = rf"(?:[\d,(). ]++ | {_COMMENT} | {_QUOTED} | \w++ | (?!\n(?:insert|create)\b)[^;'])*+"
 _END_OF_COPY = re.compile(r"^\\\.\r?$", re.MULTILINE)
 _MYSQL = re.compile(r"(?i)^(-- (mysql|mariadb|phpmyadmin)|/\*[!M]|(insert (\w+ )*into|create table[ \w]*) `)", re.M)
 _CONSTRAINTS = {"constraint", "primary", "foreign", "unique", "check", "key", "index", "fulltext", "spatial"}
+_BITS = {"\0": "0", "\1": "1"}  # MySQL's booleans of type BIT(1)
 
-Row = tuple[str, tuple[str, ...], list[str | None]]  # its table, the columns, and the cells
+Rows = Iterator[list[str | bytes | None]]
 
 
 def list_dump(source: Source) -> Listing:
     """The tables that have rows. If the dump breaks off, those before the break are kept."""
     listing = Listing()
-    with decoded(source) as text:
-        try:
-            for table, names, _ in _rows(text):
-                listing.tables.setdefault(table, names)
-        except InputError as error:
-            if not listing.tables:
-                raise
-            listing.unreadable["the end of the dump"] = str(error)
+    try:
+        for table, names, _ in _insertions(source):
+            listing.tables.setdefault(table, names)
+    except InputError as error:
+        if not listing.tables:
+            raise
+        listing.unreadable["the end of the dump"] = str(error)
     if not listing.tables:
         raise InputError("it is a SQL dump with no rows")
     return listing
@@ -42,95 +44,98 @@ def list_dump(source: Source) -> Listing:
 def read_dump(source: Source, exact: bool) -> Iterator[pd.DataFrame]:
     if exact:
         raise InputError("it is a SQL dump, whose cells only its database can give exactly; restore it first")
-    with decoded(source) as text:
-        for names, run in groupby(_rows_of(text, source.table), lambda row: row[1]):
-            while rows := [cells for _, _, cells in islice(run, batch_rows(4 * len(names) or 1000))]:
-                if names and any(len(cells) != len(names) for cells in rows):
-                    raise InputError(f"the SQL dump has rows that do not match the columns of {source.table!r}")
-                yield pd.DataFrame(rows, columns=names or None, dtype=object)
+    for names, run in groupby(_rows(source), lambda row: row[0]):
+        while rows := [cells for _, cells in islice(run, batch_rows(4 * len(names) or 1000))]:
+            if names and any(len(cells) != len(names) for cells in rows):
+                raise InputError(f"the SQL dump has rows that do not match the columns of {source.table!r}")
+            yield pd.DataFrame(rows, columns=names or None, dtype=object)
 
 
-def _rows_of(text: IO[str], table: str | None) -> Iterator[Row]:
+def _rows(source: Source) -> Iterator[tuple[tuple[str, ...], list[str | bytes | None]]]:
     with suppress(InputError):  # The listing names a break in the dump.
-        yield from (row for row in _rows(text) if row[0] == table)
+        for table, names, rows in _insertions(source):
+            if table == source.table:
+                yield from ((names, cells) for cells in rows)
 
 
-def _rows(stream: IO[str]) -> Iterator[Row]:
-    if len(text := stream.read(LONGEST_DUMP)) == LONGEST_DUMP:
-        raise InputError(
-            f"it is a SQL dump of over {LONGEST_DUMP:,} characters; restore it, and give the database's URL"
-        )
+def _insertions(source: Source) -> Iterator[tuple[str, tuple[str, ...], Rows]]:
+    """The table, the columns and the rows of each INSERT or COPY. Rows are parsed only if they are asked for."""
+    with decoded(source, errors="surrogateescape") as stream:  # mysqldump writes binary cells as they are.
+        if len(text := stream.read(LONGEST_DUMP)) == LONGEST_DUMP:
+            raise InputError(f"it is a SQL dump of over {LONGEST_DUMP:,} characters; restore it, and give the URL")
     is_mysql = _MYSQL.search(text, 0, 2**16) is not None  # where a backslash escapes in every string
-    token = re.compile(_TOKEN % (r"[^'\\]++|\\." if is_mysql else "[^']++"), re.I | re.S | re.M | re.X)
+    in_string = r"[^'\\]++|\\." if is_mysql else "[^']++"
+    token, statement = (re.compile(each % in_string, re.I | re.S | re.M | re.X) for each in (_TOKEN, _STATEMENT))
     created: dict[str, tuple[str, ...]] = {}
-    statement: list[str] = []
     at = 0
-    while found := token.match(text, at):
-        at = found.end()
-        is_new = found[1].lower() in ("insert", "create") and text[found.start(1) - 1] == "\n"  # SQL Server has no ;
-        if found[1] != ";" and not is_new:
-            statement.append(found[1])
-            if found[1] == "'":
-                raise InputError("it is a SQL dump in which a quote never closes")
-            continue
-        yield from _inserted(statement, created, is_mysql)
-        if [word.lower() for word in statement[:1] + statement[-2:]] == ["copy", "from", "stdin"]:
+    while at < len(text) and (found := statement.match(text, at)):
+        if text.startswith("'", found.end()):
+            raise InputError("it is a SQL dump in which a quote never closes")
+        tokens = (each[1] for each in token.finditer(text, at, found.end()) if each[1])
+        head = list(takewhile(lambda word: word.lower() != "values", tokens))
+        words, at = [word.lower() for word in head], found.end() + 1
+        if words[:1] == ["create"] and "table" in words[:4]:
+            table, created[table] = _target(head, {})
+        elif words[:1] + words[-2:] == ["copy", "from", "stdin"]:
             end = _END_OF_COPY.search(text, at)
-            table, names, _ = _target(statement, created)
-            lines = re.compile(r"[^\r\n]+").finditer(text, at, at := end.start() if end else len(text))
-            yield from ((table, names, [None if c == r"\N" else unescaped(c) for c in m[0].split("\t")]) for m in lines)
-        statement = [found[1]] if is_new else []
-    yield from _inserted(statement, created, is_mysql)
+            block = text[at : (at := end.start() if end else len(text))]
+            if block.strip():
+                yield *_target(head, created), _copied(block)
+        elif words[:1] in (["insert"], ["replace"]):
+            if at > len(text) and found[0].count("(") > found[0].count(")") and not text.rstrip().endswith(")"):
+                raise InputError("it is a SQL dump that ends in the middle of a statement")
+            table, names = _target(head, created)
+            if next(tokens, None) == "(" and not table.startswith("sqlite_"):
+                yield table, names, _values(tokens, is_mysql)
 
 
-def _inserted(statement: list[str], created: dict[str, tuple[str, ...]], is_mysql: bool) -> Iterator[Row]:
-    start = [word.lower() for word in statement[:4]]
-    if start[:1] == ["create"] and "table" in start:
-        table, names, _ = _target(statement, {})
-        created[table] = names
-    elif start[:1] in (["insert"], ["replace"]):
-        table, names, rest = _target(statement, created)
-        at = next((i for i, word in enumerate(rest) if word.lower() == "values"), len(rest))
-        while (
-            rest[at + 1 : at + 2] == ["("] and rest[at].lower() in ("values", ",") and not table.startswith("sqlite_")
-        ):
-            items, at = _list(rest, at + 1)
-            yield table, names, [_value(item, is_mysql) for item in items]
+def _copied(block: str) -> Rows:
+    for line in re.finditer(r"[^\r\n]+", block):
+        yield [None if cell == r"\N" else unescaped(cell) for cell in line[0].split("\t")]
 
 
-def _target(statement: list[str], created: dict[str, tuple[str, ...]]) -> tuple[str, tuple[str, ...], list[str]]:
-    """The table that a statement names, its columns, and what follows them."""
-    ends = (i for i, word in enumerate(statement) if word.lower() in ("(", "values", "from", "overriding", "select"))
-    at = next(ends, len(statement))
-    schema = _name(statement[at - 3]) if at > 3 and statement[at - 2] == "." else "public"
-    table = ("" if schema in ("public", "main", "dbo") else f"{schema}.") + _name(statement[at - 1])
-    if statement[at : at + 1] != ["("]:
-        return table, created.get(table, ()), statement[at:]
-    items, at = _list(statement, at)
+def _values(tokens: Iterator[str], is_mysql: bool) -> Rows:
+    """The rows of an INSERT, from just after the first bracket."""
+    while True:
+        yield [_value(item, is_mysql) for item in _list(tokens)]
+        if list(islice(tokens, 2)) != [",", "("]:
+            return
+
+
+def _target(head: list[str], created: dict[str, tuple[str, ...]]) -> tuple[str, tuple[str, ...]]:
+    """The table that a statement names, and its columns."""
+    at = next((i for i, word in enumerate(head) if word.lower() in ("(", "from", "overriding", "select")), len(head))
+    schema = _name(head[at - 3]) if at > 3 and head[at - 2] == "." else "public"
+    table = ("" if schema in ("public", "main", "dbo") else f"{schema}.") + _name(head[at - 1])
+    if head[at : at + 1] != ["("]:
+        return table, created.get(table, ())
+    items = _list(iter(head[at + 1 :]))
     names = [item[0] for item in items if item and not (item[0].lower() in _CONSTRAINTS and "(" in item)]
-    return table, tuple(map(_name, names)), statement[at:]
+    return table, tuple(map(_name, names))
 
 
-def _list(tokens: list[str], start: int) -> tuple[list[list[str]], int]:
-    """The items between the bracket at `start` and its partner, and the place after that."""
+def _list(tokens: Iterator[str]) -> list[list[str]]:
+    """The items up to the partner of a bracket that has just opened."""
     items: list[list[str]] = [[]]
     depth = 0
-    for at in range(start + 1, len(tokens)):
-        if (depth := depth + (tokens[at] == "(") - (tokens[at] == ")")) < 0:
-            return items, at + 1
-        if tokens[at] == "," and not depth:
+    for token in tokens:
+        if (depth := depth + (token == "(") - (token == ")")) < 0:
+            break
+        if token == "," and not depth:
             items.append([])
         else:
-            items[-1].append(tokens[at])
-    raise InputError("it is a SQL dump that ends in the middle of a statement")
+            items[-1].append(token)
+    return items
 
 
 def _name(token: str) -> str:
     return token[1:-1].replace('""', '"') if token[0] in "\"`['" else token
 
 
-def _value(tokens: list[str], is_mysql: bool) -> str | None:
+def _value(tokens: list[str], is_mysql: bool) -> str | bytes | None:
     """A literal, without any cast or function around it."""
+    if is_mysql and len(tokens) <= 2 and (bit := re.fullmatch(r"0x0([01])|b'([01])'", "".join(tokens))):
+        return bit[1] or bit[2]
     if (string := next((token for token in tokens if token.endswith("'")), None)) is None:
         tokens = tokens[2:3] if "".join(tokens[:2]).lower() == "cast(" else tokens
         return None if (text := "".join(tokens)).lower() == "null" else text
@@ -140,5 +145,8 @@ def _value(tokens: list[str], is_mysql: bool) -> str | None:
     elif tokens[0].lower() == "replace":
         text = text.replace(r"\n", "\n").replace(r"\r", "\r")
     elif is_mysql or string[0] in "eE":
-        return re.sub(r"''|\\(.)", lambda found: unescaped(found[0])[-1], text, flags=re.DOTALL)
+        text = re.sub(r"''|\\.", lambda found: unescaped(found[0].replace(r"\Z", "\x1a"))[-1], text, flags=re.DOTALL)
+        if tokens[0].lower() != "_binary":
+            return text
+        return _BITS.get(text) or text.encode(errors="surrogateescape")
     return text.replace("''", "'")

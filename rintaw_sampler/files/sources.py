@@ -76,6 +76,7 @@ _TEXT = {
     r"|insert (\w+ )*into |pragma \w+ ?=|begin( transaction)?;|start transaction;|set [@\w]+( ?=| \w+;)|use \S+;?\s*\n"
     r"|lock tables |copy [^\n]* from stdin)",
 }
+_DECLARES_UTF8 = re.compile(rb"(?m)^(/\*!\d+ )?SET NAMES utf8")
 _DAMAGE = (OSError, EOFError, NotImplementedError, csv.Error, pa.ArrowException, tarfile.TarError, zipfile.BadZipFile)
 
 
@@ -102,14 +103,14 @@ class Listing:
 
 
 @contextmanager
-def decoded(source: Source, exact: bool = False) -> Iterator[IO[str]]:
+def decoded(source: Source, exact: bool = False, errors: str = "strict") -> Iterator[IO[str]]:
     """A text format's characters, from the start. Any rival code page is noted as a guess, or refused if `exact`."""
     likeliest, *rivals = source.encodings
     if exact and rivals:
         raise InputError(f"its code page could be {' or '.join(source.encodings)}; save it again as 'CSV UTF-8'")
     source.guesses[:] = [code_page(likeliest, rival) for rival in rivals]
     source.stream.seek(0)
-    text = io.TextIOWrapper(source.stream, likeliest, newline="")
+    text = io.TextIOWrapper(source.stream, likeliest, errors, newline="")
     try:
         yield text
     finally:
@@ -224,7 +225,8 @@ def _first_match(patterns: dict[str, Any], head: bytes | str) -> str | None:
 def _text_source(stream: IO[bytes], head: bytes, suffix: str) -> Source:
     if suffix in PARQUET_SUFFIXES | WORKBOOK_SUFFIXES:
         raise InputError(f"its content is not what {suffix} files hold; it is damaged or has the wrong suffix")
-    encodings = code_pages(stream)
+    # Binary cells in a dump would mislead the search for its encoding.
+    encodings = ("utf-8-sig",) if _DECLARES_UTF8.search(head) else code_pages(stream)
     kind = "JSON" if suffix in JSON_SUFFIXES else "SQL dump" if suffix == ".sql" else "text"
     kind = _first_match(_TEXT, head.decode(encodings[0], "replace")) or kind
     if kind == "markup":

@@ -2,12 +2,12 @@
 
 import datetime as dt
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
 import pandas as pd
-from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum
 
 from ..errors import InputError
 from ..format.values import normal_name
@@ -32,11 +32,22 @@ def _book(source: Source) -> Iterator[tuple[CalamineWorkbook, list[str]]]:
 def sheets(source: Source) -> dict[str, list[list[Any]]]:
     """The rows of each sheet that holds anything."""
     with _book(source) as (book, names):
-        found = {name: book.get_sheet_by_name(name, load_merged_cells=False).to_python() for name in names}
+        found = {name: _rows(book.get_sheet_by_name(name, load_merged_cells=False)) for name in names}
     found = {name: rows for name, rows in found.items() if any(shown(cell).strip() for row in rows for cell in row)}
     if not found:
         raise InputError("it is empty")
     return found
+
+
+def _rows(sheet: CalamineSheet) -> list[list[Any]]:
+    """A duration of millions of years stops the library's conversion of its whole row, which is then left out."""
+    with suppress(OverflowError):
+        return sheet.to_python()
+    rows, remaining = [], sheet.iter_rows()
+    for _ in range(sheet.total_height + 1):
+        with suppress(OverflowError):
+            rows.append(next(remaining))
+    return rows
 
 
 def shown(cell: object) -> str:

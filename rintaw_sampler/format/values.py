@@ -1,5 +1,6 @@
 """Canonical values: what a cell holds, whatever its type or spelling. docs/values.md is the specification."""
 
+import re
 import unicodedata
 from typing import Any
 
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ..errors import InputError
-from .dates import parse_dates, parse_durations
+from .dates import DAY, parse_dates, parse_durations
 from .spellings import Flags, Floats, buffers, fold, fold_all, matches, parse_numbers, squeeze
 
 MAX_CELL_BYTES = 2**20
@@ -37,6 +38,7 @@ WORDS = {
 _WORDS = pa.array(list(WORDS), pa.large_string())
 _WORD_VALUES = np.array(list(WORDS.values()))
 _NO_TEXT = pa.array([], pa.large_string())
+_CONVERSION_ERRORS = (pa.ArrowException, ValueError, OverflowError, LookupError)
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 Codes = NDArray[np.intp]
@@ -95,10 +97,44 @@ def _read(column: pd.Series) -> tuple[Codes, Entries]:
 
 def _read_arrow(cells: pa.ChunkedArray) -> tuple[Codes, Entries]:
     if cells.type in (pa.string(), pa.large_string(), pa.string_view()):
-        return _read_texts(cells.cast(pa.large_string()).combine_chunks())
+        return _read_texts(convertible(cells.cast(pa.large_string())).combine_chunks())
+    cells = convertible(cells)
     if pa.types.is_nested(cells.type):
         return _read_objects(np.fromiter(cells.to_pylist(), object, len(cells)))
     return _read(cells.to_pandas(date_as_object=False))
+
+
+def convertible(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """An Arrow column in which each cell that Python cannot hold is missing.
+
+    Such a cell is a list with a date past the year 9999, the time 24:00, or text that is not UTF-8.
+    """
+    kind = cells.type
+    if pa.types.is_time(kind):
+        micros = cells.cast(pa.time64("us"), safe=False)
+        counts = micros.cast(pa.int64())
+        return pc.if_else(pc.and_(pc.greater_equal(counts, 0), pc.less(counts, DAY * 10**6)), micros, None)
+    try:
+        cells.validate(full=True)
+        if pa.types.is_timestamp(kind) and kind.tz:
+            cells[:0].to_pandas()
+        elif pa.types.is_nested(kind) and re.search("date|time|duration", str(kind)):
+            cells.to_pylist()
+    except _CONVERSION_ERRORS:
+        if pa.types.is_timestamp(kind):  # Its zone is unknown, but not its instants.
+            return cells.cast(pa.timestamp(kind.unit, "UTC"))
+        if pa.types.is_dictionary(kind):
+            return convertible(cells.cast(kind.value_type))
+        is_missing = np.array([_as_python(cell) is None for cell in cells], bool)
+        return cells.take(pa.array(np.arange(len(cells)), mask=is_missing))
+    return cells
+
+
+def _as_python(cell: pa.Scalar) -> Any:
+    try:
+        return cell.as_py() if cell.is_valid else None
+    except _CONVERSION_ERRORS:
+        return None
 
 
 def _read_numbers(numbers: Floats) -> tuple[Codes, Entries]:

@@ -5,7 +5,6 @@ The generator may have given the cells just as they are, so a mended table is on
 
 import re
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -86,7 +85,7 @@ def _mended_dates(column: pd.Series) -> pd.Series | None:
     if column.dtype.kind == "M":
         zone = getattr(getattr(column.dtype, "pyarrow_dtype", column.dtype), "tz", None)
         return None if zone is None or str(zone) == "UTC" else column.dt.tz_localize(None)
-    first = {str(cell) for cell in np.asarray(column.array[:FIRST_ROWS], object).tolist()}
+    first = {str(cell) for cell in column.array[:FIRST_ROWS].tolist()}
     if not _ANY_SPELLING.search("\n".join(text for text in first if len(text) <= 64)):
         return None
     cells = pa.array(map(cell_text, column.tolist()), pa.string(), mask=column.isna().to_numpy())

@@ -12,7 +12,7 @@ import torch
 from ..errors import InputError
 from ..files.reading import chained, read_every_way
 from ..format.cells import Cells
-from ..format.values import normal_name
+from ..format.values import convertible, normal_name
 from ..support.devices import Device, resolve
 from ..support.torch_settings import own_settings
 from .cells import joined, read_cells
@@ -64,6 +64,7 @@ class SampleBuilder:
     def read_part(self, part: Part, others: dict[str, pd.DataFrame]) -> None:
         """Adds what `ways_of` gives."""
         if len(part):
+            part = _convertible(part) if isinstance(part, pd.DataFrame) else part
             cells = self._cells(part)
             if isinstance(part, pd.DataFrame) and (rows := mended(part, cells.texts["text"])) is not part:
                 others = {**others, "mended": rows}
@@ -117,6 +118,15 @@ class SampleBuilder:
 
     def _most_rows(self) -> int:
         return max(LEAST_ROWS, min(MOST_ROWS, MOST_CELLS // len(self._held[0].columns)))
+
+
+def _convertible(rows: pd.DataFrame) -> pd.DataFrame:
+    """The rows, in whose Arrow columns each cell that Python cannot hold is missing."""
+    places = [place for place, dtype in enumerate(rows.dtypes) if isinstance(dtype, pd.ArrowDtype)]
+    rows = rows.copy(deep=False) if places else rows
+    for place in places:
+        rows.isetitem(place, pd.arrays.ArrowExtensionArray(convertible(rows.iloc[:, place].array.__arrow_array__())))
+    return rows
 
 
 def read_sample(

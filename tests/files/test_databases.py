@@ -1,5 +1,6 @@
 """Sources that hold several tables: databases, dumps, workbooks and folders."""
 
+import datetime as dt
 import json
 import os
 import socket
@@ -20,6 +21,7 @@ from rintaw_sampler.audit import report_detection
 from rintaw_sampler.cli.main import main
 from rintaw_sampler.errors import InputError
 from rintaw_sampler.files import TableSource, read_table, tables_in
+from rintaw_sampler.tables.sets import suspect_tables
 
 from .cells import content
 
@@ -92,6 +94,16 @@ def test_sql_servers_script(tmp_path):
     insert = "INSERT [dbo].[t] ([a b], [c]) VALUES (N'x''y', CAST(1.50 AS Decimal(9, 2)))\n"
     (tmp_path / "a").write_text(f"USE [shop]\nGO\n{insert}{insert}GO\n", "utf-16")
     assert contents(tmp_path / "a") == {"t": {"ab": ["xy", "xy"], "c": [1.5, 1.5]}}
+
+
+def test_mysqldump_s_binary_cells_leave_its_text_as_it_is(tmp_path):
+    blob = bytes(range(256))
+    escaped = blob.replace(b"\\", rb"\\").replace(b"'", rb"\'").replace(b"\0", rb"\0").replace(b"\x1a", rb"\Z")
+    dump = b"-- MySQL dump 10.13\n/*!50503 SET NAMES utf8mb4 */;\nINSERT INTO `t` (`city`, `token`, `is_new`) VALUES "
+    dump += b"('Z\xc3\xbcrich',_binary '%s',_binary '\1'),('a;(',NULL,_binary '\\0'),('b',NULL,0x01);\n" % escaped
+    (tmp_path / "a").write_bytes(dump)
+    cells = read_table(tmp_path / "a").to_dict("list")
+    assert cells == {"city": ["Zürich", "a;(", "b"], "token": [blob, None, None], "is_new": ["1", "0", "1"]}
 
 
 def test_a_workbook_and_a_folder_of_different_tables(tmp_path):
@@ -244,6 +256,21 @@ def test_postgres_by_url_and_all_that_it_exports(postgres, key, tmp_path):
     assert content(read_table(printed)) == content(rows[["visit", "seen", "amount"]])
     with pytest.raises(InputError, match="pg_restore"):
         read_table(export("pg_dump", "--format=custom"))
+
+
+def test_postgres_gives_what_is_stored_and_misses_what_python_cannot_hold(postgres):
+    with sql.create_engine(postgres, poolclass=sql.NullPool).begin() as database:
+        database.exec_driver_sql(
+            """create table t (a int, b int generated always as (a + 1) stored, day date, days date[], clock time);
+            insert into t (a, day, days, clock) values (1, 'infinity', '{20000-01-01}', '24:00');
+            insert into t (a, day) values (2, '1970-01-02');
+            create materialized view kept as select a from t; create view shown as select a from t"""
+        )
+    found = suspect_tables(postgres)
+    assert list(found.skipped) == ["shown"]
+    assert read_table(found.tables["kept"]).to_dict("list") == {"a": [1, 2]}
+    cells = read_table(found.tables["t"]).to_numpy().tolist()
+    assert cells == [[1, 2, None, [None], None], [2, 3, dt.date(1970, 1, 2), None, None]]
 
 
 def test_tables_of_one_name_are_all_tested(sqlite_file, key, tmp_path):
