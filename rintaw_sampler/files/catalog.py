@@ -112,16 +112,22 @@ def contents_by_file(source: PathLike) -> Contents:
 
 
 def _tried_file(location: str, is_expected: bool) -> Contents:
-    """A file that is not expected to hold a table is taken for one only if it has several columns."""
+    """A file that is not expected to hold a table is taken for one only if its content shows it."""
     try:
         found = _with_columns(_file_contents(location))
+        if is_expected or found.tables[0].table is not None or _has_rows(location):
+            return found
     except InputError as error:
         if is_expected:
             return Contents(unreadable={TableSource(location): str(error)})
-    else:
-        if is_expected or any(table.table or len(table.columns) > 1 for table in found.tables):
-            return found
     return Contents(skipped={TableSource(location): NO_TABLE})
+
+
+def _has_rows(location: str) -> bool:
+    """Whether a file starts with rows, most of which have several cells. Prose and code mostly do not."""
+    with opened(location) as source, closing(read_source(source, None, False)) as batches:  # type: ignore[type-var]
+        rows = next((batch for batch in batches if len(batch)), None)
+    return rows is not None and len(rows) > 1 and rows.count(axis=1).median() > 1
 
 
 def _file_contents(location: str) -> Contents:

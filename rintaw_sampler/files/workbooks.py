@@ -94,13 +94,14 @@ def _tables(source: Source) -> tuple[dict[str, list[pd.DataFrame]], Listing]:
     if not parsed:
         raise InputError(next(iter(causes.values())))
 
-    main = parsed[max(parsed, key=lambda name: len(found[name]) * len(found[name][0]))]
+    sizes = {name: len(rows) * len(rows[0]) for name, rows in found.items()}
+    main = parsed[max(parsed, key=sizes.__getitem__)]
     tables: dict[tuple[str, ...], tuple[str, list[pd.DataFrame]]] = {}
     left_out = Listing()
     for name, rows in found.items():
         columns = tuple(map(normal_name, parsed.get(name, ())))
         is_small = len(rows) < min(NOTES_ROWS, len(main) / 2) or len(rows[0]) == 1
-        if is_small and columns != tuple(map(normal_name, main)):
+        if is_small and sizes[name] < max(sizes.values()) and columns != tuple(map(normal_name, main)):
             left_out.skipped[name] = "a small sheet beside a table is taken for notes"
         elif name in causes:
             left_out.unreadable[name] = causes[name]

@@ -93,7 +93,7 @@ def _days(parts: _Parts) -> Floats:
     month = np.abs(np.where(month_first, a, b))
     day = np.where(year_first, c, np.where(month_first, b, a))
     months = ((year - 1970) * 12 + month - 1).astype(np.int64).view("datetime64[M]")
-    start, end = ((months + step).astype("datetime64[D]").view(np.int64) for step in (0, 1))
+    start, end = ((months + np.timedelta64(step, "M")).astype("datetime64[D]").view(np.int64) for step in (0, 1))
     is_real = (year_first | (parts.length("c") > 1)) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= end - start)
     return np.where(is_real, start + day - 1, np.nan)
 

@@ -51,6 +51,7 @@ def test_a_scan_lists_every_file_and_tells_unreadable_from_no_table(tmp_path):
         "._own.csv": b"\0\5\x16\7\x81\x8d",
         "~$book.xlsx": b"\3ann",
         "README.md": "# Exports\n\nAsk Ann.\n",
+        "job.toml": 'a = "x, y"\nb = [1, 2, 3]\n[c]\nd = 1\ne = 2\n',
         "logo.png": b"\x89PNG\r\n\x1a\n\0\0\0\x81\x8d",
     }
     folder_of(tmp_path, tables | broken | harmless)
@@ -106,6 +107,15 @@ def test_a_workbook_names_its_notes_and_its_bad_sheet(tmp_path):
     assert content(read_table(found.tables[ONLY_TABLE])) == content(ROWS)
     assert (set(found.skipped), found.unreadable) == ({"twice", "about"}, {"twice"})
     with pytest.raises(InputError, match="duplicate column"):
+        read_table(path)
+
+
+def test_notes_do_not_stand_in_for_a_sheet_that_cannot_be_read(tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "book.xlsx") as book:
+        pd.DataFrame({"line": CSV.splitlines()}).to_excel(book, sheet_name="pasted", index=False, header=False)
+        pd.DataFrame({"note": ["By Ann"]}).to_excel(book, sheet_name="about", index=False)
+    assert suspect_tables(path).unreadable == {"pasted"}
+    with pytest.raises(InputError, match="single cell"):
         read_table(path)
 
 
