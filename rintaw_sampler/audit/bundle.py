@@ -16,10 +16,12 @@ from ..files import file_digest, write_batches
 from ..files.sources import PathLike, naming
 from ..files.urls import database_file
 from ..key import Key, require_key
-from ..record.folder import PARTS, Record, require_format
+from ..record.folder import Record
+from ..record.statements import Statement
+from ..record.storage import require_format
 from ..support.devices import CPU
 from ..tables.containers import as_frame
-from .commitment import COMMITMENTS, Statement, committed, parsed
+from .commitment import committed, key_digest, parsed
 from .detection_report import report_detection
 
 FORMAT = 1
@@ -133,7 +135,7 @@ def verify(
 
     with tempfile.TemporaryDirectory() as scratch:
         faults = [f"The record's {name} is missing or has changed." for name in statement.changed(folder / RECORD)[:3]]
-        faults += [] if statement.binds(key) else ["The key is not the one that was committed to."]
+        faults += [] if statement.binds(key_digest(key)) else ["The key is not the one that was committed to."]
         faults += [] if digest == claimed_digest else ["The table is not the one that the finding names."]
         faults += [] if table is None or file_digest(table) == digest else ["The table is not the one in dispute."]
         if faults:
@@ -164,11 +166,11 @@ def _claims(folder: Path) -> tuple[Path, str, set[str], int]:
 
 
 def _copy_record(source: Path, target: Path, statement: Statement) -> None:
-    for folder in (target, target / PARTS, target / COMMITMENTS):
-        folder.mkdir(0o700)
+    target.mkdir(0o700)
     for name in statement.files:
+        (target / name).parent.mkdir(0o700, parents=True, exist_ok=True)
         shutil.copy(source / name, target / name)
-    (target / COMMITMENTS / f"{statement.commitment}.txt").write_bytes(statement.text)
+    statement.save(target)
 
 
 def _copy_table(table: object, folder: Path) -> Path:

@@ -23,7 +23,7 @@ from ..files.sources import PathLike, is_stream, naming
 from ..files.urls import database_file, is_url, shown
 from ..key import Key
 from ..methods.method import Method
-from ..record.folder import MANIFEST, PARTS, Record
+from ..record.folder import Record
 from ..support.arguments import ColumnNames
 from ..support.devices import Device
 from ..tables.containers import as_frame, row_count, take
@@ -119,7 +119,7 @@ def report_detection(
 def _described(record: Record) -> dict[str, object]:
     """What a reader needs to know of a record, and of the commitment to it."""
     statement, dates = committed(record), sorted(part.date[:10] for part in record.parts) or [record.date[:10]]
-    names = {MANIFEST, *(f"{PARTS}/{part.path.name}" for part in record.parts)}
+    names = set(record.files)
     return {
         "candidates": sum(part.rows for part in record.parts),
         "dates": list(dict.fromkeys([dates[0], dates[-1]])),

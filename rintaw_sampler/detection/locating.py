@@ -12,7 +12,8 @@ from ..files import read_table
 from ..files.sources import PathLike
 from ..key import Key
 from ..matching.alignment import Alignment, BestMatches
-from ..record.released import kept_flags
+from ..record.folder import Record
+from ..record.released import Released
 from ..support.arguments import require_number
 from ..support.devices import CPU
 from ..tables.cells import read_cells
@@ -45,14 +46,23 @@ def locate(
     """
     require_number("fdr", fdr, 1e-6, 0.5)
     detector = RecordDetector.around(Detector(key), record)
+    released = Released(Record(record))
     if len(tables := named_tables(table)) == 1:
-        return _locate(table, detector, fdr, progress)
-    located = {name: _locate(each, detector, fdr, progress, may_be_empty=True) for name, each in tables.items()}
+        return _locate(table, detector, released, fdr, progress)
+    located = {
+        name: _locate(each, detector, released, fdr, progress, may_be_empty=True) for name, each in tables.items()
+    }
     return pd.concat({name: rows for name, rows in located.items() if len(rows)} or located, names=["table"])
 
 
 def _locate(
-    table: object, detector: RecordDetector, fdr: float, progress: bool | None, *, may_be_empty: bool = False
+    table: object,
+    detector: RecordDetector,
+    released: Released,
+    fdr: float,
+    progress: bool | None,
+    *,
+    may_be_empty: bool = False,
 ) -> pd.DataFrame:
     frame = as_frame(read_table(table) if isinstance(table, str | os.PathLike) else table)
     if may_be_empty and frame.empty:
@@ -63,9 +73,11 @@ def _locate(
     ours, sources = np.zeros(len(frame), bool), []
     for alignment in finding.alignments:
         named = name_rows(alignment.candidates, _matches(alignment, frame, progress), fdr, traced, found)
-        if len(rows := np.flatnonzero(named.ours & ~ours)):
+        rows = np.flatnonzero(named.ours & ~ours)
+        numbers = {part.path: released.numbers(part) for part in alignment.candidates.parts}
+        if len(rows := rows[[numbers[named.parts[row].path][named.places[row]] >= 0 for row in rows]]):
             ours[rows] = True
-            sources.append(_sources(detector, alignment, named, rows))
+            sources.append(_sources(released, named, rows))
     result = pd.DataFrame({"ours": ours}).join(
         concat(sources) if sources else pd.DataFrame(columns=["recipient", "released_row"], index=np.arange(0))
     )
@@ -86,19 +98,13 @@ def _matches(alignment: Alignment, frame: pd.DataFrame, progress: bool | None) -
     return BestMatches(*map(np.concatenate, zip(*batches, strict=True)))
 
 
-def _sources(detector: RecordDetector, alignment: Alignment, named: Named, rows: np.ndarray) -> pd.DataFrame:
+def _sources(released: Released, named: Named, rows: np.ndarray) -> pd.DataFrame:
     """The released rows behind these rows of the table, under their numbers."""
-    table, frames, before = alignment.candidates.facts.table, [], 0
-    by_part = pd.Series(rows).groupby([part.path for part in named.parts[rows]]).indices
-    for part in (part for part in detector.parts if part.facts.table == table):
-        numbers = before + kept_flags(part).cumsum() - 1
-        before = numbers[-1] + 1
-        if part.path in by_part:
-            its = rows[by_part[part.path]]
-            cells = part.candidates(named.places[its]).set_axis(its).add_prefix("released ")
-            frames.append(
-                pd.DataFrame(
-                    {"recipient": named.recipients[its], "released_row": numbers[named.places[its]]}, its
-                ).join(cells)
-            )
+    frames = []
+    for places in pd.Series(rows).groupby([part.path for part in named.parts[rows]]).indices.values():
+        its = rows[places]
+        part = named.parts[its[0]]
+        cells = released.cells(part, named.places[its]).set_axis(its).add_prefix("released ")
+        facts = {"recipient": named.recipients[its], "released_row": released.numbers(part)[named.places[its]]}
+        frames.append(pd.DataFrame(facts, its).join(cells))
     return concat(frames)

@@ -241,6 +241,8 @@ class Call:
     def deliver(self, table: Table, *, last: bool) -> None:
         """Takes note of rows as the user will get them. Raises TooLittleVariety if the call's would not be found."""
         self.check.add(table, last=last)
+        if self.recording is not None:
+            self.recording.deliver()
 
 
 def _describes(table: Table, column: Summary) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
+from ..detection.recorded import VERSIONS
 from ..format.keyed import KeyedCells
 from ..format.noise_signs import noise_signs, pool_digest
 from ..format.signs import channel_signs
@@ -14,6 +15,7 @@ from ..format.values import cell_text
 from ..methods.method import Method
 from ..methods.tournament import Pool
 from ..record.folder import Facts, Part, Record
+from ..record.released import HandedOut, deliver, kept_flags
 from ..tables.containers import as_frame
 
 
@@ -28,6 +30,13 @@ class Recording:
     call_rows: int
     release_rows: float
     parts: list[Part] = field(default_factory=list)  # so far
+    delivered: list[Part] = field(default_factory=list)
+
+    def deliver(self) -> None:
+        """Notes that the kept rows of the pools so far are handed out."""
+        new = self.parts[len(self.delivered) :]
+        deliver(self.record, [HandedOut(part, np.flatnonzero(kept_flags(part))) for part in new])
+        self.delivered.extend(new)
 
     def offsets(self, pool: Pool, copies: Tensor) -> Tensor:
         """Where the noise of each distinct row begins within its first quantile. Its noise sign picks the half."""
@@ -58,6 +67,7 @@ class Recording:
             first_row=self.first_row,
             call_rows=self.call_rows,
             release_rows=self.release_rows,
+            version=VERSIONS[self.method.name],
         )
         self.parts.append(self.record.add(as_frame(candidates), kept.cpu().numpy(), facts, units))
 

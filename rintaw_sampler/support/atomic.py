@@ -1,4 +1,4 @@
-"""Writes a file so that it appears whole or not at all."""
+"""Writes a file so that it appears whole or not at all, and outlasts a power cut."""
 
 import errno
 import os
@@ -18,6 +18,7 @@ def atomic_write(path: str | os.PathLike[str], *, private: bool = False, overwri
     block starts. Links are followed, and a replaced file keeps its permissions.
 
     Args:
+        path: the file to write.
         private: give the file mode 0o600 from its first byte. Windows has no modes: there the folder's rights apply.
         overwrite: if False, raise FileExistsError where `path` exists, even if it appears while the block runs.
     """
@@ -40,5 +41,29 @@ def atomic_write(path: str | os.PathLike[str], *, private: bool = False, overwri
         if not overwrite:
             target.touch(mode, exist_ok=False)  # Claims the name. A hard link would too, but FAT drives have none.
         draft.replace(target)
+        sync_folder(target.parent)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def sync_folder(folder: str | os.PathLike[str]) -> None:
+    """Makes the names in a folder outlast a power cut. Until then, a file that was created or renamed can be lost."""
+    try:
+        descriptor = os.open(folder, os.O_RDONLY)
+    except PermissionError:  # Windows cannot open a folder, and nor can anyone who may only write to it.
+        return
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Some network file systems cannot sync a folder.
+            raise
+    finally:
+        os.close(descriptor)
+
+
+def make_private_folder(folder: Path) -> None:
+    """Creates a folder with mode 0o700, and any missing parents, so that they outlast a power cut."""
+    missing = [each for each in (folder, *folder.parents) if not each.exists()]
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    for created in missing:
+        sync_folder(created.parent)

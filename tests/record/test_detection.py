@@ -1,7 +1,5 @@
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from scipy.special import softmax
 from scipy.stats import binom
@@ -29,7 +27,8 @@ from rintaw_sampler.matching.foreign import Density
 from rintaw_sampler.matching.nearest import nearest, spread
 from rintaw_sampler.methods.evidence import tail_bound
 from rintaw_sampler.methods.weighted_evidence import signed_sum_tail
-from rintaw_sampler.record.folder import KEPT, Record
+from rintaw_sampler.record.folder import Record
+from rintaw_sampler.record.released import kept_flags
 from rintaw_sampler.tables.sample import read_sample
 
 from .edits import as_features, jittered
@@ -146,12 +145,12 @@ def test_columns_that_noise_has_drowned_do_not_drown_the_others(key, tmp_path):
 
 
 def test_the_p_value_does_not_read_which_candidates_were_kept(key, tmp_path):
-    suspect = jittered(select(customers(400), key, record=tmp_path, seed=0))
-    before = detect(suspect, key, record=tmp_path)
-    [part] = Record(tmp_path).parts
-    table = pq.read_table(part.path)
-    pq.write_table(table.set_column(len(part.names), KEPT, pa.array(~np.asarray(table[KEPT]))), part.path)
-    after = detect(suspect, key, record=tmp_path)
+    suspect = jittered(select(customers(400), key, record=tmp_path / "true", seed=0))
+    before = detect(suspect, key, record=tmp_path / "true")
+    [part] = Record(tmp_path / "true").parts
+    flipped = Record.begin(tmp_path / "flipped", key.fingerprint)
+    flipped.add(part.candidates(), np.flatnonzero(~kept_flags(part)), part.facts)
+    after = detect(suspect, key, record=flipped.path)
     assert (after.p_value, after.z, after.matched_rows) == (before.p_value, before.z, 0)
 
 
