@@ -8,6 +8,7 @@ import pandas as pd
 
 from ..tables.entities import Entities
 from ..tables.entities.entities import mapped
+from ..tables.entities.schema import Relationship
 
 Edit = Callable[[Entities, np.random.Generator], Any]
 
@@ -39,16 +40,13 @@ def cut(entities: Entities, _: np.random.Generator) -> dict[Any, pd.DataFrame]:
 def joined_to_root(entities: Entities, _: np.random.Generator) -> pd.DataFrame | None:
     """The largest child of the root, with its parent's columns beside it. None if the root has no child."""
     root, frames = entities.layout.root, entities.frames
-    children = [
-        (places[0][1], name, column)
-        for places in entities.layout.keys
-        for name, column in places
-        if places[0][0] == root != name
-    ]
-    if not children:
+    links = [link for link in entities.layout.relationships if link.parent == root]
+    if names := entities.layout.sequences:
+        links = [Relationship(root, names, name, names) for name in entities.owners if name != root]
+    if not links:
         return None
-    primary_key, child, foreign_key = max(children, key=lambda link: frames[link[1]].size)
-    return frames[child].merge(frames[root], left_on=foreign_key, right_on=primary_key)
+    link = max(links, key=lambda link: frames[link.child].size)
+    return frames[link.child].merge(frames[root], left_on=list(link.foreign_key), right_on=list(link.primary_key))
 
 
 EDITS: dict[str, Edit] = {

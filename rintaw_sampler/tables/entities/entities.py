@@ -2,43 +2,82 @@
 
 import math
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..containers import as_frame, row_count, take, with_column
-from .schema import Relationship
-
-Place = tuple[Hashable, Hashable]  # a table and one of its columns
-ONLY_TABLE = ""  # the name of a table that came on its own, and not in a dict
+from ...errors import InputError
+from ..containers import as_frame, row_count, take
+from .key_values import mapped as mapped
+from .references import Subset
+from .schema import ONLY_TABLE as ONLY_TABLE
+from .schema import Columns, Place, Relationship, linked_columns
+from .unique_keys import UniqueKey
 
 
 @dataclass(frozen=True)
 class Layout:
-    """The part that each table and key plays.
+    """The part that each table and key plays. What is learned of keys from one batch's values is not compared.
 
     Attributes:
         root: the table that has a row, or a sequence, for each entity.
         members: the tables whose rows belong to entities. The others are look-up tables, which are kept whole.
-        keys: each set of columns that hold the same ids, with the one that defines them first.
-        crossing: foreign keys that lead from one entity to another.
+        relationships: every foreign key, with parents before their children.
+        crossing: those that lead from one entity to another.
         sequences: the columns that name a sequence, if the entities are sequences.
         added: columns that the generator makes apart from its model, such as personal data.
+        primary_keys: those that are declared or referred to.
+        observed_keys: further columns that are ids of their own table's rows.
+        sequence_key: the columns of `sequences` that must differ from one sequence to another.
     """
 
     root: Hashable
     members: tuple[Hashable, ...]
-    keys: tuple[tuple[Place, ...], ...]
+    relationships: tuple[Relationship, ...] = ()
     crossing: tuple[Relationship, ...] = ()
-    sequences: tuple[Hashable, ...] = ()
+    sequences: Columns = ()
     added: frozenset[str] = frozenset()
+    primary_keys: tuple[UniqueKey, ...] = field(default=(), compare=False)
+    observed_keys: tuple[UniqueKey, ...] = field(default=(), compare=False)
+    sequence_key: UniqueKey | None = field(default=None, compare=False)
+
+    @property
+    def row_keys(self) -> list[UniqueKey]:
+        """The keys that no two rows share. A parent's come before its children's, and short ones before long ones."""
+        depth = {link.child: position for position, link in enumerate(self.relationships)}
+        keys = (*self.primary_keys, *self.observed_keys)
+        return sorted(keys, key=lambda key: (depth.get(key.table, -1), len(key.columns)))
+
+    @property
+    def keys(self) -> tuple[tuple[Place, ...], ...]:
+        """Each set of columns that hold the same declared ids, with the one that defines them first."""
+        if self.sequence_key is not None and self.sequence_key.id_column is not None:
+            return (tuple((name, self.sequence_key.id_column) for name in self.members),)
+        places = dict.fromkeys((key.table, key.id_column) for key in self.primary_keys if key.id_column is not None)
+        return tuple(linked_columns(place, self.relationships) for place in places)
+
+    def is_implied(self, key: UniqueKey) -> bool:
+        """Whether the key contains a member parent's key, as (order, line) does. It then cannot clash on its own."""
+        return any(
+            link.child == key.table and link.parent in self.members and set(link.foreign_key) <= set(key.columns)
+            for link in self.relationships
+        )
 
     def ids(self, table: Hashable) -> set[Hashable]:
-        """The table's columns that only name things. A key to a look-up table describes its row, as any label does."""
-        named = {place for places in self.keys if places[0][0] in self.members for place in places}
+        """The table's columns that only name things.
+
+        A key to a look-up table describes its row, as any label does. So does the shop in a key (shop, number).
+        """
+        named = {
+            place
+            for key in self.row_keys
+            if key.table in self.members and key.id_column is not None
+            for place in linked_columns((key.table, key.id_column), self.relationships)
+        }
+        named |= {(link.child, column) for link in self.crossing for column in link.foreign_key}
         return {column for name, column in named if name == table} | {*self.sequences, *self.added}
 
 
@@ -86,43 +125,24 @@ class Entities:
         return self.frames[self.layout.root].take(first), present
 
     def take(self, positions: np.ndarray) -> "Entities":
-        """A copy of these entities, numbered in the order given. Rows stay in the order of their tables."""
+        """A copy of these entities, numbered in the order given. Rows stay in the order of their tables.
+
+        A row that refers to an entity which is left behind is pointed at one that is taken, or else deleted.
+        """
         numbers = np.full(self.count, -1)
         numbers[positions] = np.arange(len(positions))
-        rows = {name: np.flatnonzero(numbers[owners] >= 0) for name, owners in self.owners.items()}
-        tables = {name: take(table, rows.get(name, np.arange(row_count(table)))) for name, table in self.tables.items()}
-        for link in self.layout.crossing:
-            tables[link.child] = _repointed(tables[link.child], tables[link.parent], link)
-        owners = {name: numbers[self.owners[name][kept]] for name, kept in rows.items()}
+        rows = {name: np.arange(row_count(table)) for name, table in self.tables.items() if name not in self.owners}
+        rows |= {name: np.flatnonzero(numbers[owners] >= 0) for name, owners in self.owners.items()}
+        tables = {name: take(table, rows[name]) for name, table in self.tables.items()}
+        if self.layout.crossing:
+            subset = Subset(self.frames, tables, rows, self.layout.relationships, self.layout.row_keys)
+            subset.restore(self.layout.crossing)
+            if len(subset.rows[self.layout.root]) < len(rows[self.layout.root]):
+                raise InputError(
+                    f"Among {len(positions):,} entities, some rows of the root table {self.layout.root!r} have no row"
+                    f" left to refer to, through the {' or the '.join(map(str, self.layout.crossing))}."
+                    " Ask for more at once, or name their parent as the root with entity=."
+                )
+            tables, rows = subset.tables, subset.rows
+        owners = {name: numbers[of_rows[rows[name]]] for name, of_rows in self.owners.items()}
         return Entities(tables, owners, len(positions), self.layout)
-
-
-def mapped(column: pd.Series, old: pd.Index, new: pd.Index) -> pd.Series:
-    """The column with each old value replaced by its new one."""
-    at = old.get_indexer(column)
-    return typed_like(
-        pd.Series(np.where(at >= 0, new.to_numpy(object)[at], column.to_numpy(object)), column.index), column
-    )
-
-
-def typed_like(values: pd.Series, column: pd.Series) -> pd.Series:
-    """The values in the column's type, if that can hold them."""
-    try:
-        typed = values.astype(column.dtype)
-    except (TypeError, ValueError, OverflowError):
-        return values.infer_objects()
-    return typed if typed.dropna().tolist() == values.dropna().tolist() else values.infer_objects()
-
-
-def _repointed(child: Any, parent: Any, link: Relationship) -> Any:
-    """The child table, in which rows that refer to a dropped parent row refer to a kept one.
-
-    Each dropped row hands its children to a kept row that has about as many, so busy rows stay busy.
-    """
-    column, kept = as_frame(child)[link.foreign_key], pd.Index(as_frame(parent)[link.primary_key])
-    counts = column.value_counts()
-    dropped = counts.index[~counts.index.isin(kept) & (counts > 0)]
-    if not len(dropped) or not len(kept):
-        return child
-    heirs = kept[np.argsort(-counts.reindex(kept, fill_value=0).to_numpy(), kind="stable")]
-    return with_column(child, link.foreign_key, mapped(column, dropped, heirs[np.arange(len(dropped)) % len(heirs)]))

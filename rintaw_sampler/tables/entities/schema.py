@@ -9,24 +9,28 @@ from ...errors import InputError
 from ...support.arguments import ColumnNames, column_list
 
 Relationships = Any  # SDV's metadata or its dict, or a list of SDV's relationship dicts or of tuples
+Columns = tuple[Hashable, ...]  # a key is always a tuple of columns, even if it has only one
+Place = tuple[Hashable, Hashable]  # a table and one of its columns
+
+ONLY_TABLE = ""  # the name of a table that came on its own, and not in a dict
 
 _SDV_FIELDS = ("parent_table_name", "parent_primary_key", "child_table_name", "child_foreign_key")
 _FORMS = (
     "relationships must be SDV's metadata, or a list with an entry for each foreign key:"
-    " (parent table, primary key, child table, foreign key)."
+    " (parent table, primary key, child table, foreign key). A composite key is a list of columns."
 )
 
 
 class Relationship(NamedTuple):
-    """A foreign key."""
+    """A foreign key. Its columns pair up, in order, with those of the parent's key."""
 
     parent: Hashable
-    primary_key: Hashable
+    primary_key: Columns
     child: Hashable
-    foreign_key: Hashable
+    foreign_key: Columns
 
     def __str__(self) -> str:
-        return f"column {self.foreign_key!r} of table {self.child!r}"
+        return described(self.child, self.foreign_key)
 
 
 @dataclass(frozen=True)
@@ -36,12 +40,14 @@ class Schema:
     Attributes:
         entity: the columns that name each row's sequence; or, with relationships, the root table.
         relationships: with every parent listed before its children.
-        primary_keys: (table, column) for each that SDV's metadata declares.
+        primary_keys: (table, columns) for each that SDV's metadata declares.
+        alternate_keys: (table, column) for each further unique column that it declares.
     """
 
-    entity: tuple[Hashable, ...] = ()
+    entity: Columns = ()
     relationships: tuple[Relationship, ...] | None = None
-    primary_keys: tuple[tuple[Hashable, Hashable], ...] = ()
+    primary_keys: tuple[tuple[Hashable, Columns], ...] = ()
+    alternate_keys: tuple[Place, ...] = ()
 
     @classmethod
     def of(cls, entity: ColumnNames, relationships: Relationships = None) -> "Schema | None":
@@ -49,30 +55,49 @@ class Schema:
         if entity is True:
             raise InputError("entity= takes the name of the column that says which sequence each row belongs to.")
         names = () if entity is False else column_list(entity)
-        return cls.related(names, relationships) if relationships is not None else cls(names) if names else None
+        if relationships is not None:
+            return cls.related(names, relationships)
+        return cls(names) if names else None
+
+    @classmethod
+    def related(cls, root: Iterable[Hashable], relationships: Relationships) -> "Schema":
+        """The schema of related tables. `root` names the root table, or is empty."""
+        entries = relationships.to_dict() if hasattr(relationships, "relationships") else relationships
+        tables = {}
+        if isinstance(entries, Mapping):
+            tables = entries.get("tables", {})
+            entries = entries.get("relationships", [] if tables else None)
+        if isinstance(entries, str) or not isinstance(entries, Iterable):
+            raise InputError(_FORMS)
+        if not isinstance(tables, Mapping) or not all(isinstance(table, Mapping) for table in tables.values()):
+            raise InputError(_FORMS)
+
+        links = list(dict.fromkeys(map(_relationship, entries)))
+        primary_keys: list[tuple[Hashable, Columns]] = []
+        alternate_keys: list[Place] = []
+        for name, table in tables.items():
+            if table.get("primary_key") not in (None, [], ()):
+                primary_keys.append((name, _key_columns(name, table["primary_key"])))
+            alternate_keys += [(name, column) for column in column_list(table.get("alternate_keys"))]
+        return cls(tuple(root), _parents_first(links), tuple(primary_keys), tuple(alternate_keys))
 
     def as_plain_values(self) -> dict[str, Any]:
         """The arguments that give this schema again."""
         if self.relationships is None:
             return {"entity": self.entity}
-        tables = {name: {"primary_key": column} for name, column in self.primary_keys}
+        tables: dict[Hashable, dict[str, Any]] = {name: {"primary_key": key} for name, key in self.primary_keys}
+        for name, column in self.alternate_keys:
+            tables.setdefault(name, {}).setdefault("alternate_keys", []).append(column)
         return {
             "entity": self.entity,
             "relationships": {"tables": tables, "relationships": [*map(tuple, self.relationships)]},
         }
 
-    @classmethod
-    def related(cls, root: Iterable[Hashable], relationships: Relationships) -> "Schema":
-        described = relationships.to_dict() if hasattr(relationships, "relationships") else relationships
-        declared = {}
-        if isinstance(described, Mapping):
-            declared = {name: table.get("primary_key") for name, table in described.get("tables", {}).items()}
-            described = described.get("relationships", None if not declared else [])
-        if isinstance(described, str) or not isinstance(described, Iterable):
-            raise InputError(_FORMS)
-        links = list(dict.fromkeys(map(_relationship, described)))
-        keys = tuple((name, column) for name, column in declared.items() if isinstance(column, str))
-        return cls(tuple(root), _parents_first(links), keys)
+
+def described(table: Hashable, columns: Columns) -> str:
+    """A key as a message names it."""
+    key = f"column {columns[0]!r}" if len(columns) == 1 else f"composite key {columns!r}"
+    return key if table == ONLY_TABLE else f"{key} of table {table!r}"
 
 
 def descendants(tables: Iterable[Hashable], relationships: Iterable[Relationship]) -> set[Hashable]:
@@ -84,13 +109,48 @@ def descendants(tables: Iterable[Hashable], relationships: Iterable[Relationship
     return found
 
 
+def foreign_key_columns(table: Hashable, relationships: Iterable[Relationship]) -> Columns:
+    """The table's columns that are in any of these foreign keys."""
+    return tuple(dict.fromkeys(column for link in relationships if link.child == table for column in link.foreign_key))
+
+
+def linked_columns(place: Place, relationships: Iterable[Relationship]) -> tuple[Place, ...]:
+    """This column, and then all that foreign keys tie to it. They hold the same ids."""
+    pairs = [
+        ((link.parent, referenced), (link.child, referencing))
+        for link in relationships
+        for referenced, referencing in zip(link.primary_key, link.foreign_key, strict=True)
+    ]
+    found = [place]
+    for current in found:  # a breadth-first search: the list grows as it is read
+        for pair in pairs:
+            if current in pair:
+                found += [other for other in pair if other not in found]
+    return tuple(found)
+
+
+def _key_columns(table: Hashable, key: Any) -> Columns:
+    """A key that is given as one column or as a list of them."""
+    columns = tuple(key) if isinstance(key, list | tuple) else (key,)
+    if not columns or not all(column is not None and isinstance(column, Hashable) for column in columns):
+        raise InputError(_FORMS)
+    if len(set(columns)) < len(columns):
+        raise InputError(f"The {described(table, columns)} names a column twice.")
+    return columns
+
+
 def _relationship(entry: Any) -> Relationship:
     parts = [entry.get(name) for name in _SDV_FIELDS] if isinstance(entry, Mapping) else entry
-    if not isinstance(parts, list | tuple) or len(parts) != 4 or any(part is None for part in parts):
+    if not isinstance(parts, list | tuple) or len(parts) != len(_SDV_FIELDS):
         raise InputError(_FORMS)
-    link = Relationship(*(part[0] if isinstance(part, list) and len(part) == 1 else part for part in parts))
-    if any(isinstance(part, list) for part in link):
-        raise InputError(f"The foreign key of table {link.child!r} has several columns. Combine them into one.")
+    parent, primary_key, child, foreign_key = parts
+    if not all(table is not None and isinstance(table, Hashable) for table in (parent, child)):
+        raise InputError(_FORMS)
+    link = Relationship(parent, _key_columns(parent, primary_key), child, _key_columns(child, foreign_key))
+    if len(link.primary_key) != len(link.foreign_key):
+        raise InputError(
+            f"The {link} refers to the {described(parent, link.primary_key)}, which has another number of columns."
+        )
     return link
 
 
