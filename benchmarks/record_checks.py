@@ -17,7 +17,8 @@ from sklearn.neighbors import NearestNeighbors
 
 from rintaw_sampler import TooLittleVariety, WatermarkedSampler, detect, locate, select
 from rintaw_sampler.audit.edits import editable, numeric_columns
-from rintaw_sampler.detection.recorded import record_findings
+from rintaw_sampler.detection.conclusion import conclude
+from rintaw_sampler.detection.recorded import record_readings
 from rintaw_sampler.matching.alignment import aligned
 from rintaw_sampler.matching.candidates import families
 from rintaw_sampler.record.folder import Record
@@ -121,8 +122,9 @@ def false_positives(args: argparse.Namespace, random: np.random.Generator) -> Ro
             for kind, rows in suspects.items():
                 alignments = aligned(read_sample(rows).cells, families(Record(made.record).parts))
                 for _ in range(args.trials or 100):
-                    found = [f.within(part) for _, part, f in record_findings(alignments, fresh_key(random), 0.1)]
-                    named = [outcome.p_value for each in found for _, outcome in each.recipients]
+                    key = fresh_key(random)
+                    found = [conclude(each, key, [], 0.1) for _, each in record_readings(alignments, key, 1.0)]
+                    named = [outcome.p_value for each in found for outcome in each.named.values()]
                     p_values[kind].append((min((each.p_value for each in found), default=1.0), min(named, default=1.0)))
     for kind, pairs in p_values.items():
         yield [kind, len(pairs), *(int((p <= alpha).sum()) for p in np.transpose(pairs) for alpha in (0.1, 0.01, 1e-4))]

@@ -5,8 +5,6 @@ import pandas as pd
 
 from rintaw_sampler import detect
 from rintaw_sampler.detection.detector import Detector
-from rintaw_sampler.detection.record_detector import RecordDetector
-from rintaw_sampler.tables.sample import read_sample
 
 from .common import parser, real_tables, show
 from .record_trials import LEAKED, RECIPIENT, TRIALS, release
@@ -26,10 +24,10 @@ def main() -> None:
     for name, table in real_tables(args, "all").items():
         for _ in range(args.trials * (table.shape[1] >= 5)):
             with release(name, table, args.release, args.data, random) as made:
-                detector = RecordDetector.around(Detector(made.key), made.record)  # as `detect`, but read once
+                detector = Detector.of(made.key, record=made.record)  # as `detect`, but read once
                 for edit in args.edits + ["60 rows"] * args.excerpts:
                     suspect = TRIALS[edit](made.marked.sample(LEAKED, random_state=random), made.editor)
-                    result = detector.judge(read_sample(suspect))
+                    result = detector.detect(suspect)
                     alone = detect(suspect, made.key, recipients=[RECIPIENT])
                     traced = [match.recipient for match in result.recipients] == [RECIPIENT]
                     outcomes.append((name, edit, result.detected, traced, result.z, alone.z))

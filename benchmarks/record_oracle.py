@@ -11,7 +11,8 @@ from scipy.special import logsumexp, softmax
 
 from rintaw_sampler import detect, locate
 from rintaw_sampler.audit.edits import editable, numeric_columns
-from rintaw_sampler.detection.recorded import record_findings
+from rintaw_sampler.detection.conclusion import conclude
+from rintaw_sampler.detection.recorded import record_readings
 from rintaw_sampler.matching.alignment import Alignment
 from rintaw_sampler.matching.candidates import families
 from rintaw_sampler.matching.weights import Weights, weightings
@@ -78,7 +79,7 @@ def _ideal_z(made: Release, leaked: pd.DataFrame, suspect: pd.DataFrame, edit: s
     for places, logs in sources(suspect, made.candidates, noise):
         totals[places] += softmax(logs) if len(places) else 0
     told = Told(cells, candidates, totals=np.bincount(Alignment(cells, candidates).exact, totals))
-    return max(finding.z for *_, finding in record_findings([told], made.key, 1e-4))
+    return max(conclude(readings, made.key, [], 1e-4).best.z for _, readings in record_readings([told], made.key, 1.0))
 
 
 def edits(args: argparse.Namespace, random: np.random.Generator) -> Rows:

@@ -27,7 +27,7 @@ def test_one_reading_serves_every_key():
     keys = [Key(bytes([i]) * 32) for i in range(3)]
     rows = select(customers(1000), keys[1], seed=0)
     read = sample.read_sample(rows)
-    assert [Detector(key).judge(read) for key in keys] == [detect(rows, key) for key in keys]
+    assert [Detector(key).detect(read) for key in keys] == [detect(rows, key) for key in keys]
 
 
 def test_a_sample_knows_where_its_rows_stand(monkeypatch):

@@ -139,7 +139,6 @@ def test_a_cpu_tensor_is_scored_on_the_gpu_with_a_column_ignored(key):
     assert detect(kept, key)
 
 
-@pytest.mark.xfail(strict=True, reason="detection does not use on_cpu_if_full yet")
 @pytest.mark.parametrize("allocations", [0, 100])
 def test_detection_goes_on_when_the_gpu_is_full(key, pretend_cuda, allocations):
     rows = select(customers(1000), key, seed=0)

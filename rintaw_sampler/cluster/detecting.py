@@ -1,27 +1,32 @@
 """Detection and tracing over a folder of files, with the result that one process would give."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ..detection.detector import DEFAULT_ALPHA, Detector
 from ..detection.recipients import Recipients, require_recipients
-from ..detection.record_detector import RecordDetector
 from ..detection.result import Detection, Match
-from ..errors import InputError, refusing_key_text
-from ..files.catalog import TableSource, only_table
+from ..errors import refusing_key_text
+from ..files.catalog import TableSource
 from ..files.sources import PathLike, naming
 from ..key import Key
 from ..methods.method import Method
-from ..support.arguments import whole_number
-from ..tables.sample import Sample, SampleBuilder
+from ..support.arguments import ColumnNames, whole_number
+from ..support.devices import CPU
+from ..tables.samples import SamplesBuilder, TableSamples
 from .folder import shared_folder
-from .stages import stages
+from .stages import Stages, stages
 
-FAN_IN = 4  # samples merged at once, by a worker or the driver. More take fewer rounds, and more memory.
+# A worker or the driver merges so many samples at once. More take fewer rounds, and more memory.
+FAN_IN = 4
+
+Read = tuple[TableSamples | None, dict[str, str]]
+"""What has been read of a table, and the files of it that were skipped."""
 
 
 @refusing_key_text
@@ -32,55 +37,70 @@ def detect(
     record: PathLike | None = None,
     recipients: Recipients | None = None,
     reference: object = None,
+    entity: ColumnNames = None,
     alpha: float = DEFAULT_ALPHA,
     method: Method | None = None,
     workers: int | None = None,
 ) -> Detection:
-    """As `rintaw_sampler.detect` on a folder, with the files shared out among `workers`: by default, one a core.
+    """As `rintaw_sampler.detect` on a folder, with the files of each table shared out among workers.
 
-    A record is read by the calling process alone.
+    Args:
+        folder: a folder of one table's files, or of several tables, which every node can read.
+        key: the key that the tables may have been marked with.
+        record: as for `rintaw_sampler.detect`. It is read by the calling process alone.
+        recipients: as for `rintaw_sampler.detect`.
+        reference: as for `rintaw_sampler.detect`.
+        entity: as for `rintaw_sampler.detect`.
+        alpha: the chance of a false accusation that is accepted.
+        method: as for `rintaw_sampler.detect`.
+        workers: how many read at once. By default there is one for each core.
     """
-    detector = Detector.of(key, recipients=recipients, reference=reference, alpha=alpha, method=method, device="cpu")
-    detector = detector if record is None else RecordDetector.around(detector, record)
-    return detector.judge(_read_sample(folder, key, workers))
+    workers = None if workers is None else whole_number(workers, "workers", least=1)
+    detector = Detector.of(
+        key,
+        record=record,
+        recipients=recipients,
+        reference=reference,
+        entity=entity,
+        alpha=alpha,
+        method=method,
+        device=CPU,
+    )
+    root = shared_folder(folder)
+    with stages(key) as ray:
+        read = partial(_read_on_cluster, ray, workers or max(1, ray.count("CPU")), detector.sequence_columns)
+        return detector.detect(root, read=read)
 
 
 @refusing_key_text
-def trace(
-    folder: PathLike,
-    key: Key,
-    recipients: Recipients,
-    *,
-    record: PathLike | None = None,
-    reference: object = None,
-    alpha: float = DEFAULT_ALPHA,
-    method: Method | None = None,
-    workers: int | None = None,
-) -> list[Match]:
-    """As `rintaw_sampler.trace` on a folder, with the files shared out among `workers`: by default, one a core."""
-    names = require_recipients(recipients)
-    found = detect(
-        folder, key, record=record, recipients=names, reference=reference, alpha=alpha, method=method, workers=workers
-    )
-    return found.recipients
+def trace(folder: PathLike, key: Key, recipients: Recipients | None = None, **options: Any) -> list[Match]:
+    """As `rintaw_sampler.trace` on a folder, with the files of each table shared out among workers.
+
+    Args:
+        folder: as for `detect`.
+        key: the key that the tables may have been marked with.
+        recipients: the names that copies were marked for. With `record=` they may be left out.
+        **options: any other keywords of `detect`.
+    """
+    require_recipients(recipients, options.get("record"))
+    return detect(folder, key, recipients=recipients, **options).recipients
 
 
-def _read_sample(folder: PathLike, key: Key, workers: int | None) -> Sample:
-    """Each worker reads a run of files to one sample, and the samples are merged in a tree."""
-    workers = None if workers is None else whole_number(workers, "workers", least=1)
-    table = only_table(root := shared_folder(folder))
-    with naming(folder):
-        sizes = [(root / part).stat().st_size for part in table.parts]
-    with stages(key) as ray:
-        workers = workers or max(1, ray.count("CPU"))
-        runs = _even_runs(table.parts, sizes, workers) or [[]]
-        samples = ray.on_tasks(ray.of(runs), partial(_read_run, table), 1, workers)
-        while samples.count() > FAN_IN:
-            samples = ray.on_tasks(samples, _merged, FAN_IN, workers)
-        sample = _merged(key, list(ray.results(samples)))
-    if sample is None:
-        raise InputError("The table is empty: it has no rows.")
-    return sample
+def _read_on_cluster(
+    ray: Stages, workers: int, entity: Sequence[Hashable], table: Any, skipped: dict[str, str]
+) -> TableSamples | None:
+    """Each worker reads a run of files, and what they have read is merged in a tree."""
+    if not isinstance(table, TableSource) or len(table.parts) < 2:
+        return SamplesBuilder(CPU, entity, ()).read(table, skipped).samples()
+    with naming(table.location):
+        sizes = [Path(table.location, part).stat().st_size for part in table.parts]
+    runs = ray.of(_even_runs(table.parts, sizes, workers))
+    read = ray.on_tasks(runs, partial(_read_run, table, entity), 1, workers)
+    while read.count() > FAN_IN:
+        read = ray.on_tasks(read, _merged, FAN_IN, workers)
+    samples, broken = _merged(None, list(ray.results(read)))
+    skipped |= broken
+    return samples
 
 
 def _even_runs(files: Sequence[Path], sizes: Sequence[int], count: int) -> list[list[Path]]:
@@ -93,14 +113,16 @@ def _even_runs(files: Sequence[Path], sizes: Sequence[int], count: int) -> list[
     return list(runs.values())
 
 
-def _read_run(table: TableSource, _: Key, runs: list[list[Path]]) -> Sample | None:
-    builder = SampleBuilder("cpu")
-    builder.read(replace(table, parts=tuple(runs[0])))
-    return builder.sample() if builder.rows else None
+def _read_run(table: TableSource, entity: Sequence[Hashable], _: Key, runs: list[list[Path]]) -> Read:
+    skipped: dict[str, str] = {}
+    return SamplesBuilder(CPU, entity, ()).read(replace(table, parts=tuple(runs[0])), skipped).samples(), skipped
 
 
-def _merged(_: Key, samples: list[Sample | None]) -> Sample | None:
-    builder = SampleBuilder()
-    for sample in filter(None, samples):
-        builder.add(sample)
-    return builder.sample() if builder.rows else None
+def _merged(_: Key | None, reads: list[Read]) -> Read:
+    builder = SamplesBuilder(CPU, (), ())
+    skipped: dict[str, str] = {}
+    for samples, broken in reads:
+        skipped |= broken
+        if samples is not None:
+            builder.add(samples)
+    return builder.samples(), skipped

@@ -1,5 +1,7 @@
 """`detect` and `trace`: read a table, and judge it under a key."""
 
+from typing import Any
+
 from ..errors import refusing_key_text
 from ..files.sources import PathLike
 from ..key import Key
@@ -8,9 +10,7 @@ from ..support.arguments import ColumnNames
 from ..support.devices import Device
 from .detector import DEFAULT_ALPHA, Detector
 from .recipients import Recipients, require_recipients
-from .record_detector import RecordDetector
 from .result import Detection, Match
-from .several import judge_source
 
 
 @refusing_key_text
@@ -31,8 +31,9 @@ def detect(
     Args:
         table: anything that a sampler returns, or the path of a file. A dict of tables, a folder of different
             tables or a database gets one verdict, with each table's part in `tables`.
+        key: the key that the table may have been marked with.
         record: the folder that was given as `record=` at release. With it, rows and columns are matched to the
-            release's, so that heavy edits are undone, and its recipients need not be listed.
+            release's, so that heavy edits are undone, and neither its recipients nor its `entity` need be given.
         recipients: the names that copies were marked for, or the `Path` of a file with one a line. With them, the
             whole of a copy's mark counts, and the result says whose it is.
         reference: unmarked rows from the same generator, or its training data. They help with filtered and tiny
@@ -40,38 +41,32 @@ def detect(
         entity: the column that names each row's sequence. With it, consecutive rows are also read together.
         alpha: the chance of a false accusation that is accepted.
         method: the method that marked the table. By default both `Layered` and `Paper()` are looked for.
+        device: where the work is done. By default it is a tensor's own, or else a GPU if there is one.
     """
-    detector = Detector.of(key, recipients=recipients, alpha=alpha, method=method)
-    detector = detector if record is None else RecordDetector.around(detector, record)
-    return judge_source(detector, table, reference=reference, entity=entity, device=device)
-
-
-@refusing_key_text
-def trace(
-    table: object,
-    key: Key,
-    recipients: Recipients,
-    *,
-    record: PathLike | None = None,
-    reference: object = None,
-    entity: ColumnNames = None,
-    alpha: float = DEFAULT_ALPHA,
-    method: Method | None = None,
-    device: Device = None,
-) -> list[Match]:
-    """The recipients whose marks a table carries, best first: `detect(..., recipients=recipients).recipients`.
-
-    The chance of naming anyone whose rows are not in the table is at most `alpha`.
-    """
-    names = require_recipients(recipients)
-    return detect(
-        table,
+    detector = Detector.of(
         key,
         record=record,
-        recipients=names,
+        recipients=recipients,
         reference=reference,
         entity=entity,
         alpha=alpha,
         method=method,
         device=device,
-    ).recipients
+    )
+    return detector.detect(table)
+
+
+@refusing_key_text
+def trace(table: object, key: Key, recipients: Recipients | None = None, **options: Any) -> list[Match]:
+    """The recipients whose marks a table carries, best first: `detect(..., recipients=recipients).recipients`.
+
+    The chance of naming anyone whose rows are not in the table is at most `alpha`.
+
+    Args:
+        table: as for `detect`.
+        key: the key that the table may have been marked with.
+        recipients: the names that copies were marked for. With `record=` they may be left out.
+        **options: any other keywords of `detect`.
+    """
+    require_recipients(recipients, options.get("record"))
+    return detect(table, key, recipients=recipients, **options).recipients

@@ -1,106 +1,119 @@
 """Which rows of a table are ours, at a stated false discovery rate. This reads which candidates were kept.
 
-The dropped candidates are decoys: a foreign row is as likely to land near one as near a kept row. So at any cut on the
-quality of a match, the matches to decoys count the false matches to kept rows, as in target-decoy search.
+The dropped candidates are decoys. A foreign row is matched without the key, so its match was kept only by chance, and
+the matches to decoys count the false matches to kept candidates. This is target-decoy competition.
+
+The count is in the units that were really chosen. An entity is one toss of the coin, however many of its rows match,
+and so are all the rows that equal one candidate. A candidate that was drawn in several tournaments is likelier to have
+been kept somewhere, so it is counted apart, at its own odds.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from ..matching.alignment import EXACT, BestMatches
+from ..matching.alignment import EXACT, Alignment, BestMatches
 from ..matching.candidates import Candidates
-from ..record.released import kept_flags
+from ..record.released import Released
+from ..tables.samples import TableSamples
+from .config import DetectConfig
+from .sources import places_in_sequences, row_identities, sequence_identities, sources_of
 
 DEFAULT_FDR = 0.01
 
 
-@dataclass(frozen=True, eq=False)
-class Named:
-    """For each of some suspect rows: whether it is ours, and if so its source's part, place there, and recipient."""
+def count_released_rows(
+    config: DetectConfig, alignment: Alignment, samples: TableSamples, traced: Sequence[str]
+) -> tuple[int, int]:
+    """How many rows `locate` would name among those that were searched, and how many those are."""
+    matches, counts, sequences = alignment.best_matches, alignment.cells.counts.cpu().numpy(), None
+    if samples.ordered is not None and alignment.cells is samples.rows.cells:
+        rows = pd.Index(alignment.cells.row_hashes.cpu().numpy()).get_indexer(samples.ordered.hashes)
+        matches = BestMatches(*(each[rows[rows >= 0]] for each in matches))
+        counts, sequences = np.ones(len(matches.rows)), samples.ordered.sequences[rows >= 0]
+    named = name_rows(alignment.candidates, matches, sequences, traced, DEFAULT_FDR)
+    if config.record is not None:
+        named = with_released_rows(named, alignment.candidates, Released(config.record))
+    searched = counts if alignment.matcher is None else counts[matches.rows >= 0]
+    return int(counts[named.index].sum()), int(searched.sum())
 
-    ours: np.ndarray
-    parts: np.ndarray
-    places: np.ndarray
-    recipients: np.ndarray
+
+def name_rows(
+    candidates: Candidates, matches: BestMatches, sequences: np.ndarray | None, traced: Sequence[str], fdr: float
+) -> pd.DataFrame:
+    """The source of each row that is named, indexed by the row's position. Call it only if the mark was found.
+
+    Args:
+        sequences: which sequence each row belongs to, if the rows are in their order.
+        traced: the recipients whose mark the table carries, best first.
+    """
+    rows = _contenders(candidates, matches, sequences, traced)
+    # Foreign rows may be common in one kind of match and not in another, so the rate is held in each.
+    strata = [stratum for _, stratum in rows.groupby(["kind", "draws"])]
+    passed = [_passing_by_decoys(stratum, fdr) for stratum in strata]
+    leftover = [_sure_matches(stratum, fdr) for stratum, some in zip(strata, passed, strict=True) if some.empty]
+
+    # Too few to pass the count of decoys can still be named if none is a decoy, and few are likely to be wrong.
+    all_named = pd.concat([rows.head(0), *passed, *leftover])
+    if sum(map(_most_false_units, leftover)) <= fdr * all_named["unit"].nunique():
+        passed += leftover
+    return pd.concat([rows.head(0), *passed]).sort_index()[["part", "place", "recipient"]]
 
 
-def name_rows(candidates: Candidates, matches: BestMatches, fdr: float, traced: Sequence[str], found: bool) -> Named:
-    """Names the rows. `traced` lists the recipients whose mark the table carries, best first."""
-    sources = _sources(candidates, matches.rows[matches.rows >= 0], traced).reindex(matches.rows)
-    odds, kept = sources["odds"].to_numpy(float), sources["kept"].eq(True).to_numpy(bool)
+def with_released_rows(named: pd.DataFrame, candidates: Candidates, released: Released) -> pd.DataFrame:
+    """The named rows with the number of each one's source. One that was kept but never handed out is left out."""
+    numbers = np.full(len(named), -1)
+    for part, rows in named.groupby("part").indices.items():
+        numbers[rows] = released.numbers(candidates.parts[part])[named["place"].to_numpy()[rows]]
+    return named.assign(released_row=numbers)[numbers >= 0]
 
+
+def _contenders(
+    candidates: Candidates, matches: BestMatches, sequences: np.ndarray | None, traced: Sequence[str]
+) -> pd.DataFrame:
+    """The rows that could be named, each with its source, the log odds of the match, and the kind of match."""
+    is_exact = matches.kinds == EXACT
     # Foreign rows crowd around a few candidates. So of the rows that match one, only the best and its equals compete.
-    ranks = pd.Series(np.where(matches.kinds == EXACT, np.inf, matches.leads))
-    competes = (ranks == ranks.groupby(matches.rows).transform("max")).to_numpy() & ~np.isnan(odds)
-    kinds = [np.flatnonzero(competes & (matches.kinds == kind)) for kind in np.unique(matches.kinds[competes])]
-    ours = np.zeros(len(kept), bool)
-    for rows in kinds:
-        ours[rows] = _passing(matches.rows[rows], matches.leads[rows], kept[rows], odds[rows], fdr, found)
-    if ours.sum() >= 1 / fdr:  # A kind of a few rows, all of them sure and none a decoy, is then borne out by the rest.
-        for rows in kinds:
-            ours[rows] |= kept[rows].all() and (matches.leads[rows] >= -np.log(fdr)).all()
-    parts = np.array([*candidates.parts, None])[sources["part"].fillna(-1).to_numpy(int)]
-    recipients = np.array([part.facts.recipient if part else None for part in [*candidates.parts, None]], object)
-    named = recipients[sources["part"].where(sources["is_certain"].eq(True)).fillna(-1).to_numpy(int)]
-    return Named(ours, parts, sources["place"].fillna(0).to_numpy(int), named)
+    quality = pd.Series(np.where(is_exact, np.inf, matches.leads))
+    competes = (quality == quality.groupby(matches.rows).transform("max")).to_numpy() & (matches.rows >= 0)
+    rows = pd.DataFrame({"log_odds": quality, "kind": matches.kinds})
+
+    sources = sources_of(candidates, row_identities(candidates), matches.rows[competes], traced)
+    found = rows.assign(identity=matches.rows)[competes].join(sources, "identity", "inner")
+    if sequences is not None:  # Coarse rows say nothing alone, but a whole sequence of them may have been drawn once.
+        identities = places_in_sequences(np.where(is_exact, matches.rows, -1), sequences)
+        sources = sources_of(candidates, sequence_identities(candidates), identities[is_exact], traced)
+        whole = rows.assign(identity=identities, kind=-1)[is_exact].join(sources, "identity", "inner")
+        found = pd.concat([whole, found.drop(whole.index, errors="ignore")]) if len(whole) else found
+    return found.astype({"part": int, "place": int, "is_kept": bool, "keep_chance": float})
 
 
-def _passing(
-    sources: np.ndarray, leads: np.ndarray, kept: np.ndarray, odds: np.ndarray, fdr: float, found: bool
-) -> np.ndarray:
-    """Which of some matches are named. `odds` are those of each one's candidate being kept."""
-    order = np.argsort(-leads, kind="stable")
-    ranked, odds = leads[order], odds[order]
-    # Equal rows are right or wrong together, so they count as one target, and as many decoys.
-    is_target = kept[order] & ~pd.Index(sources[order]).duplicated()
-    targets, decoys = is_target.cumsum(), (odds * ~kept[order]).cumsum()
-    is_cut = np.diff(ranked, append=-np.inf) < 0
-    passes = is_cut & (decoys + odds <= fdr * targets)  # one decoy more than were seen, as in the knockoff+ filter
-    if found and not passes.any():
-        # Under 1 / fdr rows, decoys alone cannot vouch for the rate. The mark then vouches for the table, each row
-        # must be sure by itself, and the run of them without a decoy must be too long for luck.
-        luck = np.where(is_target, odds / (1 + odds), 1).cumprod()
-        passes = is_cut & (decoys == 0) & (ranked >= -np.log(fdr)) & (luck <= fdr)
-    is_named: np.ndarray = kept & (leads >= ranked[passes].min(initial=np.inf))
-    return is_named
+def _passing_by_decoys(rows: pd.DataFrame, fdr: float) -> pd.DataFrame:
+    """The matches to kept candidates, down to the lowest cut at which the decoys vouch for the rate.
+
+    This is Selective SeqStep+ (Barber and Candès, Annals of Statistics 43, 2015), on each unit's best match.
+    """
+    units = rows.groupby(["unit", "is_kept"], as_index=False)["log_odds"].max()
+    by_cut = units.groupby("log_odds")["is_kept"].agg(["sum", "size"]).iloc[::-1].cumsum()
+    targets = by_cut["sum"].to_numpy()
+    decoys = by_cut["size"].to_numpy() - targets
+    keep_chance = rows["keep_chance"].max()
+    passes = keep_chance * (decoys + 1) <= fdr * (1 - keep_chance) * targets
+    if not passes.any():
+        return rows.head(0)
+    return rows[rows["is_kept"] & (rows["log_odds"] >= by_cut.index[passes].min())]
 
 
-def _sources(candidates: Candidates, rows: np.ndarray, traced: Sequence[str]) -> pd.DataFrame:
-    """For each of these distinct candidates that can be named: whether it was kept, where, and the odds of that."""
-    entries = _entries(candidates, rows)
-    # Where several recipients could have had a row, it is put down to the first of those traced who did.
-    ranks = {name: rank for rank, name in enumerate(traced)}
-    entries["rank"] = entries["recipient"].map(ranks).astype(float)
-    entries = entries[entries["rank"].notna() | (entries.groupby("row")["rank"].transform("count") == 0)]
-    chances = entries.drop_duplicates(["row", "recipient"]).groupby("row")["dropped"]
-    sources = entries.sort_values(["kept", "rank"], ascending=[False, True], kind="stable").drop_duplicates("row")
-    sources = sources.set_index("row")
-    return sources.assign(odds=1 / chances.prod() - 1, is_certain=sources["rank"].notna() | (chances.size() == 1))
+def _sure_matches(rows: pd.DataFrame, fdr: float) -> pd.DataFrame:
+    """All the matches whose odds are at least 1 / fdr, or none if any of them is a decoy."""
+    sure = rows[rows["log_odds"] >= -np.log(fdr)]
+    return sure if sure["is_kept"].all() and (sure["keep_chance"] < 1).all() else rows.head(0)
 
 
-def _entries(candidates: Candidates, rows: np.ndarray) -> pd.DataFrame:
-    """Every place in a part where one of these distinct candidates stands."""
-    distinct, numbers = candidates.distinct, {part.path: number for number, part in enumerate(candidates.parts)}
-    is_wanted = np.zeros(len(distinct.first), bool)
-    is_wanted[rows] = True
-    found: list[pd.DataFrame] = []
-    repeated = [np.arange(0)]
-    for pool, members in zip(candidates.pools, np.split(distinct.rows, candidates.starts[1:-1]), strict=True):
-        places = np.flatnonzero(is_wanted[members])
-        # Of the copies of a candidate in one pool, some are kept whatever its score. So it has no decoy.
-        is_repeated = pd.Index(members[places]).duplicated(keep=False)
-        repeated.append(np.unique(members[places[is_repeated]]))
-        places = places[~is_repeated]
-        for part in candidates.parts_of[pool.facts.pool] if len(places) or not found else ():
-            flags = kept_flags(part)
-            facts = {
-                "part": numbers[part.path],
-                "recipient": part.facts.recipient or "",
-                "dropped": max(1e-3, 1 - flags.mean()),
-            }
-            found.append(pd.DataFrame({"row": members[places], "place": places, "kept": flags[places]} | facts))
-    entries = pd.concat(found, ignore_index=True)
-    return entries[~entries["row"].isin(np.concatenate(repeated))].copy()
+def _most_false_units(sure: pd.DataFrame) -> float:
+    """A bound on the expected number of foreign units among matches that are named all together or not at all.
+
+    With k foreign units, all are kept with a chance of pᵏ, and k·pᵏ is at most 1 / (e·ln(1/p)).
+    """
+    return 0.0 if sure.empty else float(-1 / (np.e * np.log(sure["keep_chance"].max())))

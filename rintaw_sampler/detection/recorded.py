@@ -1,135 +1,101 @@
-"""The test with a record. Matching gives weights without a key, and only then are the signs looked at."""
+"""The tests that use a record. Matching gives weights without a key, and only then are the signs looked at."""
 
-import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from itertools import compress
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from ..errors import InputError
 from ..format.keyed import keyed
-from ..format.signs import PERSONAL, recipient_sums
 from ..key import Key
 from ..matching.alignment import Alignment
 from ..matching.candidates import Candidates
 from ..matching.weights import REPEATING, Weights
 from ..methods import layered, paper
-from ..methods.evidence import Evidence, Outcome, Reading, Test, tail_bound
-from ..methods.weighted_evidence import Release, Weighted, WeightedEvidence, noise_evidence, signed_sum_tail
-from .search import Finding, conclude
+from ..methods.budget import split, split_evenly
+from ..methods.evidence import Evidence, Reading
+from ..methods.weighted_evidence import MarkingSizes, Weighted, WeightedEvidence, noise_evidence
 
 METHODS: dict[str, Any] = {"layered": layered.Layered, "paper": paper.Paper}
-VERSIONS = {"layered": layered.VERSION, "paper": paper.VERSION}
-SURVEY_FACTOR, FEWEST_SURVEYED, MOST_SURVEYED = 32, 4096, 32_768  # as the marker's survey grows with the release
-# Where several recipients' rows are mixed, the most present are also tested apart, which leaves out the others' noise.
-MOST_APART, LEAST_APART, APART_FRACTION = 12, 0.02, 0.4
-NAMELESS_FRACTIONS = {True: 0.1, False: 0.5}  # of alpha, by whether all the rows had a recipient
-LEAST_NAMED = 1e-3  # of the matches to the pool that has most
+# Each name costs alpha, so a recipient is scored only if their pools have this part of the matches of the best pool.
+MIN_MATCHED_SHARE = 1e-3
+# Where recipients' rows are mixed, so many are also tested apart. That leaves out the noise of the others' rows.
+MAX_APART = 12
+# Every pool counts at least this much in the survey, beside a total of 1 for those that the suspect is drawn from.
+SURVEY_FLOOR = 0.1
 
 
-def record_findings(
-    alignments: Sequence[Alignment], key: Key, alpha: float
-) -> Iterator[tuple[Alignment, float, Finding]]:
-    """Yields each finding, with the fraction of alpha that it has yet to pay for. The fractions add up to 1."""
-    weighted = [(alignment, weights) for alignment in alignments for weights in alignment.weightings]
-    matched = sum(weights.matched for _, weights in weighted)
-    evidences: dict[tuple[Alignment, bytes], WeightedEvidence] = {}  # weights that lie on the same pools share one
-    for alignment, weights in weighted:
-        share, method = 0.5 / len(weighted) + 0.5 * weights.matched / matched, alignment.candidates.facts.method
-        masses = (weights.shares + 1e-12) * np.diff(alignment.candidates.starts)
-        masses /= masses.sum()
-        if (kind := (alignment, masses.round(3).tobytes())) not in evidences:
-            evidences[kind] = _evidence_for(alignment.candidates, masses, key)
-        for part, look in _looks(alignment.candidates, weights, evidences[kind], key):
-            reading = Reading(method, VERSIONS[method], look.tests, attainable_z=0.0)
-            yield alignment, share * part, _concluded(reading, look, key, alpha * share * part)
+def record_readings(
+    alignments: Sequence[Alignment], key: Key, share: float
+) -> Iterator[tuple[Alignment, list[Reading]]]:
+    """The readings of each alignment that gives weights."""
+    count = sum(len(alignment.weightings) for alignment in alignments)
+    for alignment in alignments:
+        readings = [
+            reading
+            for weights in alignment.weightings
+            for reading in _readings(alignment.candidates, weights, key, split_evenly(share, count))
+        ]
+        if readings:
+            yield alignment, readings
 
 
-class Look(NamedTuple):
-    """Tests on one set of weights. The fractions of each list add up to 1."""
-
-    tests: list[Test]
-    naming_tests: list[Test]  # valid only on a name's own signs
-    names: list[str]
-    is_all_named: bool  # whether every pool that the weights lie on had a recipient
-
-
-def _looks(
-    candidates: Candidates, weights: Weights, evidence: WeightedEvidence, key: Key
-) -> Iterator[tuple[float, Look]]:
-    """Yields each look, with its fraction of alpha."""
+def _readings(candidates: Candidates, weights: Weights, key: Key, share: float) -> Iterator[Reading]:
+    """A reading of all the matched candidates, and one of each recipient's if several are mixed."""
+    evidence = _evidence_for(candidates, weights, key)
     positions = candidates.distinct.first[weights.rows]
     values, stands_for, chances = (
         torch.from_numpy(each).float() for each in (weights.values, weights.stands_for, weights.chances)
     )
     weighted = Weighted(keyed(candidates.cells(positions), key), values, stands_for, chances, weights.matched)
 
-    def look(some: Weighted, recipients: set[str | None], noise: Evidence | None = None) -> Look:
-        names, tests = sorted(filter(None, recipients)), evidence.tests(some, noise)
+    def reading(some: Weighted, names: list[str], noise: Evidence | None, its_share: float) -> Reading:
         sharper = evidence.for_naming(some) if names else some
-        return Look(tests, tests if sharper is some else evidence.tests(sharper, noise), names, None not in recipients)
+        return Reading(
+            method=candidates.facts.method,
+            version=candidates.facts.version if candidates.facts.method == "layered" else paper.VERSION,
+            tests=evidence.tests(some, noise, its_share),
+            names=names,
+            naming_tests=None if sharper is some else evidence.tests(sharper, noise, its_share),
+        )
 
-    # Each name costs alpha, so only those are scored whose pools the suspect seems to hold some of.
-    held = compress(candidates.pools, weights.matches >= LEAST_NAMED * weights.matches.max())
-    recipients = {part.facts.recipient for pool in held for part in candidates.parts_of[pool.facts.pool]}
-    apart = _apart(candidates, weights, positions)
-    yield 1 - APART_FRACTION * bool(apart), look(weighted, recipients, _noise(candidates, weights, weighted))
+    pools_of = _matched_pools(candidates, weights)
+    members_of = {name: np.isin(candidates.pool_of(positions), pools_of[name]) for name in list(pools_of)[:MAX_APART]}
+    is_matched = weights.values > 0
+    apart = {name: its for name, its in members_of.items() if 0 < is_matched[its].sum() < is_matched.sum()}
+    together_share, apart_share = split(share, [1, bool(apart)])
+    yield reading(weighted, sorted(pools_of), _noise(candidates, weights, weighted), together_share)
     for name, members in apart.items():
-        yield APART_FRACTION / len(apart), look(weighted.centred_on(torch.from_numpy(members)), {name})
+        some = weighted.centred_on(torch.from_numpy(np.flatnonzero(members)))
+        yield reading(some, [name], None, split_evenly(apart_share, len(apart)))
 
 
-def _concluded(reading: Reading, look: Look, key: Key, alpha: float) -> Finding:
-    """Whether the mark is there, with no name or with the whole of a recipient's, and whose own signs the rows bear.
-
-    These are two promises: not to find a mark in a table made without the key, and not to name someone whose rows are
-    not in it. So each has all of alpha.
-    """
-    finding = conclude([reading], key, [], alpha)
-    if not look.names:
-        return finding
-    nameless = NAMELESS_FRACTIONS[look.is_all_named]
-    finding = finding.within(nameless)
-    for test, scores in zip(look.tests, _personal_sums(look.tests, key, look.names).T, strict=True):
-        total = float(scores.max() + test.evidence.sums[PERSONAL:].sum())
-        z = total / (math.sqrt(test.evidence.squares.sum()) or math.inf)
-        whole = Outcome.of(z, tail_bound(z), (1 - nameless) * test.fraction / len(look.names))
-        finding = replace(finding, merit=whole.merit, z=z) if whole.merit > finding.merit else finding
-        finding = replace(finding, p_value=min(finding.p_value, whole.p_value))
-
-    named: dict[str, Outcome] = {}
-    for test, scores in zip(look.naming_tests, _personal_sums(look.naming_tests, key, look.names).T, strict=True):
-        weights = test.evidence.sums[:PERSONAL].numpy()
-        norm = float(np.linalg.norm(weights)) or math.inf
-        for score, index in zip(*(each.tolist() for each in scores.sort(descending=True)), strict=True):
-            name, z = look.names[index], score / norm
-            own = Outcome.of(z, signed_sum_tail(weights / norm, z), test.fraction / len(look.names))
-            if own.p_value > alpha:
-                break
-            named[name] = max(own, named.get(name, own))
-    return replace(finding, recipients=sorted(named.items(), key=lambda pair: -pair[1].merit))
+def _matched_pools(candidates: Candidates, weights: Weights) -> dict[str, list[int]]:
+    """For each recipient, the pools that the suspect seems to hold some of. Those with most matches come first."""
+    pools_of = defaultdict(list)
+    for pool in np.flatnonzero(weights.matches >= MIN_MATCHED_SHARE * weights.matches.max()).tolist():
+        for name in {part.facts.recipient for part in candidates.parts_of[candidates.pools[pool].facts.pool]}:
+            if name is not None:
+                pools_of[name].append(pool)
+    return dict(sorted(pools_of.items(), key=lambda pair: (-weights.matches[pair[1]].sum(), pair[0])))
 
 
-def _personal_sums(tests: list[Test], key: Key, names: list[str]) -> Tensor:
-    """The evidence on the personal channels, under each name's signs: [names, tests]."""
-    return recipient_sums(key, names, torch.stack([test.evidence.sums[:PERSONAL] for test in tests], 1).float())
-
-
-def _evidence_for(candidates: Candidates, masses: np.ndarray, key: Key) -> WeightedEvidence:
+def _evidence_for(candidates: Candidates, weights: Weights, key: Key) -> WeightedEvidence:
     """Weighs the layers as the marker did in the pools that the suspect seems to come from."""
     facts = candidates.facts
     if facts.method not in METHODS:
         raise InputError(f"The record was made by a method {facts.method!r} that this release does not know. Upgrade.")
+    pool_sizes = np.diff(candidates.starts)
+    masses = (weights.shares + np.finfo(float).eps) * pool_sizes
+    masses /= masses.sum()
     sizes = [(pool.facts.release_rows, pool.facts.call_rows, pool.rows) for pool in candidates.pools]
     release_rows, call_rows, pool_rows = np.exp(masses @ np.log(np.maximum(sizes, 1)))
-    surveyed = int(np.clip(SURVEY_FACTOR * np.sqrt(release_rows), FEWEST_SURVEYED, MOST_SURVEYED))
-    survey = candidates.cells(candidates.sample(surveyed, masses / np.diff(candidates.starts) + 0.1 / len(candidates)))
-    release = Release(float(release_rows), round(call_rows), round(pool_rows))
-    return WeightedEvidence(METHODS[facts.method](**facts.settings), keyed(survey, key), release)
+    chances = masses / pool_sizes + SURVEY_FLOOR / len(candidates)
+    survey = candidates.cells(candidates.sample(layered.survey_rows(release_rows, len(facts.labels)), chances))
+    marked_for = MarkingSizes(float(release_rows), round(call_rows), round(pool_rows))
+    return WeightedEvidence(METHODS[facts.method](**facts.settings), keyed(survey, key), marked_for)
 
 
 def _noise(candidates: Candidates, weights: Weights, weighted: Weighted) -> Evidence | None:
@@ -146,13 +112,3 @@ def _noise(candidates: Candidates, weights: Weights, weighted: Weighted) -> Evid
     )
     values = weighted.values / torch.from_numpy(distinct.copies[weights.rows]).sqrt()
     return noise_evidence(weighted.rows, values, pools, kept_share)
-
-
-def _apart(candidates: Candidates, weights: Weights, positions: np.ndarray) -> dict[str, np.ndarray]:
-    """For each recipient who has some but not nearly all of the matches, the places of their candidates."""
-    owners = np.array([pool.facts.recipient or "" for pool in candidates.pools])[candidates.pool_of(positions)]
-    masses: Counter[str] = Counter()
-    for name in np.unique(owners[weights.values > 0]):
-        masses[str(name)] = weights.values[owners == name].clip(min=0).sum() / weights.values.clip(min=0).sum()
-    names = [name for name, mass in masses.most_common(MOST_APART) if name and LEAST_APART <= mass <= 0.8]
-    return {name: np.flatnonzero(owners == name) for name in names}

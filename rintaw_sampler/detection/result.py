@@ -7,8 +7,9 @@ from typing import Literal
 Verdict = Literal["found", "not found", "too few rows"]
 _LEADS = {"found": "Mark found", "not found": "Mark not found", "too few rows": "Too few distinct rows to tell"}
 NO_RELEASED_ROW = (
-    "No row of it can be named as a released one, so this does not show a copy. The rows may be heavily changed or too"
-    " common to name, come from a model trained on the release, or be others that were picked to imitate its mark."
+    "No row of it can be named as a released one, so this does not show a copy. The rows may be heavily changed, or too"
+    " few or too common to name, come from a model trained on the release, or be others that were picked to imitate its"
+    " mark."
 )
 
 
@@ -42,8 +43,10 @@ class Detection:
         recipients: those of the names given whose marks the table carries, best first.
         tables: for a set of tables, the result of each that has rows. Its p-value is corrected for their number.
         matched_columns: with a record, the recorded column that each of the table's columns was matched to.
-        matched_rows: with a record, how many rows match released ones, at a false discovery rate of 1%. Only some
-            rows of a large, edited table are searched: `locate` goes through them all.
+        matched_rows: with a record, how many of the searched rows match released ones, at a false discovery rate of 1%.
+        searched_rows: how many rows were searched for those. In a large, edited table it is only some of them, whereas
+            `locate` goes through them all.
+        skipped: whatever in a folder, a database or a set of tables was not read, by name, with the reason.
     """
 
     detected: bool
@@ -63,6 +66,8 @@ class Detection:
     tables: dict[str, "Detection"] = field(default_factory=dict, hash=False)
     matched_columns: dict[Hashable, str] = field(default_factory=dict, hash=False)
     matched_rows: int | None = None
+    searched_rows: int | None = None
+    skipped: dict[str, str] = field(default_factory=dict, hash=False)
 
     def __bool__(self) -> bool:
         return self.detected
@@ -81,7 +86,9 @@ class Detection:
             text += f" It carries the mark of {', '.join(repr(match.recipient) for match in self.recipients)}."
         if self.matched_columns:
             text += f" The record matches {len(self.matched_columns):,} of its columns"
-            text += f" and {self.matched_rows:,} of its rows." if self.matched_rows else "."
+            is_sample = self.searched_rows is not None and self.searched_rows < self.rows
+            searched = f"the {self.searched_rows:,} rows that were searched" if is_sample else "its rows"
+            text += f" and {self.matched_rows:,} of {searched}." if self.matched_rows else "."
         if self.marked_share is not None and self.marked_share_interval is not None:
             low, high = self.marked_share_interval
             text += f" About {self.marked_share:.0%} of the rows carry it unchanged ({low:.0%} to {high:.0%})."
@@ -89,4 +96,6 @@ class Detection:
         text += f" {self.advice}" if self.advice else ""
         for name, part in self.tables.items():
             text += f"\n  {name!r}: {part.verdict}, p = {part.p_value:.2g}, z = {part.z:.1f}, {part.rows:,} rows"
+        for name, reason in self.skipped.items():
+            text += f"\n  {name!r} was not read: {reason}"
         return text

@@ -1,112 +1,153 @@
-"""Looks for each method's mark in each variant of a table, and counts every look against the p-value."""
+"""The search for a mark, which divides alpha at each level of this tree.
 
-from collections.abc import Iterator, Sequence
+a source
+├── each table
+│   ├── its rows
+│   │   ├── with the key alone: variants, then methods, format versions and tests
+│   │   └── with the record: ways to match, then recipients and tests
+│   └── its steps, if it holds sequences, with the key alone
+└── the best tests of several tables, or of rows and steps, together
+"""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from math import log
+from typing import Any
 
-import torch
-
-from ..format.keyed import KeyedCells
-from ..key import Key
-from ..methods.evidence import Outcome, Reading, Test
-from ..methods.known import SOUGHT
-from ..methods.layered_tests import seed_score
-from ..methods.method import Method
+from ..errors import InputError
+from ..format.cells import Cells
+from ..matching.alignment import Alignment, aligned
+from ..methods.budget import split, split_evenly
+from ..methods.evidence import Reading
 from ..support.torch_settings import own_settings
-from .recipients import NAMELESS_FRACTION, score_names
-from .variants import variants
+from ..tables.entities.entities import ONLY_TABLE
+from ..tables.sample import Sample
+from ..tables.samples import SamplesBuilder, TableSamples
+from ..tables.sets import suspect_tables
+from .conclusion import Finding, conclude, merged
+from .config import DetectConfig
+from .joint import Leaders, joint_tests, leaders_of
+from .keyed_readings import key_readings, unpromising_glance
+from .recorded import record_readings
 
-CONCLUSIVE = 1e-15  # a p-value at which long shots are not worth their time
-PLAIN_Z = 9.5  # is conclusive even with a fraction of 1e-5, which is less than any of those tests has
+# The tables have this many times the alpha of the tests on several together.
+TABLES_WEIGHT = 2
+# The record has this many times the alpha of the key alone. So a record can at most triple the key's p-value.
+RECORD_WEIGHT = 2
+
+Reader = Callable[[Any, dict[str, str]], TableSamples | None]
+"""Reads a table, and notes the parts of it that are skipped. It gives None for a table with no rows."""
 
 
 @dataclass(frozen=True, eq=False)
-class Finding:
-    """The outcome of a search."""
+class TableFinding:
+    """The search of one table."""
 
-    p_value: float
-    z: float
-    reading: Reading  # the one that scored best
-    attainable_z: float
-    recipients: list[tuple[str, Outcome]]
-    merit: float  # orders findings as their p-values do
-    tests: list[Test]  # the best on all channels, and on the common ones
-
-    def within(self, fraction: float) -> "Finding":
-        """The finding of a search that had only this fraction of alpha."""
-        named = [(name, Outcome(o.merit, o.z, min(1.0, o.p_value / fraction))) for name, o in self.recipients]
-        return replace(
-            self, p_value=min(1.0, self.p_value / fraction), merit=self.merit + log(fraction), recipients=named
-        )
-
-    def without_rows(self) -> "Finding":
-        """The finding, less its hold on the table's memory."""
-        return replace(self, reading=Reading(self.reading.method, self.reading.version, [], self.reading.attainable_z))
+    name: Hashable
+    samples: TableSamples
+    finding: Finding
+    alignments: list[Alignment]  # These are its matches to the record, with the one that scored best first.
+    is_union: bool  # A union of other tables adds no rows of its own.
 
 
-def search(
-    rows: KeyedCells,
-    method: Method | None,
-    reference: KeyedCells | None,
-    names: Sequence[str],
-    alpha: float,
-    others: Sequence[KeyedCells] = (),
-) -> Finding:
-    """Tests a table's distinct rows, and `others`, the same rows read in other ways.
+class Search:
+    """One source's search. Its tables are read one at a time."""
 
-    With no method, all the usual ones are looked for.
-    """
-    made: list[Reading] = []
-    conclusive = set()
-    with own_settings(rows.codes.numel()):
-        for reading, may_stop in readings(rows, method, reference, others):
-            made.append(reading)
-            if any(outcome.p_value < min(CONCLUSIVE, alpha) for outcome, _ in _nameless_outcomes(reading, names)):
-                conclusive.add((reading.method, reading.version))
-            if may_stop and (reading.method, reading.version) in conclusive:  # This variant may show it better still.
-                break
-        return conclude(made, rows.key, names, alpha)
+    def __init__(
+        self, config: DetectConfig, source: object, without: Sequence[Hashable] = (), read: Reader | None = None
+    ) -> None:
+        self.config = config
+        self._without = without
+        self._read = read or self._read_here
+        self._suspect = suspect_tables(source)
+        self._leaders: list[Leaders] = []
+        self.skipped = dict(self._suspect.skipped)
 
+        self._tables = self._suspect.tables | self._suspect.together
+        self.has_several_parts = len(self._tables) > 1 or bool(config.sequence_columns)
+        tables_share, self._joint_share = split(config.share, [TABLES_WEIGHT, self.has_several_parts])
+        self._table_share = split_evenly(tables_share, len(self._tables))
 
-def is_plainly_marked(rows: KeyedCells) -> bool:
-    """Whether a few of the tests that `search` makes with no method and no names are already conclusive."""
-    with own_settings(rows.codes.numel()), torch.inference_mode():
-        return seed_score(next(variants(rows, None)).rows) >= PLAIN_Z
+    def tables(self) -> Iterator[TableFinding]:
+        """The whole search of each table that has rows. Afterwards, `joint` completes the search."""
+        for name, samples in self._samples():
+            found = list(self._table_findings(name, samples))
+            matched = sorted((each for each in found if each.alignment), key=lambda each: each.best, reverse=True)
+            alignments = [each.alignment for each in matched if each.alignment]
+            yield TableFinding(name, samples, merged(found), alignments, name in self._suspect.together)
 
+    def joint(self) -> Finding:
+        """The finding of the tests that add up what has been searched."""
+        return self._conclude(list(joint_tests(self._leaders, self._joint_share)))
 
-def conclude(made: Sequence[Reading], key: Key, names: Sequence[str], alpha: float) -> Finding:
-    """The finding from these readings, whose tests' fractions add up to at most 1."""
-    outcomes = [pair for reading in made for pair in _nameless_outcomes(reading, names)]
-    source = {test: reading for reading in made for test in reading.tests}
-    # A test's two outcomes stand side by side.
-    leads = [
-        max(zip(outcomes[i::2], source, strict=True), key=lambda pair: pair[0][0].merit)[1] for i in (0, 1) if source
-    ]
-    recipients: list[tuple[str, Outcome]] = []
-    if names and outcomes:
-        recipients, best = score_names(list(source), key, names, alpha)
-        outcomes += [(outcome, source[test]) for outcome, test in best]
-    outcomes = outcomes or [(Outcome(0.0, 0.0, 1.0), made[0])]
-    best_outcome, reading = max(outcomes, key=lambda pair: pair[0].merit)
-    p_value = min(outcome.p_value for outcome, _ in outcomes)
-    attainable_z = max(each.attainable_z for each in made)
-    return Finding(p_value, best_outcome.z, reading, attainable_z, recipients, best_outcome.merit, leads)
+    def findings(self) -> Iterator[Finding]:
+        """The same search in smaller steps, for a caller who may stop early."""
+        for name, samples in self._samples():
+            yield from self._table_findings(name, samples)
+        yield self.joint()
 
+    def _samples(self) -> Iterator[tuple[Hashable, TableSamples]]:
+        """Each table that has rows. One that cannot be read is noted, and hides no other."""
+        faults, has_rows, has_sequences = [], False, False
+        for name, table in self._tables.items():
+            try:
+                samples = self._read(table, self.skipped)
+            except InputError as error:
+                if name == ONLY_TABLE:
+                    raise
+                self.skipped[str(name)] = str(error)
+                faults.append(f"In table {name!r}: {error}")
+                continue
+            if samples is not None:
+                has_rows = True
+                has_sequences |= samples.ordered is not None
+                yield name, samples
+        if not has_rows:
+            which = "The table is empty: it has" if len(self._tables) == 1 else "Every table is empty: there are"
+            raise InputError(faults[0] if faults else f"{which} no rows.")
+        if self.config.entity and not has_sequences and self.config.requires_entity:
+            names = ", ".join(map(repr, self.config.entity))
+            raise InputError(f"entity= names the column of the sequences' ids, but no table has {names}.")
 
-def _nameless_outcomes(reading: Reading, names: Sequence[str]) -> list[tuple[Outcome, Reading]]:
-    fraction = NAMELESS_FRACTION if names else 1.0
-    tests = (replace(test, fraction=test.fraction * fraction) for test in reading.tests)
-    return [(outcome, reading) for test in tests for outcome in test.outcomes()]
+    def _read_here(self, table: Any, skipped: dict[str, str]) -> TableSamples | None:
+        if isinstance(table, Sample | TableSamples):
+            return TableSamples(table) if isinstance(table, Sample) else table
+        builder = SamplesBuilder(self.config.device, self.config.sequence_columns, self._without)
+        return builder.read(table, skipped).samples()
 
+    def _table_findings(self, name: Hashable, samples: TableSamples) -> Iterator[Finding]:
+        rows_share, steps_share = split(self._table_share, [1, samples.steps is not None])
+        parts = [(self._rows_findings(samples.rows, self.config.reference_for(name), rows_share), rows_share)]
+        if samples.steps is not None:
+            parts.append((self._steps_findings(samples.steps, steps_share), steps_share))
+        for findings, share in parts:
+            made = []
+            for finding in findings:
+                made.append(finding)
+                yield finding
+            if name not in self._suspect.together:
+                self._leaders.append(leaders_of(made, share))
 
-def readings(
-    rows: KeyedCells, method: Method | None, reference: KeyedCells | None, others: Sequence[KeyedCells] = ()
-) -> Iterator[tuple[Reading, bool]]:
-    """Yields each reading, with its tests' fractions of the whole of alpha, and whether the search may stop there."""
-    methods = SOUGHT if method is None else {method: 1.0}
-    for variant in variants(rows, reference, others):
-        for each, fraction in methods.items():
-            for reading in each.read(variant.rows, variant.reference):
-                tests = [replace(test, fraction=test.fraction * fraction * variant.fraction) for test in reading.tests]
-                share = (lambda: None) if variant.of_entities else reading.marked_share
-                yield replace(reading, tests=tests, marked_share=share), variant.may_stop
+    def _rows_findings(self, sample: Sample, reference: Cells | None, share: float) -> Iterator[Finding]:
+        config = self.config
+        key_share, record_share = split(share, [1, RECORD_WEIGHT * bool(config.parts)])
+        glance = unpromising_glance(config, sample) if config.is_quick else None
+        yield glance or self._conclude(key_readings(config, sample, reference, key_share))
+
+        alignments = aligned(self._likest_way(sample), config.families)
+        if glance and not any(alignment.is_promising for alignment in alignments):
+            return
+        with own_settings(sample.cells.codes.numel()):
+            matched = list(record_readings(alignments, config.key, record_share))
+        for alignment, readings in matched:
+            yield replace(self._conclude(readings), alignment=alignment)
+
+    def _steps_findings(self, steps: Sample, share: float) -> Iterator[Finding]:
+        yield self._conclude(key_readings(self.config, steps, None, share))
+
+    def _likest_way(self, sample: Sample) -> Cells:
+        """Of the ways to read a table, the first that has most of the record's column names."""
+        recorded = {label for candidates in self.config.families for label in candidates.facts.labels}
+        return max([sample.cells, *sample.others.values()], key=lambda cells: len(recorded & {*cells.labels}))
+
+    def _conclude(self, readings: Sequence[Reading]) -> Finding:
+        return conclude(readings, self.config.key, list(self.config.all_names), self.config.alpha)

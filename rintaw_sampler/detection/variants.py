@@ -11,78 +11,88 @@ from ..format.features import level_waves
 from ..format.identifiers import Summary, summaries
 from ..format.keyed import KeyedCells
 from ..format.ranks import ranks_of
+from ..methods.budget import split, split_evenly
 from ..methods.damage import depends_on_others
 from .dates import redatings
 from .keys import join_sides, named_keys, unnamed_key, without_keys
 
-MAIN, KEYLESS, OTHER = 4.0, 2.0, 1.0  # alpha is divided among the variants in proportion to these weights
-# The variants that leave out doubtful columns are slow to find, so this much weight is set aside for them beforehand.
-DOUBTFUL = 1.5
-OTHER_WAYS = 0.4  # of alpha, for the other ways in which a table can be read, if it has any
-FEW_ROWS = 5000  # in fewer, labels of many values can pass for identifiers
-NARROW = 12  # in a table with more columns, a few added ones do not hide the mark
+# Alpha is divided among the variants in proportion to these weights.
+MAIN_WEIGHT = 4.0
+KEYLESS_WEIGHT = 2.0
+LESSER_WEIGHT = 1.0
+# In a table with fewer rows, labels of many values can pass for identifiers.
+FEW_ROWS = 5000
+# In a table with more columns, a few added ones do not hide the mark.
+NARROW = 12
+# A column with no more labels than this does not look like personal data.
 FEW_LABELS = 12
-DEPENDENCE_COLUMNS, DEPENDENCE_ROWS = 256, 16_384  # bound the search for unrelated columns
+# These bound the time that the search for unrelated columns takes.
+DEPENDENCE_COLUMNS = 256
+DEPENDENCE_ROWS = 16_384
 
 
 @dataclass(frozen=True, eq=False)
 class Variant:
-    rows: KeyedCells  # distinct
-    reference: KeyedCells | None  # with the same columns
-    fraction: float  # of alpha
-    may_stop: bool  # whether those that follow are long shots
-    of_entities: bool = False  # whether it takes the rows to have been chosen in groups
+    """One way in which a table may have stood when it was marked."""
+
+    rows: KeyedCells  # They are distinct.
+    reference: KeyedCells | None  # It has the same columns.
+    share: float  # This is its share of alpha.
+    may_stop: bool  # All the variants that follow are long shots.
+    of_entities: bool = False  # It takes the rows to have been chosen in groups.
 
 
-def variants(rows: KeyedCells, reference: KeyedCells | None, others: Sequence[KeyedCells] = ()) -> Iterator[Variant]:
-    """The variants of a table's distinct rows, the likeliest first. Their fractions add up to at most 1.
-
-    `others` are the same table, read in other ways.
-    """
-    fractions = [1 - OTHER_WAYS, *[OTHER_WAYS / len(others)] * len(others)] if others else [1.0]
-    ways = [(_variants(cells, reference), part) for cells, part in zip([rows, *others], fractions, strict=True)]
-    for way, part in ways:  # the likely variants of every way come before any long shot
+def variants(
+    rows: KeyedCells, reference: KeyedCells | None, others: Sequence[KeyedCells], share: float
+) -> Iterator[Variant]:
+    """The variants of a table's distinct rows, the likeliest first. `others` are the same table, read in other ways."""
+    own_share, others_share = split(share, [1, bool(others)])
+    ways = [_variants(rows, reference, own_share)]
+    ways += [_variants(cells, reference, split_evenly(others_share, len(others))) for cells in others]
+    for way in ways:  # The likely variants of every way come before any long shot.
         for variant in way:
-            yield replace(variant, fraction=variant.fraction * part, may_stop=variant.may_stop and way is ways[-1][0])
+            yield replace(variant, may_stop=variant.may_stop and way is ways[-1])
             if variant.may_stop:
                 break
-    for way, part in ways:
-        yield from (replace(variant, fraction=variant.fraction * part) for variant in way)
+    for way in ways:
+        yield from way
 
 
-def _variants(rows: KeyedCells, reference: KeyedCells | None) -> Iterator[Variant]:
+def _variants(rows: KeyedCells, reference: KeyedCells | None, share: float) -> Iterator[Variant]:
     columns = summaries(rows)
     plain = _only(rows, {column.column.label for column in columns if not column.is_identifier} or {*rows.labels})
-    weighted: list[tuple[KeyedCells, KeyedCells | None, float]] = [(plain, None, MAIN)]
+    weighted: list[tuple[KeyedCells, KeyedCells | None, float]] = [(plain, None, MAIN_WEIGHT)]
     scored = [column for column in columns if column.column.label in plain.labels]
     keyless = [without_keys(plain, keys) for keys in named_keys(scored)]
-    weighted += [(cells, None, KEYLESS) for cells in keyless]
+    weighted += [(cells, None, KEYLESS_WEIGHT) for cells in keyless]
     redated = _redated(plain)
-    weighted += [(cells.distinct(), None, OTHER / len(redated)) for cells in redated]
+    weighted += [(cells.distinct(), None, LESSER_WEIGHT / len(redated)) for cells in redated]
     if reference is not None:
-        from .renamed import renamed  # SciPy's optimiser is slow to import
+        from .renamed import renamed  # SciPy's optimiser is slow to import.
 
         matched = renamed(plain, reference)
-        weighted += [] if matched is plain else [(matched := matched.distinct(), None, OTHER)]
+        weighted += [] if matched is plain else [(matched := matched.distinct(), None, LESSER_WEIGHT)]
         if common := {*matched.labels} & {*reference.labels}:
-            weighted.append((_only(matched, common), _only(reference, common), MAIN))
+            weighted.append((_only(matched, common), _only(reference, common), MAIN_WEIGHT))
     likely = len(weighted) + (plain is not rows and len(rows) < FEW_ROWS)
-    weighted += [] if plain is rows else [(rows, None, OTHER)]
+    weighted += [] if plain is rows else [(rows, None, LESSER_WEIGHT)]
 
-    total = sum(weight for *_, weight in weighted) + DOUBTFUL
-    for count, (cells, ranks, weight) in enumerate(weighted, 1):
-        yield Variant(cells, ranks, weight / total, may_stop=count >= likely, of_entities=cells in keyless)
+    # The variants that leave out doubtful columns are slow to find, so their share is set aside beforehand.
+    *shares, doubtful_share = split(share, [*(weight for *_, weight in weighted), LESSER_WEIGHT])
+    for count, ((cells, ranks, _), its_share) in enumerate(zip(weighted, shares, strict=True), 1):
+        yield Variant(cells, ranks, its_share, may_stop=count >= likely, of_entities=cells in keyless)
+
     parent, child = (side & {*plain.labels} for side in join_sides(rows, columns))
     doubts = [frozenset(plain.labels) - labels for labels in _doubtful_columns(plain, scored, reference)]
     doubts = [labels for labels in dict.fromkeys([parent, child, *doubts]) if 0 < len(labels) < len(plain.labels)]
     unnamed = unnamed_key(scored)
-    fraction = DOUBTFUL / total / max(1, len(doubts) + len(unnamed))
-    yield from (Variant(without_keys(plain, keys), None, fraction, may_stop=True, of_entities=True) for keys in unnamed)
+    each = split_evenly(doubtful_share, len(doubts) + len(unnamed))
+    yield from (Variant(without_keys(plain, keys), None, each, may_stop=True, of_entities=True) for keys in unnamed)
     for labels in doubts:
         cells = _only(plain, {*labels})
-        if labels == parent:  # its rows stood once each before the join
+        if labels == parent:  # Its rows stood once each before the join.
             cells = replace(cells, counts=torch.ones_like(cells.counts))
-        yield Variant(cells, None, fraction, may_stop=True, of_entities=labels in (parent, child))
+        yield Variant(cells, None, each, may_stop=True, of_entities=labels in (parent, child))
 
 
 def _doubtful_columns(rows: KeyedCells, columns: list[Summary], reference: Cells | None) -> list[frozenset[str]]:

@@ -10,17 +10,18 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ..detection.detector import DEFAULT_ALPHA
-from ..detection.search import CONCLUSIVE, is_plainly_marked, search
+from ..detection.detector import DEFAULT_ALPHA, Detector
+from ..detection.keyed_readings import CONCLUSIVE
+from ..detection.recipients import Names
 from ..errors import InputError, TooLittleVariety
 from ..format.cells import Cells
-from ..format.keyed import KeyedCells, keyed
+from ..format.keyed import KeyedCells
 from ..key import Key
 from ..methods.method import Method, Strength
 from ..record.folder import Part
 from ..support.devices import CPU
 from ..tables.cells import joined
-from ..tables.sample import SampleBuilder, read_sample
+from ..tables.sample import Sample, SampleBuilder, read_sample
 from .record_check import p_with_record
 
 FEWEST_ROWS = 200  # fewer marked rows may not be found on their own
@@ -112,12 +113,10 @@ def warn(message: str) -> None:
 
 def _p_value(cells: Cells, marker: Settings, reference: KeyedCells | None) -> float:
     """As `detect` would give with the recipient's name, and with no method unless it needs one; or CONCLUSIVE."""
-    names = [] if marker.recipient is None else [marker.recipient]
+    names: Names = {} if marker.recipient is None else {marker.recipient: marker.recipient}
     method = marker.method if marker.method.needs_reference else None
-    rows = keyed(cells, marker.key)
-    if method is None and not names and is_plainly_marked(rows):
-        return CONCLUSIVE
-    return search(rows, method, reference, names, DEFAULT_ALPHA).p_value
+    detector = Detector(marker.key, names, reference, method=method)
+    return detector.p_value(Sample(cells, len(cells), len(cells.columns)))
 
 
 def _require_found(cells: Cells, rows: int, marker: Settings, recorded: Sequence[Part]) -> None:

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..detection.detector import DEFAULT_ALPHA, Detector
+from ..detection.keyed_readings import CONCLUSIVE
 from ..detection.recipients import hashed_names
-from ..detection.search import CONCLUSIVE
-from ..detection.several import judge_source
 from ..errors import InputError, TooLittleVariety
 from ..support.devices import CPU
 from ..tables.entities import Entities, joined
@@ -66,11 +65,9 @@ def p_value(
     """As `detect` would give with the recipient's name, and with no method unless it needs one."""
     names = {} if marker.recipient is None else hashed_names([marker.recipient])
     method = marker.method if marker.method.needs_reference else None
-    detector = Detector(marker.key, names, None, DEFAULT_ALPHA, method)
+    detector = Detector(marker.key, names, None, DEFAULT_ALPHA, method, entity=tuple(entity), device=CPU)
     try:
-        return judge_source(
-            detector, entities.frames, entity=entity, without=without, device=CPU, stop_below=CONCLUSIVE
-        ).p_value
+        return detector.p_value(entities.frames, without, stop_below=CONCLUSIVE)
     except InputError:
         if without or not marker.ignore:
             raise

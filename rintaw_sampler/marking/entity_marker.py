@@ -12,7 +12,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ..detection.search import CONCLUSIVE
+from ..detection.keyed_readings import CONCLUSIVE
 from ..errors import TooLittleVariety
 from ..format.cells import Column
 from ..format.keyed import KeyedCells, keyed

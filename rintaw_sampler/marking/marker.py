@@ -5,7 +5,7 @@ import secrets
 import sys
 from collections.abc import Hashable
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
 from typing import TypeAlias
@@ -16,10 +16,8 @@ import torch
 from torch import Tensor
 
 from ..detection.detector import DEFAULT_ALPHA, Detector
-from ..detection.recipients import Recipients, hashed_names
-from ..detection.record_detector import RecordDetector
+from ..detection.recipients import Recipients
 from ..detection.result import Detection
-from ..detection.several import judge_source
 from ..errors import InputError
 from ..files.sources import PathLike
 from ..format.cells import Column
@@ -129,14 +127,12 @@ class Marker:
         """As `detect`, with recent candidates as the reference, and without the ignored columns or those named."""
         if recipients is None and self.recipient is not None:
             recipients = [self.recipient]
-        names = {} if recipients is None else hashed_names(recipients)
-        detector = Detector(self.key, names, self.reference, alpha, self.method)
-        if self.record is not None:
-            detector = RecordDetector.around(detector, self.record.path)
-        without = (*self.ignore, *column_list(without))
-        return judge_source(
-            detector, table, entity=self._sequences, needs_entity=False, without=without, device=self.device
+        record = None if self.record is None else self.record.path
+        detector = Detector.of(self.key, record=record, recipients=recipients, alpha=alpha, method=self.method)
+        detector = replace(
+            detector, reference=self.reference, entity=self._sequences, device=self.device, requires_entity=False
         )
+        return detector.detect(table, (*self.ignore, *column_list(without)))
 
     def _generator(self, device: torch.device) -> torch.Generator:
         return torch.Generator(device).manual_seed(int(self._random.integers(2**63)))

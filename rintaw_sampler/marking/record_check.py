@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..detection.conclusion import conclude
 from ..detection.detector import DEFAULT_ALPHA
-from ..detection.recorded import record_findings
+from ..detection.recorded import record_readings
 from ..format.cells import Cells
 from ..key import Key
 from ..matching.alignment import Alignment
@@ -22,5 +23,5 @@ def p_with_record(cells: Cells | None, parts: Sequence[Part], key: Key) -> float
     for candidates in families(parts):
         kept = np.flatnonzero(np.concatenate([kept_flags(pool) for pool in candidates.pools]))
         alignments.append(Alignment(cells or candidates.cells(kept).distinct(), candidates, unchanged=0.0))
-    found = record_findings(alignments, key, DEFAULT_ALPHA)
-    return min((finding.within(FRACTION * fraction).p_value for _, fraction, finding in found), default=1.0)
+    found = record_readings(alignments, key, FRACTION)
+    return min((conclude(readings, key, [], DEFAULT_ALPHA).p_value for _, readings in found), default=1.0)

@@ -13,7 +13,6 @@ from ..format.cells import Cells, is_text
 SHAPE_ROWS, PROBES = 1024, 48  # a column's shape is this many quantiles of this many rows
 FEW_VALUES = 12  # distinct quantiles; a column with no more holds codes, which people leave alone
 JITTER = 0.1  # the relative noise that is allowed for, in standard deviations of each column
-WOBBLE = 0.06  # the noise that is allowed for in proportion to the values themselves
 ABSOLUTE = 1.0  # the absolute noise or rounding that is allowed for
 FLOOR = 1.15  # the narrowest of many columns of pure noise measures about this much too narrow
 CHANCE = 4.3  # standard errors within which a correlation between waves may be chance
@@ -37,27 +36,18 @@ class Shapes:
         near = (gaps > 0) & (gaps < (JITTER * self._deviation).clamp(min=ABSOLUTE)[:, None, None])
         return near.float().mean((1, 2)) * (self._steps >= FEW_VALUES)
 
-    def trust_under_noise(self, frequencies: int) -> list[Tensor]:
-        """How much of each wave would be left by three kinds of added noise: each [columns, frequencies].
+    def reliability_under_noise(self, frequencies: int) -> Tensor:
+        """How much of each wave would be left by added noise: [columns, frequencies].
 
-        The first has one size in all columns, and is as large as the narrowest of them allows. The second is in
-        proportion to each column's standard deviation, and the third to its values. A column with ties or text has had
-        none.
+        The noise has one size in all columns, and is as large as the narrowest of them allows. A column with ties or
+        text has had none.
         """
-        sixth = PROBES // 6
+        sixth = PROBES // 6  # A sixth of a normal sample lies beyond one standard deviation, on each side.
         spread = (self._quantiles[:, -sixth] - self._quantiles[:, sixth - 1]) / 2
         spread = spread.where(self._steps == PROBES - 1, math.inf)
+        noise_share = (FLOOR * spread.min() / spread).nan_to_num(0.0).square().clamp(max=1)
         f = torch.arange(1, frequencies + 1, device=spread.device)
-
-        def left(noise: Tensor) -> Tensor:
-            ruined = (noise / spread).nan_to_num(0.0).square().clamp(max=1)
-            return ((1 - ruined[:, None]) ** (f * (f + 1) / 4)).float()
-
-        return [
-            left(FLOOR * spread.min()),
-            left(JITTER * self._deviation),
-            left(WOBBLE * self._quantiles[:, PROBES // 2]),
-        ]
+        return ((1 - noise_share[:, None]) ** (f * (f + 1) / 4)).float()
 
 
 def correlations(gram: Tensor) -> Tensor:

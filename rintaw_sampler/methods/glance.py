@@ -1,7 +1,5 @@
 """A quick look for every usual mark, by which a scan decides whether a table is worth the whole search under a key."""
 
-import math
-
 import torch
 from torch import Tensor
 
@@ -10,28 +8,33 @@ from ..format.ranks import ranks_of
 from ..format.seeds import ColumnGroups
 from ..format.signs import CHANNELS
 from ..support.devices import sort_rows
-from .distortion import tournament_shift
+from .budget import split, split_evenly
 from .evidence import Evidence, Reading, Test, blend
-from .layered_tests import EFFICIENCY, EVIDENCE_ROWS, VERSIONS
+from .known import DEFAULT_METHOD, SOUGHT
+from .layered_tests import MAX_RANK_ROWS, VERSIONS, attainable_z
 from .paper import Paper
 from .rank_layer import RankLayer
 
-LARGE_GROUP = 4  # columns. A large release has its mark in such groups alone.
-PAPER_FRACTION = 0.05
+# A large release has its mark only in groups of at least so many columns.
+LARGE_GROUP = 4
 
 
 def glance(rows: KeyedCells) -> Reading:
-    """One weighting of each layer in each format version, and their blend."""
-    ranks, attainable_z = ranks_of(rows), EFFICIENCY * tournament_shift(0.5) * math.sqrt(len(rows))
+    """One weighting of each layer in each format version, and their blend. It only decides whether to look further."""
+    layered_share, paper_share = split(1.0, SOUGHT.values())
+    [paper] = Paper().read(rows, None, paper_share)
+    tests = list(paper.tests)
+
+    ranks = ranks_of(rows)
     layer = RankLayer(rows, ranks)
-    sums = layer.weighted(layer.sums(layer.waves(rows, ranks, EVIDENCE_ROWS)), [])
-    [paper] = Paper().read(rows, None)
-    tests = [Test(PAPER_FRACTION, test.evidence) for test in paper.tests]
-    for version, (kind, fraction) in VERSIONS.items():
-        [of_ranks], (of_seeds, of_large) = layer.evidence(sums, version), _of_seeds(rows, kind.of(rows))
-        looks = [of_ranks, of_seeds, of_large, blend(of_ranks, of_seeds, 45)]
-        tests += [Test((1 - PAPER_FRACTION) * fraction / len(looks), evidence) for evidence in looks]
-    return Reading("layered", max(VERSIONS), tests, attainable_z)
+    sums = layer.weighted(layer.sums(layer.waves(rows, ranks, MAX_RANK_ROWS)), [])
+    shares = split(layered_share, [weight for _, weight in VERSIONS.values()])
+    for (version, (groups, _)), share in zip(VERSIONS.items(), shares, strict=True):
+        [of_ranks] = layer.evidence(sums, version)
+        of_seeds, of_large_groups = _of_seeds(rows, groups.of(rows))
+        evidence = [of_ranks, of_seeds, of_large_groups, blend((1, of_ranks), (1, of_seeds))]
+        tests += [Test(split_evenly(share, len(evidence)), each) for each in evidence]
+    return Reading(DEFAULT_METHOD.name, max(VERSIONS), tests, attainable_z(len(rows), DEFAULT_METHOD.candidates))
 
 
 def _of_seeds(rows: KeyedCells, groups: ColumnGroups) -> list[Evidence]:

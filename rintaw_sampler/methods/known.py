@@ -5,5 +5,5 @@ from .method import Method
 from .paper import Paper
 
 DEFAULT_METHOD: Method = Layered()
-# What detection looks for when no method is given, each with its fraction of alpha.
-SOUGHT: dict[Method, float] = {DEFAULT_METHOD: 0.95, Paper(): 0.05}
+# What detection looks for when no method is given, each with its weight in the division of alpha.
+SOUGHT: dict[Method, float] = {DEFAULT_METHOD: 19, Paper(): 1}

@@ -33,6 +33,20 @@ CLOSE_CALL, CLOSE_CALL_RANK = 0.35, 1.4  # how near the cut, for balancing and f
 SEED_SURVEY = 12  # times the root of the size of the release: so many rows show which seeds it would repeat
 CALIBRATION_ROWS = 4096  # of the survey, for the scale of the rank scores
 
+# A survey of this many times the root of a release's size shows the dependence between columns that matters in it.
+SURVEY_FACTOR = 130
+MIN_SURVEY_ROWS = 4096
+MAX_SURVEY_ROWS = 1 << 16
+# A wide table has so many triples that it can spare those of faint dependence, so its survey has at most so many cells.
+MAX_SURVEY_CELLS = 1_500_000
+
+
+def survey_rows(release_rows: float, columns: int) -> int:
+    """How many candidates the method is fitted to, by the marker and again by a detector that has the record."""
+    root = math.sqrt(release_rows)
+    wanted = max(min(SURVEY_FACTOR * root, MAX_SURVEY_CELLS / columns), SEED_SURVEY * root, MIN_SURVEY_ROWS)
+    return min(round(wanted), MAX_SURVEY_ROWS)
+
 
 @dataclass(frozen=True)
 class Layered(Method):
@@ -58,8 +72,8 @@ class Layered(Method):
     def fit(self, survey: Survey, previous: Scorer | None = None) -> Scorer:
         return _LayeredScorer(self, survey, previous if isinstance(previous, _LayeredScorer) else None)
 
-    def read(self, rows: KeyedCells, reference: KeyedCells | None) -> Iterator[Reading]:
-        return layered_readings(self.name, rows, reference, self.candidates)
+    def read(self, rows: KeyedCells, reference: KeyedCells | None, share: float) -> Iterator[Reading]:
+        return layered_readings(self.name, rows, reference, self.candidates, share)
 
 
 class LayerWeights:

@@ -1,10 +1,12 @@
-"""The tests that look for the default method's mark, and the fraction of alpha that each gets."""
+"""The tests that look for the default method's mark with the key alone. They all have the same share of alpha.
+
+Each is here because `benchmarks.robustness` or `benchmarks.distortion` finds three points fewer tables of some kind
+without it.
+"""
 
 import math
 from collections.abc import Iterator
 from functools import partial
-
-import torch
 
 from ..format.keyed import KeyedCells
 from ..format.ranks import Distributions, ranks_of
@@ -12,79 +14,74 @@ from ..format.seeds import ColumnGroups
 from ..format.seeds_v1 import GroupsV1
 from ..format.seeds_v2 import GroupsV2
 from ..format.signs import PERSONAL
-from .damage import depends_on_others
+from .budget import split, split_evenly
 from .distortion import tournament_shift
 from .evidence import Evidence, MarkedShare, Reading, Test, blend
 from .frequencies import repeats_rows, surprises
 from .marked_share import marked_share
-from .rank_layer import SURVEY_ROWS, RankLayer
+from .rank_layer import RankLayer
 from .seed_evidence import SeedEvidence
 
-VERSIONS: dict[int, tuple[type[ColumnGroups], float]] = {2: (GroupsV2, 0.7), 1: (GroupsV1, 0.3)}
+# The column groups of each format version, the newest first, and its weight in the division of alpha.
+VERSIONS: dict[int, tuple[type[ColumnGroups], float]] = {2: (GroupsV2, 2), 1: (GroupsV1, 1)}
 
-# Within a version, alpha is divided in proportion to these weights.
-BLENDS = {0.0: 12, 22.5: 4, 45.0: 12, 67.5: 4, 90.0: 8}  # from all rank layer (0) to all seed layer (90 degrees)
-TRUSTS = (16, 10, 8, 8)  # the rank layer under three kinds of noise, and without unrelated columns
-CAPPED_TRUSTS = (6, 6, 8, 6)  # the rank layer as a large release has it: as it is, and under the same noise
-CAPPED_WEIGHT = 0.3  # what the limit on distortion typically leaves of a triple that lacks an interaction
-USUAL_CUTOFF = 5e-4  # the one that a marker of a small release tends to choose
-LARGE_RELEASES = {1e-4: 2, 1e-5: 2, 2e-6: 3, 1e-7: 2, 1e-9: 2, 1e-13: 1}  # the seed layer, by the marker's cutoff
-BEST_GROUPS = {1: 2, 4: 1}
-FREQUENCIES = 20
-FEW_ROWS, FEW_ROWS_WEIGHT = 300, 250  # so few are found only if both layers are whole, so the even blend gets most
+# A marker leaves out the seeds whose collision probability is above a cutoff. These are typical of its choices.
+SMALL_RELEASE_CUTOFF = 5e-4
+LARGE_RELEASE_CUTOFF = 1e-7
 
-EVIDENCE_ROWS = 65_536  # for the rank layer. Past this, the data's own structure outweighs chance.
-GUIDE_ROWS = 2048  # in a smaller table, a reference shows better which column groups are varied
-EFFICIENCY = 0.85  # the measured part of the ideal shift that is left after noise and balancing
+# The rank layer is tested on so many rows at most. In more, the data's own structure outweighs chance.
+MAX_RANK_ROWS = 65_536
+# In a table with fewer rows, a reference shows better which column groups are varied.
+MIN_OWN_SURVEY_ROWS = 2048
+# This much of the tournament's ideal shift is left after noise and balancing, as `benchmarks.detection` measures it.
+EFFICIENCY = 0.85
 
 
-def layered_readings(name: str, rows: KeyedCells, reference: KeyedCells | None, candidates: float) -> Iterator[Reading]:
+def layered_readings(
+    name: str, rows: KeyedCells, reference: KeyedCells | None, candidates: float, share: float
+) -> Iterator[Reading]:
     """A reading for each format version, the newest first. A reference has the same columns as the rows."""
     ranks = ranks_of(rows, None if reference is None else Distributions(reference))
     layer = RankLayer(rows, ranks, centred=reference is not None)
-    sums = layer.sums(layer.waves(rows, ranks, EVIDENCE_ROWS))
-    related = depends_on_others(layer.gram, min(len(rows), SURVEY_ROWS))
-    noises = layer.shapes.trust_under_noise(len(layer.fade))
-    weighted_sums = layer.weighted(sums, [*noises, related[:, None]])
-    if 0 < layer.lacks_interaction.sum() < len(sums):  # otherwise the limit caps all triples alike
-        capped = weighted_sums[:-1] * (1 - (1 - CAPPED_WEIGHT) * layer.lacks_interaction.float())[:, None]
-        weighted_sums = torch.cat([weighted_sums, capped])
-    guide = reference if reference is not None and len(rows) < min(GUIDE_ROWS, len(reference)) else rows
-    attainable_z = EFFICIENCY * tournament_shift(1 / candidates) * math.sqrt(len(rows))
+    sums = layer.sums(layer.waves(rows, ranks, MAX_RANK_ROWS))
+    rank_sums = layer.weighted(sums, [layer.shapes.reliability_under_noise(len(layer.fade))])
+    survey = reference if reference is not None and len(rows) < min(MIN_OWN_SURVEY_ROWS, len(reference)) else rows
 
-    for version, (kind, fraction) in VERSIONS.items():
-        seeds = SeedEvidence(rows, guide, kind.of(guide))
-        weighted = list(_tests(rows, seeds, *layer.evidence(weighted_sums, version)))
-        total = sum(weight for weight, _, _ in weighted)
-        tests = [Test(fraction * weight / total / choices, evidence) for weight, evidence, choices in weighted]
-        yield Reading(name, version, tests, attainable_z, partial(_marked_share, rows, seeds, candidates))
+    shares = split(share, [weight for _, weight in VERSIONS.values()])
+    for (version, (groups, _)), its_share in zip(VERSIONS.items(), shares, strict=True):
+        seeds = SeedEvidence(rows, survey, groups.of(survey))
+        of_ranks, of_noisy_ranks = layer.evidence(rank_sums, version)
+        tests = _tests(rows, seeds, of_ranks, of_noisy_ranks, its_share)
+        estimate = partial(_marked_share, rows, seeds, candidates)
+        yield Reading(name, version, list(tests.values()), attainable_z(len(rows), candidates), estimate)
 
 
-def seed_score(rows: KeyedCells) -> float:
-    """The best z of the newest version's tests of all seeds, which are the quickest to make."""
-    tests = SeedEvidence(rows, rows, GroupsV2.of(rows)).of_groups([USUAL_CUTOFF, *LARGE_RELEASES])
-    return max(test.z() for test in tests)
-
-
-def _marked_share(rows: KeyedCells, seeds: SeedEvidence, candidates: float) -> MarkedShare | None:
-    tests = seeds.of_groups([USUAL_CUTOFF, *LARGE_RELEASES])
-    return marked_share(rows, seeds.chances, max(tests, key=lambda test: max(test.z(), test.z(PERSONAL))), candidates)
+def attainable_z(rows: int, candidates: float) -> float:
+    """What so many distinct rows score if all of them are marked."""
+    return EFFICIENCY * tournament_shift(1 / candidates) * math.sqrt(rows)
 
 
 def _tests(
-    rows: KeyedCells, seeds: SeedEvidence, ranks: Evidence, *trusted: Evidence
-) -> Iterator[tuple[float, Evidence, int]]:
-    """Each test's weight and evidence, and from how many choices it was picked by its score."""
-    all_groups, *of_large_releases = seeds.of_groups([USUAL_CUTOFF, *LARGE_RELEASES])
-    for degrees, weight in BLENDS.items():
-        is_favoured = degrees == 45 and len(rows) < FEW_ROWS
-        yield FEW_ROWS_WEIGHT if is_favoured else weight, blend(ranks, all_groups, degrees), 1
-    for weight, evidence in zip(TRUSTS + CAPPED_TRUSTS, trusted, strict=False):
-        yield weight, evidence, 1
-    for weight, evidence in zip(LARGE_RELEASES.values(), of_large_releases, strict=True):
-        yield weight, evidence, 1
-    for count, weight in BEST_GROUPS.items():
-        yield weight, *seeds.of_best_groups(count)
+    rows: KeyedCells, seeds: SeedEvidence, ranks: Evidence, noisy_ranks: Evidence, share: float
+) -> dict[str, Test]:
+    usual_seeds, rare_seeds = seeds.of_groups([SMALL_RELEASE_CUTOFF, LARGE_RELEASE_CUTOFF])
+    evidence = {
+        "both layers": blend((1, ranks), (1, usual_seeds)),
+        "ranks": ranks,
+        "ranks, allowing for added noise": noisy_ranks,
+        "seeds": usual_seeds,
+        "seeds of a large release": rare_seeds,
+    }
     if repeats_rows(rows):
-        frequencies = seeds.of_frequencies(surprises(rows))
-        yield FREQUENCIES, frequencies, 1
+        evidence["how often rows occur"] = seeds.of_frequencies(surprises(rows))
+    each = split_evenly(share, len(evidence) + 1)
+    tests = {name: Test(each, its) for name, its in evidence.items()}
+    # The group is picked by its score, so every group that could have been picked is paid for.
+    best_group, groups = seeds.of_best_group()
+    return tests | {"the best column group": Test(split_evenly(each, groups), best_group)}
+
+
+def _marked_share(rows: KeyedCells, seeds: SeedEvidence, candidates: float) -> MarkedShare | None:
+    tests = seeds.of_groups([SMALL_RELEASE_CUTOFF, LARGE_RELEASE_CUTOFF])
+    best = max(tests, key=lambda test: max(test.z(), test.z(PERSONAL)))
+    return marked_share(rows, seeds.chances, best, candidates)

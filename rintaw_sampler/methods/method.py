@@ -65,8 +65,8 @@ class Method(ABC):
         """Prepares to mark candidates like those of the survey. `previous` marked the rows so far."""
 
     @abstractmethod
-    def read(self, rows: KeyedCells, reference: KeyedCells | None) -> Iterator[Reading]:
-        """The tests on a table's distinct rows, for each format version. Their fractions add up to at most 1."""
+    def read(self, rows: KeyedCells, reference: KeyedCells | None, share: float) -> Iterator[Reading]:
+        """The tests on a table's distinct rows, for each format version. They divide this share of alpha."""
 
     @property
     def required_columns(self) -> tuple[object, ...]:

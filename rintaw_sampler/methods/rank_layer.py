@@ -168,11 +168,10 @@ class RankLayer:
         usual = (usual.mean(1, keepdim=True) * usual.mean(0) / usual.mean().clamp(min=1e-9)).clamp_(min=1)
         return sums / (usual + squared_z / CLIP**2) * self.weights[:, None]
 
-    def weighted(self, sums: Tensor, trusts: list[Tensor]) -> Tensor:
-        """The sums as they are, and with each wave weighted by each trust: [1 + trusts, triples, f³]."""
-        return torch.stack(
-            [sums * self._products(self.fade * trust) for trust in (torch.ones_like(self.fade), *trusts)]
-        )
+    def weighted(self, sums: Tensor, reliabilities: list[Tensor]) -> Tensor:
+        """The sums as they are, and then with the waves weighted by each reliability: [weightings, triples, f³]."""
+        wave_weights = [self.fade, *(self.fade * reliability for reliability in reliabilities)]
+        return torch.stack([sums * self._products(weights) for weights in wave_weights])
 
     def evidence(self, weighted: Tensor, version: int) -> list[Evidence]:
         """The evidence of each of several weightings of the sums: [weightings, triples, f³]."""

@@ -64,12 +64,12 @@ class SeedEvidence:
         weights = self._groups.weights * shown * suggested / self._dispersion
         return weights / weights.max().clamp(min=1e-30)
 
-    def of_best_groups(self, count: int) -> tuple[Evidence, int]:
-        """The evidence of the groups that score best, and how many such choices there were, to be paid for."""
+    def of_best_group(self) -> tuple[Evidence, int]:
+        """The evidence of the group that scores best, and the number of groups that it was picked from."""
         weights = self._squares.sum(1).clamp(min=1e-18).rsqrt()
-        best = (self._terms.sum(1) * weights).topk(min(count, len(weights))).indices
+        best = (self._terms.sum(1) * weights).argmax()[None]
         [evidence] = _weighted(weights[None, best], self._terms[best], self._squares[best])
-        return evidence, math.comb(len(weights), len(best))
+        return evidence, len(weights)
 
     def of_frequencies(self, surprises: Tensor) -> Evidence:
         """The evidence of how much more often than expected each distinct row occurs: [rows]."""

@@ -8,9 +8,8 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-import numpy as np
 import torch
-from scipy.special import erfcx, ndtri
+from scipy.special import ndtri
 from torch import Tensor
 
 from ..format.keyed import KeyedCells
@@ -18,28 +17,28 @@ from ..format.noise_signs import noise_signs
 from ..format.paper_seeds import seed_signs
 from ..format.ranks import Distributions, Ranks, ranks_of
 from ..format.signs import CHANNELS, PERSONAL
-from .evidence import Evidence, Test, blend, tail_bound
+from .budget import split_evenly
+from .evidence import Evidence, Test, blend
 from .layered import VERSION, Layered, LayerWeights
 from .paper import Paper
 from .seed_layer import SeedScores
 
-# Alpha is divided in proportion to these: the marker's own blend of the layers, then each layer alone. Seeds are all
-# that exact matches need, and features are all that is left when a match is only a neighbour.
-BLENDED, SEEDS_ALONE, RANKS_ALONE = 6, 1, 1
-NOISE_BLENDS = {30.0: 3, 55.0: 3, 80.0: 3}  # from the layers (0 degrees) to the noise signs (90)
-FEW_ROWS = 150  # so few are found only if both layers are whole, so the blend gets all of alpha
-AMPLE_ROWS = 400  # sure matches, which name their recipient without a sharper test
-MOST_COMMON = 1.5  # the marker squeezes rank scores, so their common part is held within this
-BERRY_ESSEEN = 0.56  # for independent terms that differ in size (Shevtsova, 2010)
-LEAST_VARIANCE = 0.05  # of a row's rank score, against the mean
-RANK_SCALE = 0.5  # centring leaves little of the data's own structure, so sums are clipped half as readily as usual
+# So many sure matches name their recipient anyway, so the time for a sharper test is saved.
+AMPLE_ROWS = 400
+# The marker squeezes rank scores, so their common part is held within so many standard deviations.
+MAX_COMMON_SCORE = 1.5
+# This is the least variance that a row's rank score is taken to have, as a share of the mean.
+MIN_VARIANCE = 0.05
+# Centring leaves little of the data's own structure, so sums are clipped half as readily as with the key alone.
+RANK_SCALE = 0.5
+_TINY = 1e-18
 
 
 @dataclass(frozen=True)
-class Release:
+class MarkingSizes:
     """The circumstances in which the matched candidates were marked."""
 
-    rows: float
+    release_rows: float
     call_rows: int
     pool_rows: int
 
@@ -64,48 +63,52 @@ class Weighted:
 class WeightedEvidence:
     """Tests weights on candidates that are like those of a survey."""
 
-    def __init__(self, method: Layered | Paper, survey: KeyedCells, release: Release) -> None:
-        self._method, self._release, self._distributions = method, release, Distributions(survey)
+    def __init__(self, method: Layered | Paper, survey: KeyedCells, sizes: MarkingSizes) -> None:
+        self._method, self._sizes, self._distributions = method, sizes, Distributions(survey)
         if isinstance(method, Layered):
-            self._layers = LayerWeights(method, survey, ranks_of(survey), release.rows)
+            self._layers = LayerWeights(method, survey, ranks_of(survey), sizes.release_rows)
             self._seeds = self._layers.of_seeds(survey)
             self._signs = self._seeds.groups.signs(survey)
 
-    def tests(self, weighted: Weighted, noise: Evidence | None = None) -> list[Test]:
-        """Tests whose fractions add up to 1, given any evidence of noise signs."""
-        rows, ranks = weighted.rows, ranks_of(weighted.rows, self._distributions)
+    def tests(self, weighted: Weighted, noise: Evidence | None, share: float) -> list[Test]:
+        """The marker's own blend of the layers, and that with the evidence of any noise signs."""
+        layers = self._of_layers(weighted)
+        evidence = [layers] if noise is None else [layers, blend((1, layers), (1, noise))]
+        return [Test(split_evenly(share, len(evidence)), each) for each in evidence]
+
+    def _of_layers(self, weighted: Weighted) -> Evidence:
+        rows = weighted.rows
+        ranks = ranks_of(rows, self._distributions)
         if isinstance(self._method, Paper):
             seeds, of_row = torch.unique(self._method.seeds(rows, ranks), return_inverse=True)
             signs, channels = seed_signs(seeds, rows.key)
             totals = torch.zeros_like(signs).index_add_(0, of_row, weighted.values)
-            return [Test(1.0, Evidence.by_channel(totals * signs, channels))]
+            return Evidence.by_channel(totals * signs, channels)
 
-        seed_weight, rank_weight = self._layers.of_layers(self._release.pool_rows)
+        seed_weight, rank_weight = self._layers.of_layers(self._sizes.pool_rows)
         # Seeds are rare, so they need no sample to stand for the other candidates, which would only add noise.
         of_seeds, strengths = self._of_seeds(rows, weighted.values / weighted.stands_for)
         of_ranks = self._of_ranks(rows, ranks, weighted.values * strengths)
-        both = blend(of_ranks, of_seeds, math.degrees(math.atan2(seed_weight, rank_weight)))
-        looks = [(BLENDED, both), (SEEDS_ALONE, of_seeds), (RANKS_ALONE, of_ranks)]
-        looks = looks[: 1 if weighted.matched < FEW_ROWS else 3]
-        if noise is not None:
-            looks += [(weight, blend(both, noise, degrees)) for degrees, weight in NOISE_BLENDS.items()]
-        return [Test(weight / sum(each for each, _ in looks), evidence) for weight, evidence in looks]
+        return blend((seed_weight, of_seeds), (rank_weight, of_ranks))
 
     def for_naming(self, weighted: Weighted) -> Weighted:
         """Weights that tell more about the recipient, and are valid for a test of a name's own signs alone.
 
         A row that was kept in spite of the signs common to all copies owes its place to the recipient's, so it counts
-        for more. That looks at the common signs, but a name's signs are independent of those.
+        for more. That looks at the common signs, but a name's signs are independent of those. It traces a fifth more of
+        the excerpts of 60 rows in `benchmarks.record_edits`.
         """
         if isinstance(self._method, Paper) or weighted.chances.square().sum() > AMPLE_ROWS:
             return weighted
         rows, layer, triples = weighted.rows, self._layers.ranks, self._layers.triples
         is_common = (torch.arange(CHANNELS, device=rows.device) >= PERSONAL).float()
         waves, part = layer.waves(rows, ranks_of(rows, self._distributions)), 1 - PERSONAL / CHANNELS
-        spread = layer.row_variances(waves, triples).mean().sqrt().clamp(min=1e-18)
-        of_ranks = (layer.scorer(triples, is_common, VERSION)(waves) / spread).clamp(-MOST_COMMON, MOST_COMMON)
+        spread = layer.row_variances(waves, triples).mean().sqrt().clamp(min=_TINY)
+        of_ranks = (layer.scorer(triples, is_common, VERSION)(waves) / spread).clamp(
+            -MAX_COMMON_SCORE, MAX_COMMON_SCORE
+        )
         of_seeds = SeedScores(rows, self._seeds, is_common).of(rows)[0] * math.sqrt(part)
-        seed_weight, rank_weight = self._layers.of_layers(self._release.pool_rows)
+        seed_weight, rank_weight = self._layers.of_layers(self._sizes.pool_rows)
         _, strengths = self._of_seeds(rows, weighted.values)
         common = strengths * (seed_weight * of_seeds + rank_weight * of_ranks)
         # How far the common signs put each row above the cut, in standard deviations of the rest of its priority.
@@ -121,14 +124,14 @@ class WeightedEvidence:
     def _of_seeds(self, rows: KeyedCells, weights: Tensor) -> tuple[Evidence, Tensor]:
         """The seed layer's evidence, and the rows' strengths."""
         seeds, tally, strengths = self._seeds, torch.zeros_like(self._signs), torch.empty_like(weights)
-        seed_weight, _ = self._layers.of_layers(self._release.pool_rows)
+        seed_weight, _ = self._layers.of_layers(self._sizes.pool_rows)
         for some, of_rows in seeds.groups.seeds(rows):
             buckets = of_rows & seeds.groups.BUCKETS - 1
             terms = seeds.by_bucket.gather(1, buckets) * (of_rows >= 0)
-            terms /= terms.square().sum(0).sqrt().clamp(min=1e-18)
+            terms /= terms.square().sum(0).sqrt().clamp(min=_TINY)
             chances = (terms.square() * seeds.chances.gather(1, buckets)).sum(0)
             felt = self._layers.felt(chances, seed_weight**2 * seeds.felt_share)
-            strengths[some] = self._layers.limit.row_strengths(felt, torch.ones_like(chances), self._release.call_rows)
+            strengths[some] = self._layers.limit.row_strengths(felt, torch.ones_like(chances), self._sizes.call_rows)
             tally.scatter_add_(1, buckets, terms * (weights[some] * strengths[some]))
         channels = torch.arange(seeds.groups.BUCKETS, device=rows.device).remainder(CHANNELS).expand_as(tally)
         return Evidence.by_channel((tally - tally.mean(1, keepdim=True)) * self._signs, channels), strengths
@@ -138,11 +141,11 @@ class WeightedEvidence:
         waves = layer.waves(rows, ranks)
         # A row is kept or not by the sign of its score, so one whose score is apt to be large should count no more.
         variances = layer.row_variances(waves, self._layers.triples)
-        weights = weights / (variances / variances.mean().clamp(min=1e-30) + LEAST_VARIANCE).sqrt()
-        weights = weights * (RANK_SCALE / weights.square().mean().sqrt().clamp(min=1e-18))
+        weights = weights / (variances / variances.mean().clamp(min=_TINY) + MIN_VARIANCE).sqrt()
+        weights = weights * (RANK_SCALE / weights.square().mean().sqrt().clamp(min=_TINY))
         # A feature is a product of three waves, so it takes a row's weight if each wave takes the cube root.
         sums = layer.sums(waves * weights.sign() * weights.abs() ** (1 / 3), whitened=False)
-        sums *= (self._layers.triples / layer.weights.clamp(min=1e-18))[:, None]
+        sums *= (self._layers.triples / layer.weights.clamp(min=_TINY))[:, None]
         return layer.evidence(layer.weighted(sums, []), VERSION)[0]
 
 
@@ -164,20 +167,3 @@ def noise_evidence(
         terms.append(held_share * spare.minimum(1 - spare) * weights[members] * signs)
         channels.append(its_channels)
     return Evidence.by_channel(torch.cat(terms), torch.cat(channels))
-
-
-def signed_sum_tail(weights: np.ndarray, z: float) -> float:
-    """A bound on the chance that fair signs times these weights, whose squares add up to 1, add up to z or more.
-
-    Tilting the signs by exp(z × sum) centres the sum near z, where the Berry-Esseen theorem bounds its distance from a
-    normal. With many small weights that is about half of `tail_bound`, which holds for any.
-    """
-    if z < 1 or (general := tail_bound(z)) < 1e-300:
-        return tail_bound(z)
-    means = np.tanh(z * weights)
-    mean, spread = weights @ means, math.sqrt(weights**2 @ (1 - means**2)) + 1e-30
-    distance = BERRY_ESSEEN * abs(weights) ** 3 @ (1 - means**4) / spread**3
-    gap = (z - mean) / spread
-    normal = math.exp(-gap * gap / 2) * erfcx((gap + z * spread) / math.sqrt(2)) / 2
-    log_scale = (np.logaddexp(z * weights, -z * weights) - math.log(2)).sum() - z * z
-    return min(general, math.exp(log_scale) * float(normal + 2 * distance))

@@ -64,12 +64,16 @@ class SampleBuilder:
     def read_part(self, part: Part, others: dict[str, pd.DataFrame]) -> None:
         """Adds what `ways_of` gives."""
         if len(part):
-            part = _convertible(part) if isinstance(part, pd.DataFrame) else part
-            cells = self._cells(part)
-            if isinstance(part, pd.DataFrame) and (rows := mended(part, cells.texts["text"])) is not part:
-                others = {**others, "mended": rows}
-            ways = {name: self._cells(way) for name, way in others.items()}
-            self.add(Sample(cells, len(part), part.shape[1], ways | self._json_ways(part)))
+            self.add(self.every_row(part, others))
+
+    def every_row(self, part: Part, others: dict[str, pd.DataFrame]) -> Sample:
+        """A part's cells in every way that it can be read, with its rows as they stand. Nothing is added."""
+        part = _convertible(part) if isinstance(part, pd.DataFrame) else part
+        cells = self._cells(part)
+        if isinstance(part, pd.DataFrame) and (rows := mended(part, cells.texts["text"])) is not part:
+            others = {**others, "mended": rows}
+        ways = {name: self._cells(way) for name, way in others.items()}
+        return Sample(cells, len(part), part.shape[1], ways | self._json_ways(part))
 
     def _json_ways(self, part: Part) -> dict[str, Cells]:
         """The first part settles the fields, since every part of a way must have the same columns."""

@@ -92,10 +92,10 @@ def test_rows_that_were_marked_in_a_doubtful_spelling_are_still_found(labels, ke
 
 def test_the_fractions_of_alpha_add_up_to_at_most_one(marked, key, tmp_path):
     sample = read_sample(TEXT["Excel's plain CSV"](marked[0].assign(day=np.arange(1000) * 3 + 20_500), tmp_path))
-    tried = list(variants(keyed(sample.cells, key), None, [keyed(cells, key) for cells in sample.others.values()]))
+    tried = list(variants(keyed(sample.cells, key), None, [keyed(cells, key) for cells in sample.others.values()], 1.0))
     assert sample.others
     assert len(tried) > 6
-    assert sum(variant.fraction for variant in tried) <= 1 + 1e-9
+    assert sum(variant.share for variant in tried) <= 1 + 1e-9
 
 
 def test_another_way_that_first_shows_late_covers_every_row(tmp_path, monkeypatch):

@@ -9,15 +9,12 @@ from rintaw_sampler import Key, Layered, detect, select
 from rintaw_sampler.audit.edits import EDITS, Editor
 from rintaw_sampler.audit.fidelity import classifier_auc, error_ratios
 from rintaw_sampler.demo import customers
-from rintaw_sampler.detection.search import CONCLUSIVE, is_plainly_marked, search
-from rintaw_sampler.format.keyed import keyed
 from rintaw_sampler.format.ranks import ranks_of
 from rintaw_sampler.format.seeds_v2 import GroupsV2
 from rintaw_sampler.methods import balance, rank_layer
 from rintaw_sampler.methods.rank_layer import RankLayer
 from rintaw_sampler.methods.tournament import Pool
 from rintaw_sampler.support import devices
-from rintaw_sampler.tables.sample import read_sample
 
 from . import plain
 from .cells import cells_of
@@ -134,15 +131,6 @@ def test_a_wide_pool_tells_copies_from_rows_that_only_share_their_most_varied_co
     strata = torch.zeros(5000, dtype=torch.int64)
     pool = Pool(cells_of(pd.DataFrame(numbers), key), strata, strata[:1], 0.5, 2500, torch.Generator())
     assert pool.copies.tolist() == [2, 2] + [1] * 4998
-
-
-def test_rows_that_are_plainly_marked_are_found_conclusively(key):
-    marked, answers = select(customers(2400), key, seed=0), set()
-    for count in range(100, 1201, 100):
-        rows = keyed(read_sample(marked[:count]).cells, key)
-        answers.add(is_plain := is_plainly_marked(rows))
-        assert not is_plain or search(rows, None, None, [], 1e-4).p_value <= CONCLUSIVE
-    assert answers == {False, True}
 
 
 def test_identifiers_can_be_dropped_or_renumbered(key):

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from rintaw_sampler import InputError, Key, Layered, Paper, detect, select, trace
 from rintaw_sampler.demo import customers
-from rintaw_sampler.detection.search import readings
+from rintaw_sampler.detection.keyed_readings import variant_readings
+from rintaw_sampler.detection.variants import variants
 from rintaw_sampler.format import features, seeds
 from rintaw_sampler.methods.evidence import tail_bound
 
@@ -64,7 +65,8 @@ def test_the_tail_bound_holds_for_any_weights(weights):
 
 def all_tests(table, key, method=None, reference=None):
     rows, reference = (t if t is None else cells_of(t, key).distinct() for t in (table, reference))
-    return [test for reading, _ in readings(rows, method, reference) for test in reading.tests]
+    tried = variants(rows, reference, [], 1.0)
+    return [test for variant in tried for reading in variant_readings(variant, method) for test in reading.tests]
 
 
 def test_other_signs_change_the_sums_and_never_the_evidence(key, monkeypatch):
@@ -73,15 +75,15 @@ def test_other_signs_change_the_sums_and_never_the_evidence(key, monkeypatch):
     for module in (seeds, features):
         monkeypatch.setattr(module, "sign_bits", lambda streams, _, count: torch.ones(len(streams), count))
     pairs = list(zip(before, all_tests(table, key, Layered()), strict=True))
-    assert all(one.fraction == other.fraction for one, other in pairs)
+    assert all(one.weight == other.weight for one, other in pairs)
     changed = [one for one, other in pairs if not torch.equal(one.evidence.squares, other.evidence.squares)]
-    assert max(test.fraction for test in changed) < 1e-4  # the best groups, which pay for being chosen
+    assert max(test.weight for test in changed) < 1e-4  # the best groups, which pay for being chosen
     assert not torch.equal(pairs[0][0].evidence.sums, pairs[0][1].evidence.sums)
 
 
 @pytest.mark.parametrize("method", [None, Layered(), Paper()])
 @pytest.mark.parametrize("with_reference", [False, True])
-def test_the_fractions_of_all_tests_add_up_to_at_most_one(key, method, with_reference):
+def test_the_weights_of_all_tests_add_up_to_at_most_one(key, method, with_reference):
     table = customers(400).assign(id=range(400), day=np.arange(400) // 2 * 86_400_000 + 1_700_006_400_000)
     tests = all_tests(table, key, method, customers(400, seed=1).add_prefix("x") if with_reference else None)
-    assert 0.96 < sum(test.fraction for test in tests) <= 1 + 1e-9
+    assert 0.96 < sum(test.weight for test in tests) <= 1 + 1e-9

@@ -18,15 +18,15 @@ from rintaw_sampler import (
 )
 from rintaw_sampler.audit import report_detection
 from rintaw_sampler.demo import customers
-from rintaw_sampler.detection.recorded import _evidence_for, _looks, _personal_sums
+from rintaw_sampler.detection.conclusion import _personal_sums
+from rintaw_sampler.detection.recorded import _readings
 from rintaw_sampler.format.signs import PERSONAL
 from rintaw_sampler.matching.alignment import Alignment
 from rintaw_sampler.matching.bins import Bins
 from rintaw_sampler.matching.candidates import families
 from rintaw_sampler.matching.foreign import Density
 from rintaw_sampler.matching.nearest import nearest, spread
-from rintaw_sampler.methods.evidence import tail_bound
-from rintaw_sampler.methods.weighted_evidence import signed_sum_tail
+from rintaw_sampler.methods.evidence import signed_sum_tail, tail_bound
 from rintaw_sampler.record.folder import Record
 from rintaw_sampler.record.released import kept_flags
 from rintaw_sampler.tables.sample import read_sample
@@ -39,8 +39,7 @@ def names(result):
 
 
 def look_at(candidates, weights, key):
-    evidence = _evidence_for(candidates, np.full(len(candidates.pools), 1 / len(candidates.pools)), key)
-    return next(_looks(candidates, weights, evidence, key))[1]
+    return next(_readings(candidates, weights, key, 1.0))
 
 
 def survey(random, questions=4):
@@ -111,7 +110,7 @@ def test_the_sharper_test_for_a_name_is_standard_for_every_other_name(release):
 
 
 def _personal_z(test, key, names):
-    return (_personal_sums([test], key, names)[:, 0] / test.evidence.sums[:PERSONAL].norm()).numpy()
+    return _personal_sums([test], key, names)[0] / float(test.evidence.sums[:PERSONAL].norm())
 
 
 @pytest.mark.parametrize(("small", "large"), [(2560, 0), (400, 0), (2000, 1), (30, 1), (4, 0)])

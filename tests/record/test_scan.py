@@ -8,7 +8,7 @@ import pytest
 from rintaw_sampler import InputError, detect, scan, select
 from rintaw_sampler.cli.main import main
 from rintaw_sampler.demo import customers
-from rintaw_sampler.detection import scanning
+from rintaw_sampler.detection import keyed_readings, scanning
 from rintaw_sampler.matching import alignment
 
 from .edits import as_features, jittered
@@ -28,8 +28,8 @@ def lake(release, key, tmp_path_factory):
 
 
 def test_a_scan_reads_each_table_once_and_pays_for_every_pair(lake, release, key, monkeypatch):
-    read, reads = scanning.read_sample, []
-    monkeypatch.setattr(scanning, "read_sample", lambda *args: reads.append(args[0]) or read(*args))
+    read, reads = scanning.SamplesBuilder.read, []
+    monkeypatch.setattr(scanning.SamplesBuilder, "read", lambda *args: reads.append(args[1]) or read(*args))
     findings = scan(lake, {"master": key, "march": release.key}, records=release.record)
     findings.index = findings.table.str.extract(r"(\w+)(?:\.\w+)?$")[0]
     assert len(reads) == len(set(reads))
@@ -54,7 +54,7 @@ def test_a_quick_look_goes_on_to_the_record_only_where_columns_resemble_its_own(
     as_features(release.acme)[0].to_csv(tmp_path / "features.csv", index=False)
     pd.DataFrame({"word": list("abcdefg") * 40, "number": range(280)}).to_csv(tmp_path / "other.csv", index=False)
     monkeypatch.setattr(scanning, "GLANCE_FROM", 0)
-    monkeypatch.setattr(scanning, "PROMISING", 0.0)
+    monkeypatch.setattr(keyed_readings, "PROMISING", 0.0)
     fit, fitted = alignment.matchers, []
     monkeypatch.setattr(alignment, "matchers", lambda *args: fitted.append(args) or fit(*args))
     findings = scan(tmp_path, release.key, records=release.record)

@@ -1,0 +1,125 @@
+"""Puts a search into the result that a user reads."""
+
+import math
+import sys
+from dataclasses import replace
+from typing import Any
+
+from scipy.special import ndtri
+
+from ..format.signs import CHANNELS, PERSONAL
+from ..tables.entities.entities import ONLY_TABLE
+from .conclusion import Finding, merged
+from .config import DetectConfig
+from .misread import misreading
+from .naming import count_released_rows
+from .result import Detection, Match
+from .search import Search, TableFinding
+
+# A smaller p-value is given as this, and never as 0.
+MIN_P = sys.float_info.min
+# "Not found" needs a table in which a mark would stand this far above the normal quantile of alpha. One part allows for
+# the corrections to the p-value, and the rest for being found 99 times in 100.
+POWER_MARGIN = 3.4
+# Without its recipient's name, a copy shows this much of its z.
+COMMON_PART = math.sqrt(1 - PERSONAL / CHANNELS)
+
+NO_HEADER = "The table has no header. If its columns had names when it was marked, restore them or give a reference."
+NO_COLUMNS = "None of its columns could be matched to the record's."
+GIVE_NAMES = "If it may be a recipient's copy, give the recipients: their names make the test stronger."
+GIVE_REFERENCE = "If its columns were renamed, or its rows filtered and changed, give a reference."
+GIVE_METHOD = "A mark by Paper with other columns than its default needs the same method."
+
+
+def verdict(search: Search) -> Detection:
+    """Runs the search. Only one table's rows are held at a time."""
+    config = search.config
+    results: dict[str, Detection] = {}
+    counted: list[Detection] = []
+    findings: list[Finding] = []
+    for table in search.tables():
+        results[str(table.name)] = result = _table_result(config, table)
+        counted += [] if table.is_union else [result]
+        findings.append(table.finding.without_rows())
+
+    lead = min(results.values(), key=lambda each: (each.p_value, -each.rows))
+    judged = _judged(config, merged([*findings, search.joint()]))
+    whole = replace(lead, **judged, advice=None if judged["detected"] else lead.advice, skipped=search.skipped)
+    if search.has_several_parts:  # The estimate takes each row to have been chosen on its own.
+        whole = replace(whole, marked_share=None, marked_share_interval=None)
+    if ONLY_TABLE in results:
+        return whole
+    whole = replace(
+        whole,
+        rows=sum(each.rows for each in counted),
+        columns=sum(each.columns for each in counted),
+        matched_columns={name: its for each in results.values() for name, its in each.matched_columns.items()},
+        tables=results,
+    )
+    if lead.matched_rows is None:
+        return whole
+    # Tables that are too small to show their rows alone may show them as a union.
+    unions = [each for each in results.values() if all(each is not other for other in counted)]
+    shown = max(counted, unions, key=lambda some: sum(each.matched_rows or 0 for each in some))
+    return replace(
+        whole,
+        matched_rows=sum(each.matched_rows or 0 for each in shown),
+        searched_rows=sum(each.rows if each.searched_rows is None else each.searched_rows for each in shown),
+    )
+
+
+def _table_result(config: DetectConfig, table: TableFinding) -> Detection:
+    finding, sample = table.finding, table.samples.rows
+    judged = _judged(config, finding)
+    share = finding.marked_share() if finding.marked_share else None
+    result = Detection(
+        rows=sample.rows,
+        columns=sample.columns,
+        alpha=float(config.alpha),
+        marked_share=share and share.estimate,
+        marked_share_interval=share and (share.low, share.high),
+        key_fingerprint=config.key.fingerprint,
+        advice=None if judged["detected"] else _advice(config, table, judged["verdict"]),
+        matched_rows=0 if config.record or config.parts else None,
+        **judged,
+    )
+    if not (result.detected and table.alignments):
+        return result
+    matched_rows, searched_rows = count_released_rows(config, table.alignments[0], table.samples, list(finding.named))
+    return replace(
+        result, matched_columns=table.alignments[0].columns(), matched_rows=matched_rows, searched_rows=searched_rows
+    )
+
+
+def _judged(config: DetectConfig, finding: Finding) -> dict[str, Any]:
+    """The fields of a result that follow from a finding."""
+    detected = bool(finding.p_value <= config.alpha)
+    p_value = max(MIN_P, finding.p_value)
+    needed_z = POWER_MARGIN - float(ndtri(config.alpha))
+    has_enough_rows = finding.attainable_z * (1 if config.all_names else COMMON_PART) >= needed_z
+    # A name needs both its own signs and the mark, so its p-value is the greater of the two.
+    matches = [Match(config.all_names[name], max(p_value, its.p_value), its.z) for name, its in finding.named.items()]
+    return {
+        "detected": detected,
+        "verdict": "found" if detected else "not found" if has_enough_rows else "too few rows",
+        "p_value": p_value,
+        "z": finding.best.z,
+        "method": finding.method if detected else None,
+        "version": finding.version if detected else None,
+        "recipients": matches if detected else [],
+    }
+
+
+def _advice(config: DetectConfig, table: TableFinding, verdict: str) -> str | None:
+    """What could have hidden a mark, and what to try."""
+    sample, reference = table.samples.rows, config.reference_for(table.name)
+    if doubt := misreading(sample):
+        return doubt
+    if config.parts:
+        return None if table.alignments else NO_COLUMNS
+    if reference is None and all(column.name == column.place for column in sample.cells.columns):
+        return NO_HEADER
+    if verdict == "too few rows":
+        return None if config.names else GIVE_NAMES
+    hints = [(GIVE_REFERENCE, reference), (GIVE_METHOD, config.method)]
+    return " ".join(hint for hint, given in hints if given is None) or None

@@ -1,0 +1,113 @@
+"""`locate` keeps its false discovery rate over many keys, in the units that were really chosen."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from rintaw_sampler import Key, WatermarkedSampler, detect, locate, released_rows, select
+from rintaw_sampler.demo import customers
+from rintaw_sampler.detection.locating import NO_RATE, NOT_FOUND
+from tests.entities.shops import visits
+
+from .edits import jittered
+
+FDR = 0.1
+KEYS = [Key(bytes([number]) * 32) for number in range(12)]
+pytestmark = pytest.mark.filterwarnings("ignore:The mark was found")
+
+
+def survey(n, random):
+    return pd.DataFrame(random.integers(1, 6, (n, 5))).add_prefix("q")
+
+
+def rows_case(key, record, random):
+    """Half of the innocent rows lie close to a candidate."""
+    candidates = customers(900, seed=int(random.integers(1000))).iloc[:, :6]
+    marked = select(candidates, key, record=record, seed=0)
+    is_innocent = candidates.index % 9 == 0
+    ours = marked[~is_innocent[marked.index]]
+    return ours, jittered(pd.concat([candidates[is_innocent], customers(100, seed=1001).iloc[:, :6]]), 0.02), None
+
+
+def repeated_rows_case(key, record, random):
+    """A resampler draws some of its training rows once, and others in several calls or twice in one."""
+    training = customers(1500, seed=int(random.integers(1000))).iloc[:, :6]
+    sampler = WatermarkedSampler(lambda n: training.sample(n, replace=True, random_state=random), key, record=record)
+    released = pd.concat([sampler.sample(250) for _ in range(4)])
+    is_innocent = released["balance"].isin(training["balance"][:150])
+    return released[~is_innocent], training[:150], None
+
+
+def entities_case(key, record, random):
+    candidates = visits(500, random)
+    marked = select(candidates, key, entity="patient_id", record=record, seed=0)
+    innocent = candidates[candidates["patient_id"] < 50]
+    return marked[marked["patient_id"] >= 50], innocent, "patient_id"
+
+
+@pytest.mark.parametrize("case", [rows_case, repeated_rows_case, entities_case])
+def test_the_rate_holds_among_innocent_rows_that_the_model_also_drew(case, tmp_path):
+    """The worst case: the innocent rows are candidates, picked without the key, so that half of them were kept."""
+    rates, named_ours = [], []
+    for number, key in enumerate(KEYS):
+        record = tmp_path / str(number)
+        ours, innocent, entity = case(key, record, np.random.default_rng(number))
+        table = pd.concat([ours, innocent], keys=[False, True], names=["is_innocent", None])
+        located = locate(table, key, record, fdr=FDR)
+        units = table[entity] if entity else located["released_row"]
+        named = units[located["ours"]].reset_index("is_innocent").drop_duplicates()
+        rates.append(named["is_innocent"].sum() / max(1, len(named)))
+        named_ours.append(located["ours"][False].mean())
+    assert np.mean(rates) <= FDR
+    assert np.mean(named_ours) > 0.1
+
+
+def test_an_innocent_table_beside_a_leak_is_not_named_for_a_few_lucky_entities(tmp_path):
+    """A few entities of many rows are a few tosses, and so may all have been kept by luck."""
+    for number, key in enumerate(KEYS[:2]):
+        random = np.random.default_rng(number)
+        candidates = visits(500, random)
+        long = visits(60, random).assign(patient_id=lambda rows: 500 + rows["patient_id"] % 6)
+        marked = select(pd.concat([candidates, long]), key, entity="patient_id", record=tmp_path / str(number), seed=0)
+        lucky = marked[marked["patient_id"] >= 500]
+        tables = {"leak": marked[marked["patient_id"] < 500], "innocent": lucky.assign(note=0)}
+        located = locate(tables, key, tmp_path / str(number))
+        assert located.loc["leak", "ours"].mean() > 0.95
+        assert len(lucky) > 100
+        assert not located.loc["innocent", "ours"].any()
+
+
+def test_rows_of_many_small_calls_are_not_named_in_an_independent_table(key, tmp_path):
+    random = np.random.default_rng(0)
+    sampler = WatermarkedSampler(lambda n: survey(n, random), key, recipient="Acme", record=tmp_path)
+    released = pd.concat([sampler.sample(100) for _ in range(45)], ignore_index=True)
+    innocent = survey(2000, random)
+    alone = locate(innocent, key, tmp_path)
+    assert (alone["ours"].sum(), alone.attrs["note"]) == (0, NOT_FOUND)
+
+    assert detect(pd.concat([released, innocent]), key, record=tmp_path)
+    with pytest.warns(UserWarning, match="no row can be named"):
+        mixed = locate(pd.concat([released, innocent]), key, tmp_path)
+    assert (mixed["ours"].sum(), mixed.attrs["note"]) == (0, NO_RATE)
+
+
+def test_no_row_is_named_where_the_mark_is_not_found(release):
+    rows = release.acme[:150]
+    assert locate(rows, release.key, release.record)["ours"].all()
+    assert not detect(rows, release.key, record=release.record, alpha=1e-200)
+    assert not locate(rows, release.key, release.record, alpha=1e-200)["ours"].any()
+
+
+def test_rows_are_put_down_only_to_recipients_who_are_traced(release):
+    table = pd.concat([release.acme, release.birch[:3]], ignore_index=True)
+    located = locate(table, release.key, release.record)
+    assert located["ours"].all()
+    assert located["recipient"].tolist() == ["acme"] * len(release.acme) + [None] * 3
+
+
+def test_a_pool_that_was_marked_twice_for_one_recipient_is_still_named(key, tmp_path):
+    for _ in range(2):
+        marked = select(customers(600), key, recipient="Acme", record=tmp_path, seed=0)
+    located = locate(marked, key, tmp_path)
+    assert located["ours"].all()
+    assert released_rows(tmp_path)["balance"].iloc[located["released_row"]].tolist() == marked["balance"].tolist()
