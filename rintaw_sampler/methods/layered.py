@@ -63,6 +63,7 @@ class Layered(Method):
     robustness: float = 1.0
     distortion: float = 1.1
     name = "layered"
+    version = VERSION
 
     def __post_init__(self) -> None:
         require_number("candidates", self.candidates, 1.05, 64)

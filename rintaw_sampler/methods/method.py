@@ -57,6 +57,7 @@ class Method(ABC):
     """A way to mark rows, and to read the mark back."""
 
     name: ClassVar[str]
+    version: ClassVar[int]  # This is the format version that it writes.
     candidates: float  # rows drawn for each row kept
     needs_reference: bool = False  # whether the mark is whole only with the generator's own ranks
 

@@ -37,6 +37,7 @@ class Paper(Method):
     columns: int | Sequence[Hashable] = 3
     masking: float | Literal["auto"] = "auto"
     name = "paper"
+    version = VERSION
     candidates = 2.0
     needs_reference = True
 
