@@ -41,7 +41,9 @@ def spent(monkeypatch):
             outcomes = [outcome for outcome, _ in conclusion.mark_outcomes([reading], key, names)]
             # Of a test's three outcomes, the last is the best of so many names.
             multiplicities = [1, 1, count] if count else [1, 1]
-            totals["mark"] += np.reshape([each.weight for each in outcomes], (-1, len(multiplicities))).sum(0) @ multiplicities
+            totals["mark"] += (
+                np.reshape([each.weight for each in outcomes], (-1, len(multiplicities))).sum(0) @ multiplicities
+            )
         # With an alpha of 1, every name is listed for every test.
         totals["names"] += sum(outcome.weight for _, outcome in conclusion.name_outcomes(readings, key, names, 1.0))
         return conclusion.conclude(readings, key, names, alpha)

@@ -16,6 +16,7 @@ from ..methods.budget import split_evenly
 from ..record.folder import Record
 from ..support.arguments import ColumnNames
 from ..support.devices import Device, on_cpu_if_full
+from ..tables.sample import SameColumns
 from ..tables.samples import SamplesBuilder, TableSamples
 from ..tables.sets import scanned_tables
 from .detector import DEFAULT_ALPHA, Detector
@@ -95,12 +96,12 @@ def scan(
     pairs = len(tables) * len(sought)
     settings: dict[str, Any] = {"share": split_evenly(1.0, pairs), "is_quick": pairs >= GLANCE_FROM and not thorough}
     sought = [replace(each, detector=_loaded(replace(each.detector, **settings))) for each in sought]
-    rows = []
+    rows: list[Row] = []
     for name in tqdm(tables, "Scanning", unit=" tables", disable=None if progress is None else not progress):
         broken: dict[str, str] = {}
         try:
             found = on_cpu_if_full(partial(_findings, tables[name], sought, broken), device)
-            rows += [{"table": name} | row for row in found]
+            rows += [{"table": name} | row for row in found if _is_news(row, tables[name], rows)]
         except RintawError as error:
             broken[str(name)] = str(error)
         left_out |= {part: {"verdict": "unreadable", "note": reason} for part, reason in broken.items()}
@@ -127,6 +128,14 @@ def _findings(table: object, sought: list[_Sought], broken: dict[str, str], devi
             found.append(row | {"key": each.key, "record": each.record, "recipients": names or None, "note": note})
     verdict = "not found" if all(result.verdict == "not found" for result in results) else "too few rows"
     return found or [{"verdict": verdict, "rows": results[0].rows, "columns": results[0].columns}]
+
+
+def _is_news(row: Row, table: object, earlier: list[Row]) -> bool:
+    """Tables that were tested together are listed as one only for a mark that none of them shows alone."""
+    if not isinstance(table, SameColumns):
+        return True
+    is_known = any(each["table"] in table.tables and each.get("key") == row.get("key") for each in earlier)
+    return row["verdict"] == "found" and not is_known
 
 
 def _sought(keys: Any, records: list[PathLike], recipients: Recipients | None, **options: Any) -> list[_Sought]:

@@ -9,7 +9,7 @@ a source
 └── the best tests of several tables, or of rows and steps, together
 """
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -46,7 +46,7 @@ class TableFinding:
     samples: TableSamples
     finding: Finding
     alignments: list[Alignment]  # These are its matches to the record, with the one that scored best first.
-    is_union: bool  # A union of other tables adds no rows of its own.
+    members: Collection[Hashable]  # If it is the union of other tables, and so adds no rows, these are their names.
 
 
 class Search:
@@ -73,7 +73,8 @@ class Search:
             found = list(self._table_findings(name, samples))
             matched = sorted((each for each in found if each.alignment), key=lambda each: each.best, reverse=True)
             alignments = [each.alignment for each in matched if each.alignment]
-            yield TableFinding(name, samples, merged(found), alignments, name in self._suspect.together)
+            union = self._suspect.together.get(name) if isinstance(name, str) else None
+            yield TableFinding(name, samples, merged(found), alignments, () if union is None else union.tables.keys())
 
     def joint(self) -> Finding:
         """The finding of the tests that add up what has been searched."""

@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
@@ -34,37 +35,37 @@ GIVE_METHOD = "A mark by Paper with other columns than its default needs the sam
 def verdict(search: Search) -> Detection:
     """Runs the search. Only one table's rows are held at a time."""
     config = search.config
-    results: dict[str, Detection] = {}
-    counted: list[Detection] = []
+    results: dict[Hashable, Detection] = {}
+    unions: dict[Hashable, Detection] = {}
     findings: list[Finding] = []
     for table in search.tables():
-        results[str(table.name)] = result = _table_result(config, table)
-        counted += [] if table.is_union else [result]
+        result = _table_result(config, table)
         findings.append(table.finding.without_rows())
+        if not table.members:
+            results[table.name] = result
+        elif result.detected and not any(results.get(name) for name in table.members):
+            # Beside a member that is found, a union would say nothing new, and would cast doubt on the others.
+            unions[table.name] = result
 
-    lead = min(results.values(), key=lambda each: (each.p_value, -each.rows))
+    parts = results | unions
+    lead = min(parts.values(), key=lambda each: (each.p_value, -each.rows))
     judged = _judged(config, merged([*findings, search.joint()]))
     whole = replace(lead, **judged, advice=None if judged["detected"] else lead.advice, skipped=search.skipped)
     if search.has_several_parts:  # The estimate takes each row to have been chosen on its own.
         whole = replace(whole, marked_share=None, marked_share_interval=None)
     if ONLY_TABLE in results:
         return whole
-    whole = replace(
-        whole,
-        rows=sum(each.rows for each in counted),
-        columns=sum(each.columns for each in counted),
-        matched_columns={name: its for each in results.values() for name, its in each.matched_columns.items()},
-        tables=results,
-    )
-    if lead.matched_rows is None:
-        return whole
-    # Tables that are too small to show their rows alone may show them as a union.
-    unions = [each for each in results.values() if all(each is not other for other in counted)]
-    shown = max(counted, unions, key=lambda some: sum(each.matched_rows or 0 for each in some))
+
+    rows = sum(each.rows for each in results.values())
+    unsearched = sum(each.rows - each.searched_rows for each in parts.values() if each.searched_rows is not None)
     return replace(
         whole,
-        matched_rows=sum(each.matched_rows or 0 for each in shown),
-        searched_rows=sum(each.rows if each.searched_rows is None else each.searched_rows for each in shown),
+        rows=rows,
+        columns=sum(each.columns for each in results.values()),
+        matched_columns={name: its for each in parts.values() for name, its in each.matched_columns.items()},
+        matched_rows=None if lead.matched_rows is None else sum(each.matched_rows or 0 for each in parts.values()),
+        searched_rows=None if lead.searched_rows is None else rows - unsearched,
+        tables={str(name): each for name, each in parts.items()},
     )
 
 

@@ -27,7 +27,7 @@ VERSIONS: dict[int, tuple[type[ColumnGroups], float]] = {2: (GroupsV2, 2), 1: (G
 
 # A marker leaves out the seeds whose collision probability is above a cutoff. These are typical of its choices.
 SMALL_RELEASE_CUTOFF = 5e-4
-LARGE_RELEASE_CUTOFF = 1e-7
+LARGE_RELEASE_CUTOFF = 2e-6
 
 # The rank layer is tested on so many rows at most. In more, the data's own structure outweighs chance.
 MAX_RANK_ROWS = 65_536

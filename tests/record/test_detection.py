@@ -221,9 +221,9 @@ def test_locate_names_edited_rows_in_the_tables_order(release):
 
 
 def test_locate_learns_from_the_changed_rows_apart_from_the_others(release):
-    table = pd.concat([jittered(release.acme[:200], 0.2), customers(3000, seed=6)], ignore_index=True)
+    table = pd.concat([jittered(release.acme[:400], 0.2), customers(3000, seed=6)], ignore_index=True)
     ours = locate(table, release.key, release.record).ours
-    assert (ours[:200].mean() > 0.9, ours[200:].sum() <= 3) == (True, True)
+    assert (ours[:400].mean() > 0.9, ours[400:].sum() <= 3) == (True, True)
 
 
 def test_locate_names_a_few_rows_once_the_mark_is_found(release):

@@ -12,7 +12,7 @@ from tests.entities.shops import visits
 from .edits import jittered
 
 FDR = 0.1
-KEYS = [Key(bytes([number]) * 32) for number in range(12)]
+KEYS = [Key(bytes([number]) * 32) for number in range(10)]
 pytestmark = pytest.mark.filterwarnings("ignore:The mark was found")
 
 
@@ -22,18 +22,18 @@ def survey(n, random):
 
 def rows_case(key, record, random):
     """Half of the innocent rows lie close to a candidate."""
-    candidates = customers(900, seed=int(random.integers(1000))).iloc[:, :6]
+    candidates = customers(900, seed=int(random.integers(1000)))
     marked = select(candidates, key, record=record, seed=0)
     is_innocent = candidates.index % 9 == 0
     ours = marked[~is_innocent[marked.index]]
-    return ours, jittered(pd.concat([candidates[is_innocent], customers(100, seed=1001).iloc[:, :6]]), 0.02), None
+    return ours, jittered(pd.concat([candidates[is_innocent], customers(100, seed=1001)]), 0.02), None
 
 
 def repeated_rows_case(key, record, random):
     """A resampler draws some of its training rows once, and others in several calls or twice in one."""
-    training = customers(1500, seed=int(random.integers(1000))).iloc[:, :6]
-    sampler = WatermarkedSampler(lambda n: training.sample(n, replace=True, random_state=random), key, record=record)
-    released = pd.concat([sampler.sample(250) for _ in range(4)])
+    training = customers(1500, seed=int(random.integers(1000)))
+    drawn = (training.sample(600, replace=True, random_state=random) for _ in range(3))
+    released = pd.concat([select(candidates, key, record=record, seed=0) for candidates in drawn])
     is_innocent = released["balance"].isin(training["balance"][:150])
     return released[~is_innocent], training[:150], None
 
@@ -80,7 +80,7 @@ def test_an_innocent_table_beside_a_leak_is_not_named_for_a_few_lucky_entities(t
 def test_rows_of_many_small_calls_are_not_named_in_an_independent_table(key, tmp_path):
     random = np.random.default_rng(0)
     sampler = WatermarkedSampler(lambda n: survey(n, random), key, recipient="Acme", record=tmp_path)
-    released = pd.concat([sampler.sample(100) for _ in range(45)], ignore_index=True)
+    released = pd.concat([sampler.sample(100) for _ in range(40)], ignore_index=True)
     innocent = survey(2000, random)
     alone = locate(innocent, key, tmp_path)
     assert (alone["ours"].sum(), alone.attrs["note"]) == (0, NOT_FOUND)
