@@ -24,6 +24,7 @@ from ..key import Key
 from ..matching.alignment import Alignment
 from ..methods.budget import split, split_evenly
 from ..methods.evidence import MarkedShare, Outcome, Reading, Test, signed_sum_tail, tail_bound
+from ..support.torch_settings import own_settings
 
 # A test on all channels has this many times the alpha of the same test on the common channels.
 ALL_CHANNELS_WEIGHT = 3
@@ -156,8 +157,9 @@ def _personal_sums(tests: Sequence[Test], key: Key, names: Sequence[str]) -> np.
     deviations = np.array([test.evidence.deviation() for test in tests]).clip(max=np.finfo(float).max)
     # Evidence may be of any size, so it is standardised for the sums in float32.
     standard = torch.stack([test.evidence.sums[:PERSONAL] / each for test, each in zip(tests, deviations, strict=True)])
-    sums: np.ndarray = recipient_sums(key, names, standard.T.float().contiguous()).numpy().T * deviations[:, None]
-    return sums
+    with own_settings(len(names) * PERSONAL):
+        sums: np.ndarray = recipient_sums(key, names, standard.T.float().contiguous()).numpy().T
+    return sums * deviations[:, None]
 
 
 def _descending(scores: np.ndarray) -> Iterator[int]:

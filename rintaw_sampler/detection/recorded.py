@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..errors import InputError
 from ..format.keyed import keyed
 from ..key import Key
 from ..matching.alignment import Alignment
@@ -55,7 +54,7 @@ def _readings(candidates: Candidates, weights: Weights, key: Key, share: float) 
         sharper = evidence.for_naming(some) if names else some
         return Reading(
             method=candidates.facts.method,
-            version=candidates.facts.version if candidates.facts.method == "layered" else paper.VERSION,
+            version=candidates.facts.version,
             tests=evidence.tests(some, noise, its_share),
             names=names,
             naming_tests=None if sharper is some else evidence.tests(sharper, noise, its_share),
@@ -85,8 +84,6 @@ def _matched_pools(candidates: Candidates, weights: Weights) -> dict[str, list[i
 def _evidence_for(candidates: Candidates, weights: Weights, key: Key) -> WeightedEvidence:
     """Weighs the layers as the marker did in the pools that the suspect seems to come from."""
     facts = candidates.facts
-    if facts.method not in METHODS:
-        raise InputError(f"The record was made by a method {facts.method!r} that this release does not know. Upgrade.")
     pool_sizes = np.diff(candidates.starts)
     masses = (weights.shares + np.finfo(float).eps) * pool_sizes
     masses /= masses.sum()

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from ..detection.recorded import VERSIONS
 from ..format.keyed import KeyedCells
 from ..format.noise_signs import noise_signs, pool_digest
 from ..format.signs import channel_signs
@@ -67,7 +66,7 @@ class Recording:
             first_row=self.first_row,
             call_rows=self.call_rows,
             release_rows=self.release_rows,
-            version=VERSIONS[self.method.name],
+            version=self.method.version,
         )
         self.parts.append(self.record.add(as_frame(candidates), kept.cpu().numpy(), facts, units))
 

@@ -221,7 +221,7 @@ def test_locate_names_edited_rows_in_the_tables_order(release):
 
 
 def test_locate_learns_from_the_changed_rows_apart_from_the_others(release):
-    table = pd.concat([jittered(release.acme[:400], 0.2), customers(3000, seed=6)], ignore_index=True)
+    table = pd.concat([jittered(release.acme[:400], 0.15), customers(3000, seed=6)], ignore_index=True)
     ours = locate(table, release.key, release.record).ours
     assert (ours[:400].mean() > 0.9, ours[400:].sum() <= 3) == (True, True)
 

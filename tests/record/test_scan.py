@@ -37,9 +37,9 @@ def test_a_scan_reads_each_table_once_and_pays_for_every_pair(lake, release, key
         **{"leak": "found", "marked": "found", "plain": "not found", "tiny": "too few rows", "broken": "unreadable"}
     }
     assert findings.loc["leak", ["key", "recipients"]].tolist() == ["march", "acme"]
-    # There are two keys and six tables, since the two with the same columns are also tested together.
+    # There are two keys and five tables: the four that can be read, and the union of those with the same columns.
     alone = detect(lake / "deep" / "=leak.csv", release.key, record=release.record)
-    assert findings.p_value["leak"] == pytest.approx(12 * alone.p_value, rel=1e-6, abs=0)
+    assert findings.p_value["leak"] == pytest.approx(10 * alone.p_value, rel=1e-6, abs=0)
 
 
 def test_the_glance_lets_every_stored_format_through(monkeypatch, key, request):
