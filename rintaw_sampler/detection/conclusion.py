@@ -158,8 +158,9 @@ def _personal_sums(tests: Sequence[Test], key: Key, names: Sequence[str]) -> np.
     # Evidence may be of any size, so it is standardised for the sums in float32.
     standard = torch.stack([test.evidence.sums[:PERSONAL] / each for test, each in zip(tests, deviations, strict=True)])
     with own_settings(len(names) * PERSONAL):
-        sums: np.ndarray = recipient_sums(key, names, standard.T.float().contiguous()).numpy().T
-    return sums * deviations[:, None]
+        standard_sums = recipient_sums(key, names, standard.T.float().contiguous())
+    sums: np.ndarray = standard_sums.numpy().T * deviations[:, None]
+    return sums
 
 
 def _descending(scores: np.ndarray) -> Iterator[int]:

@@ -47,14 +47,6 @@ class FolderFiles:
     unreadable: dict[Path, str] = field(default_factory=dict)  # folders whose tables cannot be told
 
 
-def table_files(folder: PathLike) -> list[Path]:
-    """The files that may hold rows, without the hidden, unfinished and removed ones."""
-    found = folder_files(folder)
-    if not found.tables:
-        raise InputError(next(iter(found.unreadable.values()), NO_TABLE_FILES))
-    return found.tables
-
-
 def folder_files(folder: PathLike) -> FolderFiles:
     found = FolderFiles()
     _walk(Path(folder), found, _why_no_part)
