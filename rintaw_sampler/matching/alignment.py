@@ -16,26 +16,37 @@ from .rows import Matcher, Matches, matchers
 from .suspect import Suspect
 from .weights import Weights, weightings
 
-SEARCH_PAIRS, FEWEST_SEARCHED, MOST_SEARCHED = 1e9, 1000, 16_384  # suspect rows × candidates, and suspect rows
-UNCHANGED = 0.97  # the share of rows found exactly, past which near matches are not looked for
-PROMISING_SHARE, PROMISING_COLUMNS = 0.4, 8  # of the recorded columns; and as many as are always enough
-FEWEST_EXACT = 0.02  # the share below which exact matches are not tested on their own
-EXACT, EXACT_LEAD = 2, 10.0  # the kind of a row that equals a candidate, and what stands in for its log odds
+# The search for a test compares about this many pairs of a row and a candidate, which takes a few seconds.
+SEARCH_PAIRS = 1e9
+# It takes at least this many rows however large the record is, since fewer would often miss an edited table's mark.
+MIN_SEARCHED_ROWS = 1000
+# Once this share of the rows equal a candidate, the rest add too little to be worth a search.
+UNCHANGED_SHARE = 0.97
+# Beside a search, this many rows that equal a candidate get a test of their own. Fewer could not reach significance.
+MIN_EXACT_ROWS = 30
+# In a scan, a table is worth a search if it has this share of the recorded columns. Lower misses less, but is slower.
+MIN_PROMISING_SHARE = 0.4
+# This many columns are enough for that, however wide the record is.
+ENOUGH_PROMISING_COLUMNS = 8
+# A column without its name counts for that if its pairing costs less than this, which unrelated columns seldom do.
+MAX_PROMISING_COST = 0.12
+# This stands in for the log odds of a row that equals a candidate. It is beyond any usual false discovery rate.
+EXACT_LOG_ODDS = 10.0
+# The kind of a row that equals a candidate. The others are 1 if they were visibly changed, and otherwise 0.
+EXACT = 2
 
 
 class BestMatches(NamedTuple):
     rows: np.ndarray  # each suspect row's likeliest candidate, or -1
     leads: np.ndarray  # the log odds of that against the row's being foreign
-    kinds: (
-        np.ndarray
-    )  # EXACT, or whether the row was plainly changed. Foreign rows may be common in one and not another.
+    kinds: np.ndarray  # see EXACT. Foreign rows may be common in one kind and not in another.
 
 
 @dataclass(frozen=True, eq=False)
 class Alignment:
     cells: Cells  # the suspect's distinct rows
     candidates: Candidates
-    unchanged: float = UNCHANGED
+    unchanged: float = UNCHANGED_SHARE
 
     @cached_property
     def exact(self) -> np.ndarray:
@@ -53,10 +64,12 @@ class Alignment:
     @property
     def is_promising(self) -> bool:
         """Whether enough columns have the record's names or surely its distributions. That is quick to tell."""
-        *_, sure = by_distribution(self._suspect, self.candidates, by_name(self._suspect, self.candidates))
+        named = by_name(self._suspect, self.candidates)
+        sure = by_distribution(self._suspect, self.candidates, named, MAX_PROMISING_COST)
         varied = {each.label for each in sure if len(self._suspect.bins[each.place]) > 2}
         flagged = {each.label for each in sure} - varied  # any two flags of like shares look the same
-        return len(varied) + len(flagged) / 2 >= min(PROMISING_COLUMNS, PROMISING_SHARE * len(self.candidates.bins))
+        needed = min(ENOUGH_PROMISING_COLUMNS, MIN_PROMISING_SHARE * len(self.candidates.bins))
+        return len(varied) + len(flagged) / 2 >= needed
 
     @cached_property
     def _matchers(self) -> list[Matcher]:
@@ -73,7 +86,7 @@ class Alignment:
     @cached_property
     def _matches(self) -> list[Matches]:
         """For each matcher, those of as many of the first rows as can be searched in a few seconds."""
-        searched = int(np.clip(SEARCH_PAIRS / len(self.candidates.distinct.first), FEWEST_SEARCHED, MOST_SEARCHED))
+        searched = max(int(SEARCH_PAIRS / len(self.candidates.distinct.first)), MIN_SEARCHED_ROWS)
         return [matcher.match(self._suspect.values[:, :searched]) for matcher in self._matchers]
 
     @property
@@ -93,30 +106,35 @@ class Alignment:
         if near is not None and self.matcher is not None:
             at = searched[: len(near.rows)]
             rows[at], leads[at], kinds[at] = near.rows[:, 0], self.matcher.certainty(near), near.is_changed
-        rows[exact >= 0], leads[exact >= 0], kinds[exact >= 0] = exact[exact >= 0], EXACT_LEAD, EXACT
+        rows[exact >= 0], leads[exact >= 0], kinds[exact >= 0] = exact[exact >= 0], EXACT_LOG_ODDS, EXACT
         return BestMatches(rows, leads, kinds)
+
+    @property
+    def _uses_exact_rows(self) -> bool:
+        return bool((self.exact >= 0).sum() >= (1 if self.matcher is None else MIN_EXACT_ROWS))
 
     @cached_property
     def weightings(self) -> list[Weights]:
         """Weights from the rows that are unchanged, and from the nearest candidates of all."""
         counts, is_exact = self.cells.counts.cpu().numpy(), self.exact >= 0
-        found: list[Weights] = []
-        if is_exact.any() and (self.matcher is None or is_exact.mean() >= FEWEST_EXACT or is_exact.sum() >= 30):
-            totals = np.bincount(self.exact[is_exact], counts[is_exact], len(self.candidates.distinct.first))
-            found += weightings(self.candidates, totals)
-        for matcher, matches in zip(self._matchers, self._matches, strict=True):
-            for totals in matcher.totals(matches, counts[: len(matches.rows)]):
-                found += weightings(self.candidates, totals) if totals.max() > 1e-6 else []
-        return found
+        estimates = [
+            matcher.totals(matches, counts[: len(matches.rows)])
+            for matcher, matches in zip(self._matchers, self._matches, strict=True)
+        ]
+        if self._uses_exact_rows:
+            estimates.insert(
+                0, np.bincount(self.exact[is_exact], counts[is_exact], len(self.candidates.distinct.first))
+            )
+        # An estimate that expects less than one row in all has matched nothing.
+        return [weights for totals in estimates if totals.sum() >= 1 for weights in weightings(self.candidates, totals)]
 
     def columns(self) -> dict[Hashable, str]:
         """For each suspect column that was matched, the recorded column, as `plan` or for a flag `plan = basic`."""
         names = {column.label: str(column.name) for column in self.candidates.survey.columns}
-        if self.matcher is None or (self.exact >= 0).mean() >= FEWEST_EXACT:
+        pairs = []
+        if self._uses_exact_rows:
             pairs = [(column, names[column.label]) for column in self.cells.columns if column.label in names]
-            pairs = pairs if (self.exact >= 0).any() else []
-        else:
-            pairs = []
+        elif self.matcher is not None:
             for each in self.matcher.pairings:
                 flag = "" if each.flagged is None else f" = {label_text(self.candidates, each.label, each.flagged)}"
                 pairs.append((self.cells.columns[each.place], names[each.label] + flag))

@@ -17,12 +17,24 @@ from ..tables.columns import columns_of
 from ..tables.containers import concat
 from .bins import Bins, values_of
 
-# The most bins in a column, by the number of columns: a narrow table needs fine ones to tell its rows apart.
-MOST_BINS = {4: 1023, 12: 255, 24: 127}
-WIDE_BINS = 63
-MOST_COLUMNS, MOST_CODES = 256, 400_000_000  # past either, only the most varied columns are compared
-SURVEY_ROWS, SURVEY_POOLS = 32_768, 4
-READ_CELLS = 1 << 21  # small pools are read together, up to this size
+# The columns share about this many bins. Narrow tables need fine bins, and wide ones would run out of memory with them.
+TOTAL_BINS = 3072
+# A column may have this many bins however wide the table is, so that labels keep a bin each.
+MIN_BINS = 63
+# With the code for a missing cell, this many bins fill a byte.
+MAX_BINS = 255
+# Only this many columns are compared, the most varied. Each takes time and memory, and so many tell any rows apart.
+MAX_COLUMNS = 256
+# Fewer columns are compared if their codes would take more than this many bytes.
+MAX_CODE_BYTES = 400_000_000
+# This many columns are compared even so, since fewer could not tell the rows of so large a record apart.
+MIN_COLUMNS = 8
+# The bins are set from a sample of this many candidates. More place the edges better, and take longer to read.
+SURVEY_ROWS = 32_768
+# The sample comes from at least this many pools, in case they differ. Each is a file to read.
+MIN_SURVEY_POOLS = 4
+# Small pools are read together, up to this many cells. More is quicker, and takes more memory.
+BATCH_CELLS = 2_097_152
 
 
 def families(parts: Sequence[Part]) -> list["Candidates"]:
@@ -73,22 +85,25 @@ class Candidates:
         order = np.argsort([pool.facts.pool for pool in self.pools])
         enough = np.searchsorted(np.diff(self.starts)[order].cumsum(), SURVEY_ROWS) + 1
         shares = np.zeros(len(order))
-        shares[order[: max(SURVEY_POOLS, enough)]] = 1
+        shares[order[: max(MIN_SURVEY_POOLS, enough)]] = 1
         return self.cells(self.sample(SURVEY_ROWS, shares))
 
     @cached_property
     def bins(self) -> dict[str, Bins]:
         """The bins of each column that is compared, by label."""
         survey = self.survey
-        most = next((bins for columns, bins in MOST_BINS.items() if len(survey.columns) <= columns), WIDE_BINS)
-        bins = {label: Bins.of(values, most) for label, values in zip(survey.labels, values_of(survey), strict=True)}
-        varied = sorted(bins, key=lambda label: float(bins[label].shares @ bins[label].shares))
-        return {label: bins[label] for label in sorted(varied[: max(8, min(MOST_COLUMNS, MOST_CODES // len(self)))])}
+        max_bins = int(np.clip(TOTAL_BINS // len(survey.columns), MIN_BINS, MAX_BINS))
+        columns = zip(survey.labels, values_of(survey), strict=True)
+        bins = {label: Bins.of(values, max_bins) for label, values in columns}
+        by_collision_probability = sorted(bins, key=lambda label: float(bins[label].shares @ bins[label].shares))
+        count = np.clip(MAX_CODE_BYTES // len(self), MIN_COLUMNS, MAX_COLUMNS)
+        return {label: bins[label] for label in sorted(by_collision_probability[:count])}
 
     @cached_property
     def distinct(self) -> Distinct:
-        kind = np.min_scalar_type(max(map(len, self.bins.values())))
-        hashes, codes, start = np.empty(len(self), np.int64), np.empty((len(self), len(self.bins)), kind), 0
+        hashes = np.empty(len(self), np.int64)
+        codes = np.empty((len(self), len(self.bins)), np.uint8)
+        start = 0
         for cells in self._read([(pool, None) for pool in self.pools]):
             span = slice(start, start := start + len(cells))
             hashes[span], codes[span] = cells.row_hashes.numpy(), self.codes(cells)
@@ -107,7 +122,7 @@ class Candidates:
             for label, values in zip(cells.labels, levels, strict=True)
         ]
         compared = [place for place, label in enumerate(cells.labels) if label in self.bins]
-        return np.concatenate(of_levels).astype(np.int16)[cells.codes.numpy()[compared]].T  # type: ignore[no-any-return]
+        return np.concatenate(of_levels).astype(np.uint8)[cells.codes.numpy()[compared]].T  # type: ignore[no-any-return]
 
     def sample(self, count: int, shares: np.ndarray) -> np.ndarray:
         """About so many positions, in random order, each with a chance in proportion to its pool's entry."""
@@ -141,7 +156,7 @@ class Candidates:
             scored = {column.name: column for column in columns_of(frame) if column.label in self.facts.labels}
             held.append(frame[list(scored)].set_axis([column.label for column in scored.values()], axis=1))
             size += held[-1].size
-            if size >= READ_CELLS or count == len(wanted):
+            if size >= BATCH_CELLS or count == len(wanted):
                 table = concat(held)
                 columns = [replace(column, place=table.columns.get_loc(column.label)) for column in scored.values()]
                 yield read_cells(table, CPU, columns)

@@ -1,24 +1,44 @@
 """A link between a suspect column and a recorded one, and a model of what was done to its cells on the way.
 
-The model is a mixture, as in record linkage: a cell is the same, or close in one of several senses, or unrelated.
-Each sense gives the chance of each recorded bin given the suspect's. The mixture's weights are learnt from matches.
+The model is a mixture: a cell is unchanged, has noise of some kind and size, was relabelled, or is unrelated to its
+source. Each component gives the probability of each recorded bin, given the suspect's. Divided by the recorded bin's
+share, that is the likelihood ratio m / u of Fellegi and Sunter (1969). The mixture weights are learnt from matches.
 """
 
+import math
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 
-from .bins import Bins, rank_gap
-from .suspect import BINS
+from .bins import Bins
+from .suspect import MAX_SUSPECT_BINS
 
-ADDED_NOISE = (0.015, 0.05, 0.12, 0.35, 1.0)  # in standard deviations of the column
-SCALED_NOISE = (0.015, 0.06)  # as a share of the value
-NOISES, ASSUMED = len(ADDED_NOISE + SCALED_NOISE), 0.995  # and the weight that one gets if it is assumed
-RANK_NOISE = (0.015, 0.05, 0.15)
-UNRELATED, LEAST_UNRELATED = 0.1, 0.003  # the share of cells taken to be unrelated at first, and at least
-NEAR_RANKS = 0.15  # the mean gap in rank up to which two columns are taken to have the same units
-PRIOR_ROWS = 3.0  # that hold a learnt share near its start
+# Each kind of noise is modelled at these standard deviations, as shares of the column's own, of the value, or of the
+# range of ranks. A finer grid fits a little better, and takes time and memory in proportion.
+NOISE_SIZES = np.geomspace(0.015, 0.4, 4)
+# The components for additive and for multiplicative noise, which follow the one for an unchanged cell.
+NOISE_COMPONENTS = range(1, 1 + 2 * len(NOISE_SIZES))
+# An assumed component gets this mixture weight. The rest keeps one odd cell from ruling out a candidate.
+ASSUMED_WEIGHT = 0.995
+# EM starts with this mixture weight on "unrelated", and on "relabelled". More forgives a wrongly paired column.
+INITIAL_UNRELATED_WEIGHT = 0.1
+# The Dirichlet priors count for this many matches. More learns slower from small tables, and fewer overfits them.
+PRIOR_MATCHES = 3.0
+# An M-step updates the mixture weights this many times, which is cheap beside the E-step that follows it.
+WEIGHT_UPDATES = 4
+# Multiplicative noise is taken to move even a zero by this many standard deviations, so that its density is finite.
+MIN_NOISE = 1e-6
+# Standardised values are held within this, so that text and infinities among numbers do not overflow float32.
+MAX_STANDARDISED = 1e15
+# Log probabilities are held above this. Smaller ones change no result, and subnormal floats are very slow.
+MIN_LOG_PROBABILITY = -30.0
+
+Line = tuple[float, float]  # the slope and intercept that take the suspect's units to the record's
+SAME_UNITS: Line = (1.0, 0.0)
+_RELABELLED = -2
+_UNRELATED = -1
 
 
 @dataclass(frozen=True)
@@ -28,111 +48,133 @@ class Pairing:
     place: int  # among the suspect's columns
     label: str  # of the recorded column
     flagged: int | None = None  # the bin that a one-hot column stands for
-    line: tuple[float, float] | None = None  # slope and intercept, from the suspect's units to the record's
+    line: Line = SAME_UNITS
 
 
 class Link:
-    """Rows that were plainly changed have one mixture and the other rows another, so each bin has two codes."""
+    """The mixture for one pairing.
 
-    def __init__(self, pairing: Pairing, values: np.ndarray, own: Bins, theirs: Bins) -> None:
-        self.pairing, self.theirs = pairing, theirs
-        self.line = slope, intercept = pairing.line or _first_line(own, theirs)
-        self.own = Bins.of(values, BINS, np.sort((theirs.edges - intercept) / slope))
-        self._prior = theirs.shares.astype(np.float32)
-        fixed = _senses(self.own, theirs, pairing.flagged, self.line)
-        self._can_learn = self.own.is_few and theirs.is_few and pairing.flagged is None
-        self._takes_noise = not (self.own.is_few or self.own.is_text or theirs.is_text) and pairing.flagged is None
-        # The last sense but one is learnt from the matches, as a table, and the last is "unrelated".
-        senses = torch.cat([fixed, torch.from_numpy(self._prior).expand(2, len(self.own), -1)]).numpy()
-        senses += 1e-20 * self._prior
-        self._ratios = np.ones((len(senses), len(self.own) + 1, len(theirs) + 1), np.float32)
-        self._ratios[:, :-1, :-1] = senses / senses.sum(2, keepdims=True) / self._prior
-        self._ratios[:-1, :-1, -1] = 0
-        start = np.append(np.full(len(senses) - 2, (1 - UNRELATED) / (len(senses) - 2)), [0, UNRELATED])
-        start[-2] = UNRELATED * self._can_learn
-        self._start = (start / start.sum()).astype(np.float32)
-        self._weights = np.stack([self._start] * 2)
-        self._seen = np.ones(2)  # cells of each kind in the matches
+    Rows that were visibly changed have their own mixture weights, so each suspect bin has two codes: one for each
+    kind of row.
+    """
+
+    def __init__(self, pairing: Pairing, values: np.ndarray, theirs: Bins) -> None:
+        self.pairing = pairing
+        self.theirs = theirs
+        slope, intercept = pairing.line
+        # With the record's edges among its own, each suspect bin lies within one recorded bin.
+        self._own = own = Bins.of(values, MAX_SUSPECT_BINS, np.sort((theirs.edges - intercept) / slope))
+        self._may_be_relabelled = own.is_discrete and theirs.is_discrete and pairing.flagged is None
+        self._is_continuous = not (own.is_discrete or own.is_text or theirs.is_text) and pairing.flagged is None
+
+        # Likelihood ratios, [components, own codes, their codes]. A missing suspect cell says nothing, and a missing
+        # recorded cell is the source of no value. The last two components start with ratios of 1.
+        likelihoods = _likelihoods(own, theirs, pairing).numpy()
+        self._ratios = np.ones((len(likelihoods) + 2, len(own) + 1, len(theirs) + 1), np.float32)
+        marginals = likelihoods @ theirs.shares.astype(np.float32)
+        self._ratios[:_RELABELLED, :-1, :-1] = likelihoods / marginals[:, :, None]
+        self._ratios[:_UNRELATED, :-1, -1] = 0
+
+        prior = np.full(len(self._ratios), (1 - INITIAL_UNRELATED_WEIGHT) / len(likelihoods), np.float32)
+        prior[_RELABELLED] = INITIAL_UNRELATED_WEIGHT * self._may_be_relabelled
+        prior[_UNRELATED] = INITIAL_UNRELATED_WEIGHT
+        self._prior = prior / prior.sum()
+        self._matches = np.ones(2)  # of each kind of row
+        self._set_weights(np.stack([self._prior] * 2))
 
     @property
-    def unrelated(self) -> float:
-        return float(np.average(self._weights[:, -1], weights=self._seen))
-
-    def assume(self, noise: int) -> None:
-        """Takes a column of many numbers to have had one of the NOISES, and any other to be the same."""
-        self._weights = np.stack([self._start] * 2) * (1 - ASSUMED)
-        self._weights[:, 1 + noise if self._takes_noise else 0] += ASSUMED
+    def unrelated_share(self) -> float:
+        """The share of the matched rows' cells that have nothing to do with their source's."""
+        return float(np.average(self._weights[:, _UNRELATED], weights=self._matches))
 
     def codes(self, values: np.ndarray, is_changed: np.ndarray) -> np.ndarray:
-        codes: np.ndarray = self.own.codes(values) + is_changed * (len(self.own) + 1)
+        """For each suspect cell, its row in `log_ratios`."""
+        codes: np.ndarray = self._own.codes(values) + is_changed * (len(self._own) + 1)
         return codes
 
-    def ratios(self) -> np.ndarray:
-        """How much likelier each pair of codes is in a true match than by chance: [own, theirs]."""
-        return np.concatenate(np.tensordot(self._weights, self._ratios, 1))
+    def scores(self, codes: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+        """The log likelihood ratio of each pair of a suspect's and a recorded code."""
+        return self.log_ratios.take(codes * (len(self.theirs) + 1) + theirs)
 
-    def learn(self, codes: np.ndarray, theirs: np.ndarray, chances: np.ndarray) -> None:
-        """Fits the mixtures to pairs of codes, each a true match with some chance."""
-        kinds, own = np.divmod(codes, len(self.own) + 1)
-        present = own < len(self.own)
-        kinds, own, theirs, chances = kinds[present], own[present], theirs[present], chances[present].astype(np.float32)
-        ratios = self._ratios[:, own, theirs]
-        if self._can_learn:
-            counts = np.zeros(self._ratios.shape[1:])
-            np.add.at(counts, (own, theirs), chances)
-            prior = np.append(self._prior, max(counts[:, -1].sum() / (counts.sum() + 1), 1e-3))
-            totals = counts.sum(1, keepdims=True) + PRIOR_ROWS
-            self._ratios[-2, :-1] = ((counts / prior + PRIOR_ROWS) / totals)[:-1]
-            # Each pair is judged by a table that leaves it out, or the table would always fit best.
-            ratios[-2] = ((counts[own, theirs] - chances) / prior[theirs] + PRIOR_ROWS) / (totals[own, 0] - chances)
-        by_kind = np.equal.outer(np.arange(2), kinds) * chances
-        self._seen = by_kind.sum(1) + 1e-9
-        for _ in range(4):
-            weights = self._weights * ((by_kind / (self._weights @ ratios)) @ ratios.T) + PRIOR_ROWS * self._start
-            weights[:, -1] = np.maximum(weights[:, -1], LEAST_UNRELATED * weights.sum(1))
-            self._weights = weights / weights.sum(1, keepdims=True)
+    def assuming(self, component: int) -> "Link":
+        """A copy that takes a continuous column to have had this one of NOISE_COMPONENTS, and any other no change."""
+        weights = self._prior * (1 - ASSUMED_WEIGHT)
+        weights[component if self._is_continuous else 0] += ASSUMED_WEIGHT
+        link = copy(self)
+        link._set_weights(np.stack([weights] * 2))
+        return link
+
+    def m_step(self, codes: np.ndarray, theirs: np.ndarray, responsibilities: np.ndarray) -> None:
+        """Fits the mixtures to pairs of a suspect's and a recorded code, each a true match with some probability."""
+        kinds, own = np.divmod(codes, len(self._own) + 1)
+        is_present = own < len(self._own)
+        kinds, own, theirs = kinds[is_present], own[is_present], theirs[is_present]
+        responsibilities = responsibilities[is_present].astype(np.float32)
+        ratios = self._ratios.reshape(len(self._ratios), -1).take(own * (len(self.theirs) + 1) + theirs, axis=1)
+        if self._may_be_relabelled:
+            ratios[_RELABELLED] = self._fit_relabelling(own, theirs, responsibilities)
+
+        by_kind = np.equal.outer(np.arange(2), kinds) * responsibilities
+        weights = self._weights
+        for _ in range(WEIGHT_UPDATES):
+            counts = weights * ((by_kind / (weights @ ratios)) @ ratios.T) + PRIOR_MATCHES * self._prior
+            weights = counts / counts.sum(1, keepdims=True)
+        self._matches = counts.sum(1)
+        self._set_weights(weights)
+
+    def _set_weights(self, weights: np.ndarray) -> None:
+        self._weights = weights  # [kinds of row, components]
+        # The log of how much likelier each pair of codes is in a true match than by chance: [own codes, their codes].
+        self.log_ratios: np.ndarray = np.log(np.concatenate(np.tensordot(weights, self._ratios, 1)))
+
+    def _fit_relabelling(self, own: np.ndarray, theirs: np.ndarray, responsibilities: np.ndarray) -> np.ndarray:
+        """Learns a contingency table of the two columns.
+
+        Returns each pair's leave-one-out likelihood ratio. Judged on the pairs that made it, a table would always
+        beat the other components.
+        """
+        counts = np.zeros(self._ratios.shape[1:])
+        np.add.at(counts, (own, theirs), responsibilities)
+        missing_share = (counts[:, -1].sum() + 1) / (counts.sum() + 2)
+        shares = np.append(self.theirs.shares, missing_share)
+        totals = counts.sum(1) + PRIOR_MATCHES
+        self._ratios[_RELABELLED, :-1] = ((counts / shares + PRIOR_MATCHES) / totals[:, None])[:-1]
+        others = counts[own, theirs] - responsibilities
+        ratios: np.ndarray = (others / shares[theirs] + PRIOR_MATCHES) / (totals[own] - responsibilities)
+        return ratios
 
 
-def _first_line(own: Bins, theirs: Bins) -> tuple[float, float]:
-    """The units are taken to be the same unless the column looks standardised, or lies far from the recorded one."""
-    (mean, spread), (their_mean, their_spread) = own.moments, theirs.moments
-    looks_standard = abs(mean) < 0.1 and abs(spread - 1) < 0.1
-    is_near = abs(mean - their_mean) < 1.5 * their_spread and 0.3 < spread / their_spread < 3
-    is_near |= rank_gap(own, theirs) < NEAR_RANKS  # a few outliers can make the spreads differ
-    if own.is_text or theirs.is_text or _is_recorded(own, theirs) or (is_near and not looks_standard):
-        return 1.0, 0.0
-    return their_spread / spread, their_mean - mean * their_spread / spread
+def _likelihoods(own: Bins, theirs: Bins, pairing: Pairing) -> torch.Tensor:
+    """For each fixed component, the likelihood of each suspect bin given each recorded one, up to a factor."""
+    their_codes = np.arange(len(theirs))
+    if pairing.flagged is not None:
+        is_set = np.arange(len(own)) == len(own) - 1
+        return torch.from_numpy(np.equal.outer(is_set, their_codes == pairing.flagged)).float()[None]
+
+    slope, intercept = pairing.line
+    mapped = own.middle * slope + intercept
+    unchanged = torch.from_numpy(np.equal.outer(theirs.codes(mapped), their_codes)).float()[None]
+    if own.is_text or theirs.is_text:
+        return unchanged
+
+    points, middles, widths = (
+        (each / theirs.std).clip(-MAX_STANDARDISED, MAX_STANDARDISED)
+        for each in (mapped, theirs.middle, theirs.high - theirs.low)
+    )
+    sizes = NOISE_SIZES[:, None]
+    additive = _noise_density(points, middles, widths, sizes)
+    multiplicative = _noise_density(points, middles, widths, sizes * abs(middles) + MIN_NOISE)
+    # Ranks outlast any monotone transform, such as a logarithm.
+    of_ranks = _noise_density(own.ranks if slope > 0 else 1 - own.ranks, theirs.ranks, theirs.shares, sizes)
+    return torch.cat([unchanged, additive, multiplicative, of_ranks])
 
 
-def _is_recorded(own: Bins, theirs: Bins) -> bool:
-    """Whether the suspect's values are the very ones that the record has."""
-    return bool(own.shares[np.isin(own.low, theirs.low)].sum() > 0.9)
+def _noise_density(points: np.ndarray, middles: np.ndarray, widths: np.ndarray, sizes: np.ndarray) -> torch.Tensor:
+    """The density at each point of a value from each bin plus normal noise: [sizes, points, bins].
 
-
-def _senses(own: Bins, theirs: Bins, flagged: int | None, line: tuple[float, float]) -> torch.Tensor:
-    """For each sense and each suspect bin, weights in proportion to the chances of the recorded bins."""
-    shares = torch.from_numpy(theirs.shares).float()
-    if flagged is not None:
-        agrees = np.equal.outer(np.arange(len(own)) == len(own) - 1, np.arange(len(theirs)) == flagged)
-        return (shares * torch.from_numpy(agrees))[None]
-
-    def near(points: np.ndarray, middle: np.ndarray, width: np.ndarray, noises: np.ndarray) -> torch.Tensor:
-        """Under normal noise of each size, where a bin's values are spread evenly across it."""
-        gaps = torch.from_numpy((abs(points[:, None] - middle) - width / 2).clip(0, 1e15)).float()
-        sizes, widths = torch.from_numpy(noises).float().clamp(1e-9, 1e15)[:, None], torch.from_numpy(width).float()
-        # Past a few standard deviations only the order matters, and far smaller numbers are slow to work with.
-        return (gaps / sizes).square_().mul_(-0.5).clamp_(min=-30).exp_().mul_(shares / (widths + 2.5 * sizes))
-
-    def by_rank(points: np.ndarray, middle: np.ndarray) -> torch.Tensor:
-        return near(points, middle, theirs.shares, np.array(RANK_NOISE)[:, None])
-
-    mapped, spread = own.middle * line[0] + line[1], theirs.moments[1]
-    senses = [torch.from_numpy(np.equal.outer(theirs.codes(mapped), np.arange(len(theirs)))).float()[None]]
-    if own.is_few and theirs.is_few and theirs.is_text and not _is_recorded(own, theirs):
-        senses.append(by_rank(own.frequency_ranks, theirs.frequency_ranks)[:2])
-    if not (own.is_text or theirs.is_text):
-        added = np.outer(ADDED_NOISE, np.ones(len(theirs)))
-        noises = np.concatenate([added, np.outer(SCALED_NOISE, abs(theirs.middle) / spread + 1e-4)])
-        senses.append(near(mapped / spread, theirs.middle / spread, (theirs.high - theirs.low) / spread, noises))
-        senses.append(by_rank(own.ranks if line[0] > 0 else 1 - own.ranks, theirs.ranks))
-    return torch.cat(senses)
+    It is approximated as flat across the bin, with a normal tail on either side.
+    """
+    gaps = torch.from_numpy((abs(points[:, None] - middles) - widths / 2).clip(min=0)).float()
+    areas = torch.from_numpy(widths + math.sqrt(2 * math.pi) * sizes).float()[:, None]
+    z = gaps / torch.from_numpy(sizes).float()[:, None]
+    return z.square_().mul_(-0.5).clamp_(min=MIN_LOG_PROBABILITY).exp_().div_(areas)

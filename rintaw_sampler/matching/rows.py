@@ -1,40 +1,61 @@
-"""Matches a suspect table's rows to candidates, and learns as it goes what was done to each column."""
+"""Probabilistic record linkage (Fellegi and Sunter, 1969) of a suspect table's rows to candidates, fitted by EM.
+
+A row is either foreign, or an edited copy of one candidate. The E-step gives each candidate on a row's shortlist its
+responsibility: the posterior probability that it is the row's source. The M-step learns from those what was done to
+each column, and what share of the rows are copies.
+"""
 
 from collections.abc import Iterator
-from copy import copy, deepcopy
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit, logit, softmax
 
+from .bins import rank_gap
 from .candidates import Candidates
-from .columns import by_distribution, by_matches, by_name, in_same_units
+from .columns import by_distribution, by_matches, by_name
 from .foreign import Density
-from .links import NOISES, Link, Pairing
-from .nearest import nearest, spread
+from .links import NOISE_COMPONENTS, Link, Pairing
+from .nearest import nearest
 from .suspect import Suspect
 
-SHORTLIST = 16  # candidates kept for each row
-LEARNING_PAIRS, FEWEST_LEARNT, MOST_LEARNT = 2e8, 192, 16_384  # rows × candidates in a search that only teaches
-MOST_ROUNDS, STEPS = 5, 4  # searches, and steps of expectation-maximisation after each
-MOST_SEARCHED = 32  # columns, the most telling first
-SEARCH_ROWS = 8192  # at a time, which bounds memory
-SPREAD_PAIRS = 3e8  # rows × candidates, up to which a row with many likely sources is shared among all the candidates
-FIRST_ROWS, LEAST_SHARE = 700, 0.005  # that are taken to be ours at first, and the least share
-# Among crowded candidates the share cannot be told, and the estimate runs low. So under the first of these, the rows
-# are also weighed as if the second were ours.
-LOW_SHARE, HIGH_SHARE = 0.7, 0.9
-# Among so many candidates, shortlists may hold too few true sources to teach the noise, so each kind is also tried in
-# turn, on so many pairs. Among more, that would take too long.
-CROWDED, TRIAL_PAIRS = range(50_000, 1_000_000), 3e7
-# Where few rows are ours, the foreign ones' chance matches would teach the links that cells are only roughly alike.
-# So low odds are raised to this power first, and the matches that are left count for at least so many rows.
-CAUTION, FEWEST_TAUGHT = 4, 100.0
-# The mean log likelihood ratio past which other pairings are not worth a try, and within which two are both tested.
-GOOD_FIT, CLOSE_FIT = 3.0, 0.2
-# The share of unrelated cells past which a column is not said to match: if it has the same name, and if not.
-USELESS, DOUBTFUL = 0.85, 0.45
+# Each row keeps this many candidates. In `record_edits`, 64 take up to three times as long and find no more.
+SHORTLIST = 16
+# The search compares only this many columns, the most informative. The shortlist is then scored on all of them.
+MAX_SEARCHED_COLUMNS = 32
+# This many rows are searched at a time, which bounds memory.
+BATCH_ROWS = 8192
+# Each search during the fit compares about this many pairs of a row and a candidate. More learn better, but slower.
+TRAINING_PAIRS = 2e8
+# The fit takes at least this many rows however large the record is, or the links would learn too little.
+MIN_TRAINING_ROWS = 192
+# The fit searches at most this many times. Searches take most of the time.
+MAX_SEARCHES = 5
+# EM takes this many steps on each search's shortlists. More would fit the links to shortlists that are out of date.
+EM_STEPS = 4
+# The fit stops once a search raises the log likelihood ratio by less than this share of it.
+TOLERANCE = 0.05
+# The M-step skips pairs with less than this share of the largest responsibility, which are most of them.
+MIN_RELATIVE_RESPONSIBILITY = 0.02
+# Only matches with this share of the largest responsibility revise the pairings. Lower lets in more false ones.
+MIN_REVISING_RESPONSIBILITY = 0.3
+# The pairings are revised only if this many of those matches are expected to be true.
+MIN_REVISING_MATCHES = 20.0
+# From this mean log likelihood ratio the rows are clearly matched, and other models are not worth their time.
+GOOD_FIT = 3.0
+# The grid search takes this share of the rows to be copies, since among crowded candidates EM cannot tell.
+ASSUMED_COPIED_SHARE = 0.9
+# A column whose ranks are further than this from the record's, on average, may have been drowned by noise.
+MAX_INTACT_RANK_GAP = 0.06
+# It is worth a second fit to leave such columns out if less than this share of the columns is intact.
+MIN_INTACT_SHARE = 0.7
+# A column with the record's name is reported as matched unless this share of its cells is unrelated.
+MAX_UNRELATED_IF_NAMED = 0.85
+# Any other column must do better, since it was picked from many for its fit.
+MAX_UNRELATED_IF_UNNAMED = 0.45
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,25 +65,16 @@ class Matches:
     A score is the log of how much likelier something makes the row than if its cells were independent.
     """
 
-    values: np.ndarray  # [columns, suspect rows]: the rows' own cells
-    codes: np.ndarray  # [links, suspect rows]: the same, as the links read them
+    codes: np.ndarray  # [links, suspect rows]: the rows' cells, as the links read them
     is_changed: np.ndarray  # [suspect rows]: whether a cell has more decimals than its recorded column
     rows: np.ndarray  # [suspect rows, shortlist]: distinct candidates
     scores: np.ndarray  # [suspect rows, shortlist]
-    tails: np.ndarray  # [suspect rows]: the likelihood of all the other candidates, over that of the shortlist's last
-    usual: np.ndarray  # [suspect rows]: the score that all the candidates together would give a foreign row there
-
-    @cached_property
-    def relative(self) -> np.ndarray:
-        """Each candidate's likelihood over that of the best."""
-        relative: np.ndarray = np.exp((self.scores - self.scores[:, :1]).clip(min=-200))
-        return relative
+    background: np.ndarray  # [suspect rows]: the score that all the candidates together would give a foreign row there
 
     @cached_property
     def runners_up(self) -> np.ndarray:
         """The score of all the candidates but the best."""
-        others = self.relative[:, 1:].sum(1) + self.tails * self.relative[:, -1]
-        scores: np.ndarray = self.scores[:, 0] + np.log(others + 1e-300)
+        scores: np.ndarray = np.logaddexp.reduce(self.scores[:, 1:], axis=1)
         return scores
 
     @cached_property
@@ -73,204 +85,184 @@ class Matches:
 
     @cached_property
     def foreign(self) -> np.ndarray:
-        """The score of the row's being foreign. Its runners-up show crowding that the density has missed."""
-        scores: np.ndarray = np.maximum(self.usual, np.logaddexp(self.runners_up, self.scores[:, :2].min(1)))
+        """The score of the row's being foreign.
+
+        Where the density has missed a crowd, the runners-up show it. A foreign row's best candidate would then score
+        about as its second does.
+        """
+        second = self.scores[:, :2].min(1)
+        scores: np.ndarray = np.maximum(self.background, np.logaddexp(self.runners_up, second))
         return scores
-
-    @cached_property
-    def leads(self) -> np.ndarray:
-        """The log likelihood ratio of each row's coming from some candidate, against its being foreign."""
-        leads: np.ndarray = self.total - self.foreign
-        return leads
-
-    def ours(self, shares: np.ndarray) -> np.ndarray:
-        """The chance that each row comes from a candidate, if these shares of the unchanged and the changed rows do."""
-        chances: np.ndarray = expit(self.leads + logit(shares)[self.is_changed * 1])
-        return chances
-
-    def chances(self, shares: np.ndarray) -> np.ndarray:
-        """The same, divided among each row's shortlist."""
-        chances: np.ndarray = self.relative * (self.ours(shares) / self.relative.sum(1))[:, None]
-        return chances
 
 
 class Matcher:
     """Links between columns, fitted to a suspect table."""
 
     def __init__(self, suspect: Suspect, candidates: Candidates, pairings: list[Pairing]) -> None:
-        self._suspect, self._candidates, self._codes = suspect, candidates, candidates.distinct.codes
+        self._suspect = suspect
+        self._candidates = candidates
+        self._codes = candidates.distinct.codes
         self._places = {label: place for place, label in enumerate(candidates.bins)}
+        self._training = suspect.values[:, : max(int(TRAINING_PAIRS / len(self._codes)), MIN_TRAINING_ROWS)]
         self._links: list[Link] = []
-        self._shares = np.zeros(2)  # of the unchanged and the changed rows that come from candidates
-        self.fit = -np.inf  # the mean log likelihood ratio
-        values = suspect.values[:, : int(np.clip(LEARNING_PAIRS / len(self._codes), FEWEST_LEARNT, MOST_LEARNT))]
-        for _ in range(MOST_ROUNDS):
-            self._pair(pairings, values)
-            before, matches = self.fit, self._learn(self._search(values))
-            chances = self._teaching(matches)[:, 0]
-            likely = np.flatnonzero(chances > 0.3 * chances.max())
-            revised = by_matches(suspect, candidates, pairings, (likely, matches.rows[likely, 0], chances[likely]))
-            revised = [_settled(pairing, self._links) for pairing in revised]
-            is_settled = set(revised) == set(pairings) and self.fit > GOOD_FIT
-            if not revised or is_settled or self.fit < before + 0.05 * abs(self.fit) + 1 / values.shape[1]:
-                break
-            pairings = revised
+        self._copied_shares = np.full(2, 0.5)  # the mixture weights of copies, among unchanged and changed rows
+        self.fit = -np.inf  # the mean log likelihood ratio, against all the rows' being foreign
+        self._fit(pairings)
 
     @property
     def pairings(self) -> list[Pairing]:
         """The pairings that the matched rows bear out."""
         named = {(each.place, each.label) for each in by_name(self._suspect, self._candidates)}
-        pairs = ((link, (link.pairing.place, link.pairing.label) in named) for link in self._links)
-        return [link.pairing for link, is_named in pairs if link.unrelated < (USELESS if is_named else DOUBTFUL)]
+
+        def limit(pairing: Pairing) -> float:
+            return MAX_UNRELATED_IF_NAMED if (pairing.place, pairing.label) in named else MAX_UNRELATED_IF_UNNAMED
+
+        return [link.pairing for link in self._links if link.unrelated_share < limit(link.pairing)]
 
     def match(self, values: np.ndarray) -> Matches:
         """Matches rows that have the suspect's columns: [columns, rows]."""
-        return self._search(np.where(values == self._suspect.fillers[:, None], np.nan, values))
+        values = self._suspect.without_imputed(values)
+        is_changed = np.any([link.theirs.is_finer(values[link.pairing.place]) for link in self._links], 0)
+        codes = np.stack([link.codes(values[link.pairing.place], is_changed) for link in self._links])
+        batches = [slice(start, start + BATCH_ROWS) for start in range(0, len(is_changed), BATCH_ROWS)]
+        shortlists = np.concatenate([self._shortlists(codes[:, batch]) for batch in batches])
+        densities = np.concatenate([self._density.scores(values[:, batch]) for batch in batches])
+        return Matches(codes, is_changed, *self._ranked(codes, shortlists), densities + np.log(len(self._codes)))
 
-    def totals(self, matches: Matches, counts: np.ndarray) -> Iterator[np.ndarray]:
-        """Estimates of how many of the rows, each of which stands for so many, come from each distinct candidate."""
-        yield self._totals(matches, counts)
-        if self.fit >= GOOD_FIT:
-            return
-        if len(self._codes) in CROWDED and (assuming := self._with_likeliest_noise(matches)):
-            yield assuming._totals(assuming._search(matches.values), counts)
-        if matches.ours(self._shares).mean() < LOW_SHARE:
-            bolder = self._bolder()
-            yield bolder._totals(bolder._learn(bolder._learn(matches, HIGH_SHARE), HIGH_SHARE), counts)
-
-    def _bolder(self) -> "Matcher":
-        """A copy that takes nearly all the rows to be ours."""
-        bolder = copy(self)
-        bolder._links, bolder._shares = deepcopy(self._links), np.full(2, HIGH_SHARE)
-        return bolder
-
-    def _with_likeliest_noise(self, matches: Matches) -> "Matcher | None":
-        """A copy that gives all the numbers the same noise, if that makes the rows likelier than what was learnt."""
-        trial, values = self._bolder(), matches.values[:, : int(TRIAL_PAIRS / len(self._codes))]
-
-        def assuming(noise: int) -> Matcher:
-            for link in trial._links:
-                link.assume(noise)
-            return trial
-
-        likelihoods = [assuming(noise)._search(values).total.mean() for noise in range(NOISES)]
-        is_likelier = max(likelihoods) > matches.total[: values.shape[1]].mean()
-        return assuming(int(np.argmax(likelihoods))) if is_likelier else None
-
-    def _totals(self, matches: Matches, counts: np.ndarray) -> np.ndarray:
-        chances, totals = matches.chances(self._shares) * counts[:, None], np.zeros(len(self._codes))
-        vague = np.flatnonzero((matches.tails * matches.relative[:, -1] > 1) & (chances.sum(1) > 0.01))
-        if 0 < len(vague) * len(self._codes) <= SPREAD_PAIRS:
-            tables, columns = self._by_column(matches.codes[:, vague])
-            totals += spread(tables, self._codes, columns, chances[vague].sum(1), self._candidates.distinct.copies)
-            chances[vague] = 0
-        return totals + np.bincount(matches.rows.ravel(), chances.ravel(), len(totals))
+    def totals(self, matches: Matches, counts: np.ndarray) -> np.ndarray:
+        """The expected number of rows that come from each distinct candidate, if each row occurs `counts` times."""
+        expected = self._e_step(matches) * counts[:, None]
+        return np.bincount(matches.rows.ravel(), expected.ravel(), len(self._codes))
 
     def certainty(self, matches: Matches) -> np.ndarray:
         """The log odds of each row's best match, against the row's being foreign or another candidate's."""
-        foreign = matches.foreign - logit(self._shares)[matches.is_changed * 1]
+        foreign = matches.foreign - self._prior_log_odds(matches)
         certainty: np.ndarray = matches.scores[:, 0] - np.logaddexp(foreign, matches.runners_up)
         return certainty
 
-    def _pair(self, pairings: list[Pairing], values: np.ndarray) -> None:
+    def grid_search(self) -> "Matcher":
+        """A copy with the likeliest links: those that were learnt, or some that give all the numbers the same noise.
+
+        Among crowded candidates, shortlists hold too few true sources for EM to learn the noise, and it ends by calling
+        most rows foreign. These trials need no true sources. Together they take about as long as one search.
+        """
+        values = self._training[:, :: len(NOISE_COMPONENTS)]
+        assumed = ([link.assuming(component) for link in self._links] for component in NOISE_COMPONENTS)
+        trials = (self._with(links) for links in chain([self._links], assumed))
+        return max(trials, key=lambda trial: trial.match(values).total.mean())
+
+    def _with(self, links: list[Link]) -> "Matcher":
+        matcher = copy(self)
+        matcher._links = links
+        matcher._copied_shares = np.full(2, ASSUMED_COPIED_SHARE)
+        return matcher
+
+    def _fit(self, pairings: list[Pairing]) -> None:
+        """Searches, runs EM on the shortlists and revises the pairings, until that stops helping."""
+        for _ in range(MAX_SEARCHES):
+            self._link(pairings)
+            matches = self.match(self._training)
+            for _ in range(EM_STEPS):
+                self._m_step(matches, self._e_step(matches))
+                shortlists, scores = self._ranked(matches.codes, matches.rows)
+                matches = replace(matches, rows=shortlists, scores=scores)
+
+            previous_fit, self.fit = self.fit, self._mean_log_likelihood_ratio(matches)
+            if self.fit - previous_fit < TOLERANCE * abs(self.fit) + 1 / len(matches.rows):
+                return
+            revised = self._revised(pairings, matches)
+            if not revised or (set(revised) == set(pairings) and self.fit > GOOD_FIT):
+                return
+            pairings = revised
+
+    def _e_step(self, matches: Matches) -> np.ndarray:
+        """The responsibilities: [suspect rows, shortlist]. The rest of a row's probability is that it is foreign."""
+        is_copy = expit(matches.total - matches.foreign + self._prior_log_odds(matches))
+        responsibilities: np.ndarray = softmax(matches.scores, axis=1) * is_copy[:, None]
+        return responsibilities
+
+    def _m_step(self, matches: Matches, responsibilities: np.ndarray) -> None:
+        copies = np.bincount(matches.is_changed, responsibilities.sum(1), 2)
+        self._copied_shares = (copies + 1) / (np.bincount(matches.is_changed, minlength=2) + 2)  # Laplace's rule
+        rows, places = np.nonzero(responsibilities > MIN_RELATIVE_RESPONSIBILITY * responsibilities.max())
+        theirs = self._codes[matches.rows[rows, places]]
+        for link, codes in zip(self._links, matches.codes, strict=True):
+            link.m_step(codes[rows], theirs[:, self._places[link.pairing.label]], responsibilities[rows, places])
+
+    def _prior_log_odds(self, matches: Matches) -> np.ndarray:
+        """The log odds that each row is a copy, before its cells are compared."""
+        log_odds: np.ndarray = logit(self._copied_shares)[matches.is_changed.astype(int)]
+        return log_odds
+
+    def _mean_log_likelihood_ratio(self, matches: Matches) -> float:
+        shares = self._copied_shares[matches.is_changed.astype(int)]
+        return float(np.logaddexp(matches.total - matches.foreign + np.log(shares), np.log1p(-shares)).mean())
+
+    def _revised(self, pairings: list[Pairing], matches: Matches) -> list[Pairing]:
+        best = self._e_step(matches)[:, 0]
+        rows = np.argsort(-best, kind="stable")
+        rows = rows[best[rows] > MIN_REVISING_RESPONSIBILITY * best.max()]
+        if best[rows].sum() < MIN_REVISING_MATCHES:
+            return pairings
+        return by_matches(self._suspect, self._candidates, pairings, rows, matches.rows[rows, 0])
+
+    def _link(self, pairings: list[Pairing]) -> None:
         """Links these columns. Links that were there keep what they have learnt."""
-        suspect, known = self._suspect, {link.pairing: link for link in self._links}
+        known = {link.pairing: link for link in self._links}
         self._links = [
-            known.get(each)
-            or Link(each, suspect.values[each.place], suspect.bins[each.place], self._candidates.bins[each.label])
+            known.get(each) or Link(each, self._suspect.values[each.place], self._candidates.bins[each.label])
             for each in pairings
         ]
-        if (places := {each.place for each in pairings}) != {each.place for each in known}:
-            self._density = Density({place: suspect.bins[place] for place in sorted(places)}, values)
+        places = {each.place for each in pairings}
+        if places != {each.place for each in known}:
+            self._density = Density({place: self._suspect.bins[place] for place in sorted(places)}, self._training)
 
-    def _by_column(self, codes: np.ndarray) -> tuple[list[np.ndarray], list[int]]:
-        """Each row's score for each bin of the most telling recorded columns, and those columns' places."""
-        by_column: dict[int, np.ndarray] = {}
+    def _shortlists(self, codes: np.ndarray) -> np.ndarray:
+        """Each row's best candidates by the most informative recorded columns, in no order."""
+        tables: dict[int, np.ndarray] = {}  # Several one-hot columns may add to one recorded column's scores.
         for link, own in zip(self._links, codes, strict=True):
             place = self._places[link.pairing.label]
-            by_column[place] = by_column.get(place, 0) + np.log(link.ratios())[own]
-        columns = sorted(by_column, key=lambda place: -by_column[place][:256].max(1).mean())[:MOST_SEARCHED]
-        return [by_column[place] for place in columns], columns
+            tables[place] = tables.get(place, 0) + link.log_ratios[own]
+        columns = sorted(tables, key=lambda place: -tables[place].max(1).mean())[:MAX_SEARCHED_COLUMNS]
+        return nearest([tables[place] for place in columns], self._codes, columns, SHORTLIST)
 
-    def _search(self, values: np.ndarray) -> Matches:
-        is_changed = np.any([link.theirs.is_finer(values[link.pairing.place]) for link in self._links], 0)
-        codes, found = np.stack([link.codes(values[link.pairing.place], is_changed) for link in self._links]), []
-        for start in range(0, codes.shape[1], SEARCH_ROWS):
-            tables, columns = self._by_column(codes[:, start : start + SEARCH_ROWS])
-            found.append(nearest(tables, self._codes, columns, SHORTLIST))
-        shortlist, tails = map(np.concatenate, zip(*found, strict=True))
-        usual = self._density.scores(values) + np.log(len(self._codes))
-        return Matches(values, codes, is_changed, *self._ranked(codes, shortlist), tails, usual)
-
-    def _ranked(self, codes: np.ndarray, shortlist: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _ranked(self, codes: np.ndarray, shortlists: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The shortlists with the best first, and their scores."""
-        theirs, scores = self._codes[shortlist], np.zeros(shortlist.shape)
+        theirs = np.moveaxis(self._codes[shortlists], -1, 0).copy()  # [compared columns, suspect rows, shortlist]
+        scores = np.zeros(shortlists.shape)
         for link, own in zip(self._links, codes, strict=True):
-            scores += np.log(link.ratios()[own[:, None], theirs[:, :, self._places[link.pairing.label]]])
+            scores += link.scores(own[:, None], theirs[self._places[link.pairing.label]])
         order = np.argsort(-scores, 1, kind="stable")
-        return np.take_along_axis(shortlist, order, 1), np.take_along_axis(scores, order, 1)
-
-    def _learn(self, matches: Matches, share: float | None = None) -> Matches:
-        """Fits the links to these shortlists, and the shares too unless one is given."""
-        kinds = np.equal.outer([False, True], matches.is_changed)
-        counts = kinds.sum(1).clip(min=1)
-        if share is not None:
-            self._shares = np.full(2, share)
-        elif self.fit == -np.inf:
-            self._shares = (FIRST_ROWS / counts).clip(max=LOW_SHARE)
-        for _ in range(STEPS):
-            if share is None:
-                self._shares = (kinds @ matches.ours(self._shares) / counts).clip(LEAST_SHARE, 1 - LEAST_SHARE)
-            chances = self._teaching(matches)
-            rows, places = np.nonzero(chances > 0.02 * chances.max())
-            theirs = self._codes[matches.rows[rows, places]]
-            for link, codes in zip(self._links, matches.codes, strict=True):
-                link.learn(codes[rows], theirs[:, self._places[link.pairing.label]], chances[rows, places])
-            shortlist, scores = self._ranked(matches.codes, matches.rows)
-            matches = replace(matches, rows=shortlist, scores=scores)
-        shares = self._shares[matches.is_changed * 1]
-        self.fit = float(np.logaddexp(matches.leads + np.log(shares), np.log1p(-shares)).mean())
-        return matches
-
-    def _teaching(self, matches: Matches) -> np.ndarray:
-        """How much each match counts when links learn: [suspect rows, shortlist]."""
-        chances = matches.chances(np.minimum(self._shares, expit(CAUTION * logit(self._shares))))
-        scale = min(FEWEST_TAUGHT / (chances.sum() + 1e-99), 0.9 / (chances.max() + 1e-99))
-        scaled: np.ndarray = chances * max(1.0, scale)
-        return scaled
+        return np.take_along_axis(shortlists, order, 1), np.take_along_axis(scores, order, 1)
 
 
 def matchers(suspect: Suspect, candidates: Candidates) -> list[Matcher]:
-    """A fit for each of a few ways to pair the columns, the best first. Those that are clearly worse are left out."""
+    """The first model that clearly fits, or else the best that EM found and a grid search from each start."""
     tried: dict[frozenset[Pairing], Matcher] = {}
-    for pairings in _starts(suspect, candidates):
+    for pairings in _initial_pairings(suspect, candidates):
         if pairings and frozenset(pairings) not in tried:
             tried[frozenset(pairings)] = matcher = Matcher(suspect, candidates, pairings)
             if matcher.fit > GOOD_FIT:
-                break
+                return [matcher]
     fitted = sorted(tried.values(), key=lambda matcher: -matcher.fit)
-    return [matcher for matcher in fitted if matcher.fit > fitted[0].fit - CLOSE_FIT]
+    return fitted[:1] + [matcher.grid_search() for matcher in fitted]
 
 
-def _starts(suspect: Suspect, candidates: Candidates) -> Iterator[list[Pairing]]:
-    """Ways to pair the columns, the likeliest first."""
+def _initial_pairings(suspect: Suspect, candidates: Candidates) -> Iterator[list[Pairing]]:
+    """Ways to pair the columns from which EM can start, the likeliest first."""
     named = by_name(suspect, candidates)
-    yield from (found := by_distribution(suspect, candidates, named))
-    # Nameless flags of equally common labels may have been mixed up. Matched rows can pair them afresh.
-    yield [each for each in found[0] if each.flagged is None or each in named]
+    yield by_distribution(suspect, candidates, named)
+
+    # Names such as `0` mislead once columns have moved.
     if named and all(suspect.cells.labels[each.place][-1:].isdigit() for each in named):
-        yield from by_distribution(suspect, candidates, [])  # names such as `0` mislead once columns have moved
+        yield by_distribution(suspect, candidates, [])
+
     # Columns that noise has drowned would drown the others too. Matched rows bring back any that are of use.
-    if len(alike := in_same_units(suspect, candidates, named)) < 0.7 * len(named):
-        yield alike
-
-
-def _settled(pairing: Pairing, links: list[Link]) -> Pairing:
-    """The pairing of a link that is all but the same, so that what it has learnt is kept."""
-    for link in links:
-        old = link.pairing
-        if (old.place, old.label, old.flagged) == (pairing.place, pairing.label, pairing.flagged):
-            ends = link.own.middle[link.own.at(np.array([0.1, 0.9]))]
-            moved = abs(np.polyval(link.line, ends) - np.polyval(pairing.line or link.line, ends)).max()
-            return old if moved <= 0.01 * link.theirs.moments[1] else pairing
-    return pairing
+    intact = [
+        each
+        for each in named
+        if each.flagged is not None
+        or rank_gap(suspect.bins[each.place], candidates.bins[each.label]) < MAX_INTACT_RANK_GAP
+    ]
+    if len(intact) < MIN_INTACT_SHARE * len(named):
+        yield intact

@@ -6,48 +6,47 @@ from functools import cached_property
 import numpy as np
 
 from ..format.cells import Cells
-from .bins import Bins, values_of
+from .bins import Bins, is_number, values_of
 
-MOST_ROWS, MOST_COLUMNS = 65_536, 1024  # that are looked at to link columns and to learn what was done to them
-BINS = 128
-SPIKE = 3.0  # times as common as any other value, from which a median is taken to fill gaps
+# Only this many distinct rows are matched for a test. More take longer, and these already give a very large z.
+MAX_ROWS = 16_384
+# A suspect column gets up to this many bins. More follow its distribution better, and make each link's tables larger.
+MAX_SUSPECT_BINS = 128
+# A repeated value within this many mean absolute deviations of the mean was imputed. This allows for float32.
+IMPUTED_TOLERANCE = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
 class Suspect:
-    cells: Cells  # distinct rows, in the order of their hashes
+    cells: Cells  # distinct rows, in the order of their hashes, so that the first few are a random sample
 
     @cached_property
     def values(self) -> np.ndarray:
-        """The first rows, without cells that seem to be imputed: [columns, rows]."""
-        values = values_of(self.cells.take(slice(MOST_ROWS)))
-        return np.where(values == self.fillers[:, None], np.nan, values)
-
-    @cached_property
-    def fillers(self) -> np.ndarray:
-        """The value with which each column's gaps seem to have been filled, or NaN."""
-        cuts = np.cumsum(self.cells.sizes)[:-1]
-        levels, tallies = (np.split(each.cpu().numpy(), cuts) for each in (self.cells.levels, self.cells.tally))
-        return np.array([_filler(values[:-1], tally[:-1]) for values, tally in zip(levels, tallies, strict=True)])
+        """The first rows, with imputed cells as missing: [columns, rows]."""
+        return self.without_imputed(values_of(self.cells.take(slice(MAX_ROWS))))
 
     @cached_property
     def bins(self) -> list[Bins]:
-        return [Bins.of(values, BINS) for values in self.values]
+        return [Bins.of(values, MAX_SUSPECT_BINS) for values in self.values]
+
+    def without_imputed(self, values: np.ndarray) -> np.ndarray:
+        """Rows that have this table's columns, with NaN where a gap was filled with the column's mean."""
+        return np.where(values == self._imputed_means[:, None], np.nan, values)
+
+    @cached_property
+    def _imputed_means(self) -> np.ndarray:
+        cuts = np.cumsum(self.cells.sizes)[:-1]
+        levels = np.split(self.cells.levels.cpu().numpy(), cuts)
+        counts = np.split(self.cells.tally.cpu().numpy(), cuts)
+        # Each column's last level stands for its missing cells.
+        return np.array([_imputed_mean(values[:-1], tally[:-1]) for values, tally in zip(levels, counts, strict=True)])
 
 
-def _filler(levels: np.ndarray, counts: np.ndarray) -> float:
-    """A value that many cells hold, and that is exactly the mean or stands out at the median."""
-    if len(levels) < 3 or not np.isfinite(levels).all() or not counts.sum():
+def _imputed_mean(levels: np.ndarray, counts: np.ndarray) -> float:
+    """The column's mean if several cells hold exactly that, and otherwise NaN."""
+    if not counts.sum() or not is_number(levels).all():
         return np.nan
-    mean = np.average(levels, weights=counts)
-    spread, nearest, commonest = (
-        np.average(abs(levels - mean), weights=counts),
-        abs(levels - mean).argmin(),
-        counts.argmax(),
-    )
-    if counts[nearest] > 2 and abs(levels[nearest] - mean) < 1e-5 * spread:
-        return float(levels[nearest])
-    below, above = counts[:commonest].sum(), counts[commonest + 1 :].sum()
-    is_median = abs(below - above) < 0.1 * (below + above)
-    stands_out = len(levels) > 12 and counts[commonest] > SPIKE * np.partition(counts, -2)[-2]
-    return float(levels[commonest]) if is_median and stands_out else np.nan
+    distances = abs(levels - np.average(levels, weights=counts))
+    nearest = distances.argmin()
+    is_mean = distances[nearest] < IMPUTED_TOLERANCE * np.average(distances, weights=counts)
+    return float(levels[nearest]) if is_mean and counts[nearest] > 2 else np.nan

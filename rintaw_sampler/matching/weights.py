@@ -9,11 +9,24 @@ from scipy import sparse
 
 from .candidates import Candidates
 
-MOST_MATCHED = 32_768  # candidates that a test reads. Past this, z is far beyond any threshold.
-UNMATCHED_FOR_EACH, FEWEST_UNMATCHED, MOST_UNMATCHED = 8, 4096, 32_768  # a sample of the others stands for them all
-MOST_GROUPS, ROWS_FOR_EACH_GROUP = 64, 16  # of calls, each with a share of its own in the suspect table
-MOST_RAKED, RAKING_CAUTION = 4, 3.0  # columns, and the χ² for each degree of freedom from which one is raked
-REPEATING = 1.2  # copies for each distinct candidate, from which the mark lies in how often each occurs
+# A test reads at most this many matched candidates, and as many others. By then z is far beyond any threshold.
+MAX_TESTED = 32_768
+# A sample of this many unmatched candidates for each matched row stands for them all. Fewer add noise to the test.
+UNMATCHED_PER_MATCH = 8
+# The sample has at least this many, which take little time to read.
+MIN_UNMATCHED = 4096
+# A candidate counts as matched from this many expected rows. Lower reads many more candidates for little weight.
+MIN_EXPECTED_ROWS = 0.02
+# Calls are gathered into at most this many groups, each with its own share in the suspect. More take longer to fit.
+MAX_GROUPS = 64
+# Each group needs this many candidates. With fewer, its fitted share would absorb the evidence.
+MIN_GROUP_SIZE = 16
+# From this many copies of each distinct candidate, the mark lies in how often each occurs.
+REPEATING = 1.2
+# Groups that hold the same candidates make the regression singular. A ridge of this relative size mends that.
+RIDGE = 1e-9
+# The solver may take this many steps for each group. SciPy's default is too few for nearly singular problems.
+SOLVER_STEPS_PER_GROUP = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,54 +61,38 @@ def weightings(candidates: Candidates, totals: np.ndarray) -> Iterator[Weights]:
     held = sparse.csr_array((np.ones(len(positions)), entries), (len(chosen), len(numbers)))
 
     # A candidate that many rows lie near counts for more, but not in proportion: that is mostly the data's own doing.
+    # The square root stabilises the variance of a count.
     rates = np.sqrt(totals / copies + 0.25) - 0.5
     whole = len(chosen) == len(distinct.first)
-    classes = [
-        bins.classes[codes] for bins, codes in zip(candidates.bins.values(), distinct.codes[chosen].T, strict=True)
-    ]
 
     def centred(groups: np.ndarray, by_group: sparse.csr_array, observed: np.ndarray) -> Weights:
+        """The residuals of a non-negative least-squares fit of the observed counts to each group's candidates."""
         scaled = by_group.multiply((stands_for / copies)[:, None]).tocsr()
         gram, sums = (by_group.T @ scaled).toarray(), scaled.T @ observed
-        root = np.linalg.cholesky(gram + np.eye(len(gram)) * 1e-9 * (1 + gram.trace()))
-        shares = scipy.optimize.nnls(root.T, np.linalg.solve(root, sums), maxiter=100 * len(gram))[0]
-        values = observed * stands_for - _raked(by_group @ shares * stands_for, observed * stands_for, classes)
+        root = np.linalg.cholesky(gram + np.eye(len(gram)) * RIDGE * (1 + gram.trace()))
+        shares = scipy.optimize.nnls(root.T, np.linalg.solve(root, sums), maxiter=SOLVER_STEPS_PER_GROUP * len(gram))[0]
+        values = (observed - by_group @ shares) * stands_for
         by_pool = np.append(shares, 0)[groups[calls]]
         return Weights(chosen, values, stands_for, (totals / copies).clip(max=1), by_pool, matches, matched, whole)
 
-    count = int(np.clip(len(chosen) // ROWS_FOR_EACH_GROUP, 1, min(MOST_GROUPS, len(numbers))))
+    count = int(np.clip(len(chosen) // MIN_GROUP_SIZE, 1, min(MAX_GROUPS, len(numbers))))
     groups = np.arange(len(numbers)) * count // len(numbers)
     yield centred(groups, held @ sparse.csr_array(np.eye(count)[groups]), rates * copies)
     if len(numbers) > 1 and len(candidates) > REPEATING * len(distinct.first):
         # Calls then share their rows, and only the counts tell which call a table came from.
         scaled = held.multiply((stands_for / copies)[:, None]).tocsr()
-        best = np.argmax(scaled.T @ totals / np.sqrt((scaled * held).sum(0) + 1e-9))
+        best = np.argmax(scaled.T @ totals / np.sqrt((scaled * held).sum(0) + np.finfo(float).eps))
         yield centred(np.where(np.arange(len(numbers)) == best, 0, -1), held[:, [best]], totals)
-
-
-def _raked(expected: np.ndarray, observed: np.ndarray, classes: list[np.ndarray]) -> np.ndarray:
-    """The expected counts, scaled to the suspect's in the columns that it has clearly been filtered or resampled by."""
-    size = np.sum((observed - expected) ** 2) / max(expected.sum(), 1e-9)  # of one count's noise
-    for _ in range(MOST_RAKED):
-        sums = [(np.bincount(its, observed), np.bincount(its, expected) + 1e-9) for its in classes]
-        excess = [
-            np.sum((seen - due) ** 2 / (due + size)) - RAKING_CAUTION * size * (len(due) + 4) for seen, due in sums
-        ]
-        if max(excess) <= 0:
-            break
-        seen, due = sums[worst := int(np.argmax(excess))]
-        expected = expected * (seen / due)[classes[worst]]
-    return expected
 
 
 def _chosen(totals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The candidates that a test reads, and how many each stands for. Any first few are a fair sample."""
-    is_matched = totals > 0.02 * min(1.0, totals.max())
-    if is_matched.sum() > MOST_MATCHED:
-        end = np.flatnonzero(is_matched)[MOST_MATCHED]
+    is_matched = totals > MIN_EXPECTED_ROWS * min(1.0, totals.max())
+    if is_matched.sum() > MAX_TESTED:
+        end = np.flatnonzero(is_matched)[MAX_TESTED]
         is_matched = is_matched[:end]
     matched, others = np.flatnonzero(is_matched), len(is_matched) - int(is_matched.sum())
-    wanted = int(np.clip(UNMATCHED_FOR_EACH * totals.sum(), FEWEST_UNMATCHED, MOST_UNMATCHED))
+    wanted = int(np.clip(UNMATCHED_PER_MATCH * totals.sum(), MIN_UNMATCHED, MAX_TESTED))
     unmatched = np.flatnonzero(~is_matched[: wanted + len(matched)])[:wanted]
     stands_for = np.append(np.ones(len(matched)), np.full(len(unmatched), others / max(1, len(unmatched))))
     return np.append(matched, unmatched), stands_for

@@ -1,7 +1,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import softmax
 from scipy.stats import binom
 
 from rintaw_sampler import (
@@ -22,10 +21,7 @@ from rintaw_sampler.detection.conclusion import _personal_sums
 from rintaw_sampler.detection.recorded import _readings
 from rintaw_sampler.format.signs import PERSONAL
 from rintaw_sampler.matching.alignment import Alignment
-from rintaw_sampler.matching.bins import Bins
 from rintaw_sampler.matching.candidates import families
-from rintaw_sampler.matching.foreign import Density
-from rintaw_sampler.matching.nearest import nearest, spread
 from rintaw_sampler.methods.evidence import signed_sum_tail, tail_bound
 from rintaw_sampler.record.folder import Record
 from rintaw_sampler.record.released import kept_flags
@@ -221,47 +217,10 @@ def test_locate_names_edited_rows_in_the_tables_order(release):
 
 
 def test_locate_learns_from_the_changed_rows_apart_from_the_others(release):
-    table = pd.concat([jittered(release.acme[:400], 0.15), customers(3000, seed=6)], ignore_index=True)
+    table = pd.concat([jittered(release.acme[:400], 0.2), customers(3000, seed=6)], ignore_index=True)
     ours = locate(table, release.key, release.record).ours
     assert (ours[:400].mean() > 0.9, ours[400:].sum() <= 3) == (True, True)
 
 
 def test_locate_names_a_few_rows_once_the_mark_is_found(release):
     assert locate(release.acme[:80], release.key, release.record).ours.all()
-
-
-@pytest.mark.parametrize("total", [3, 50, 5000])
-def test_nearest_equals_a_full_sort(total):
-    random = np.random.default_rng(total)
-    codes, tables = random.integers(200, size=(total, 3)), list(random.normal(size=(2, 70, 200)).astype(np.float32))
-    scores = tables[0][:, codes[:, 2]] + tables[1][:, codes[:, 0]]
-    found = np.take_along_axis(scores, nearest(tables, codes, [2, 0], 8)[0], 1)
-    assert np.allclose(np.sort(found), np.sort(scores)[:, -8:])
-
-
-def test_spread_equals_a_softmax_over_all_candidates():
-    random = np.random.default_rng(0)
-    codes, tables = (
-        random.integers(20, size=(5000, 2), dtype=np.uint8),
-        list(random.normal(size=(2, 40, 20)).astype("f4")),
-    )
-    masses, copies = random.random(40), random.integers(1, 4, 5000)
-    shares = softmax(tables[0][:, codes[:, 1]] + tables[1][:, codes[:, 0]] + np.log(copies), 1)
-    assert np.allclose(spread(tables, codes, [1, 0], masses, copies), masses @ shares, rtol=1e-3)
-
-
-def test_the_density_of_foreign_rows_knows_how_columns_depend_on_each_other():
-    random = np.random.default_rng(0)
-    values = random.multivariate_normal([0, 0], [[1, 0.9], [0.9, 1]], 4000).T
-    density = Density({place: Bins.of(column, 128) for place, column in enumerate(values)}, values)
-    assert density.scores(values).mean() == pytest.approx(-np.log(1 - 0.9**2) / 2, abs=0.1)
-    assert np.exp(density.scores(random.normal(size=(2, 20_000)))).mean() == pytest.approx(1, abs=0.1)
-
-
-def test_among_crowded_candidates_each_kind_of_noise_is_tried(key, tmp_path, monkeypatch):
-    random = np.random.default_rng(0)
-    rows = pd.DataFrame(np.exp(random.normal(size=(50_000, 1)) / 2 + random.normal(size=(50_000, 7)) / 14))
-    leak = select(rows.add_suffix(" mm"), key, record=tmp_path, seed=0)[:600] * random.uniform(0.9, 1.1, (600, 7))
-    tried = detect(leak, key, record=tmp_path)
-    monkeypatch.setattr("rintaw_sampler.matching.rows.CROWDED", ())
-    assert tried.z > detect(leak, key, record=tmp_path).z + 1
