@@ -17,6 +17,7 @@ from .smooth import generator
 
 RECIPIENT = "acme"
 LEAKED = 1000
+MIXED_ROWS = {RECIPIENT: 550, "birch": 300, "cedar": 150, "dover": 0}  # that each recipient gives to a mixed leak
 OURS, FOREIGN = 300, 10_000  # the rows that `locate` is given
 
 
@@ -39,16 +40,36 @@ def release(
     candidates: pd.DataFrame | None = None,
 ) -> Iterator[Release]:
     """A release of real rows if the table has enough and few are wanted, and otherwise of its smooth generator's."""
-    if rows <= 5000 and len(table) >= 3 * rows:
-        drawn = table.sample(min(len(table), 2 * rows + 10_000), random_state=random)
-    else:
-        drawn = generator(name, data)(2 * rows + 10_000, random)
-    drawn, key = editable(drawn), fresh_key(random)
+    drawn, key = _drawn(name, table, rows, data, random), fresh_key(random)
     candidates = drawn[: 2 * rows] if candidates is None else candidates
     editor = Editor(drawn[2 * rows :], target(name, table), random)
     with tempfile.TemporaryDirectory() as folder:
         marked = select(candidates, key, recipient=RECIPIENT, record=folder, seed=fresh_seed(random))
         yield Release(key, Path(folder), candidates, marked, editor)
+
+
+@contextmanager
+def mixed_release(
+    name: str, table: pd.DataFrame, rows: int, data: Path, random: np.random.Generator
+) -> Iterator[Release]:
+    """A release of `rows` other rows to each of several recipients. Its `marked` rows are a leak that mixes theirs."""
+    size = 2 * rows * len(MIXED_ROWS)
+    drawn, key = _drawn(name, table, size // 2, data, random), fresh_key(random)
+    editor = Editor(drawn[size:], target(name, table), random)
+    with tempfile.TemporaryDirectory() as folder:
+        leaks = []
+        for start, (recipient, leaked) in zip(range(0, size, 2 * rows), MIXED_ROWS.items(), strict=True):
+            candidates = drawn[start : start + 2 * rows]
+            marked = select(candidates, key, recipient=recipient, record=folder, seed=fresh_seed(random))
+            leaks.append(marked.sample(leaked, random_state=random))
+        yield Release(key, Path(folder), drawn[:size], pd.concat(leaks), editor)
+
+
+def _drawn(name: str, table: pd.DataFrame, rows: int, data: Path, random: np.random.Generator) -> pd.DataFrame:
+    """Two candidates for each row of a release, followed by up to FOREIGN rows that take no part in it."""
+    if rows <= 5000 and len(table) >= 3 * rows:
+        return editable(table.sample(min(len(table), 2 * rows + FOREIGN), random_state=random))
+    return editable(generator(name, data)(2 * rows + FOREIGN, random))
 
 
 def pipeline(table: pd.DataFrame, editor: Editor) -> pd.DataFrame:
