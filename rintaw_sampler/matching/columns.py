@@ -57,8 +57,8 @@ def by_distribution(
     targets: list[Target] = [(label, None) for label in candidates.bins if label not in known_labels]
     if any(len(suspect.bins[i]) == 2 for i in places):
         # A column of two numbers is itself the flag for its higher one.
-        taken = {(label, 1) for label, bins in candidates.bins.items() if len(bins) == 2 and not bins.is_text}
-        taken |= {*known_targets}
+        binary = [label for label, bins in candidates.bins.items() if len(bins) == 2 and not bins.is_text]
+        taken: set[Target] = {*known_targets, *((label, 1) for label in binary)}
         targets += [flag for flag in _flags(candidates) if flag not in taken and (flag[0], None) not in taken]
     if not (places and targets):
         return known

@@ -94,7 +94,8 @@ class Link:
 
     def scores(self, codes: np.ndarray, theirs: np.ndarray) -> np.ndarray:
         """The log likelihood ratio of each pair of a suspect's and a recorded code."""
-        return self.log_ratios.take(codes * (len(self.theirs) + 1) + theirs)
+        scores: np.ndarray = self.log_ratios.take(codes * (len(self.theirs) + 1) + theirs)
+        return scores
 
     def assuming(self, component: int) -> "Link":
         """A copy that takes a continuous column to have had this one of NOISE_COMPONENTS, and any other no change."""

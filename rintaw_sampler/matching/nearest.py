@@ -32,12 +32,13 @@ def nearest(tables: list[np.ndarray], codes: np.ndarray, columns: list[int], cou
     padded = np.zeros((runs * run_length, len(columns)), np.uint8)
     np.take(codes, columns, axis=1, out=padded[:total], mode="clip")  # In this mode NumPy needs no second copy.
     bags = torch.from_numpy(padded)
+    bag_blocks = torch.split(bags, runs_per_block * run_length)
 
     found = []
-    for block in joined.split(BLOCK_ROWS):
+    for block in torch.split(joined, BLOCK_ROWS):
         table = block.T.contiguous()
         maxima = block.new_empty((runs, len(block)))
-        for some, out in zip(bags.split(runs_per_block * run_length), maxima.split(runs_per_block), strict=True):
+        for some, out in zip(bag_blocks, torch.split(maxima, runs_per_block), strict=True):
             scores = torch.nn.functional.embedding_bag(some.int().add_(offsets), table, mode="sum")
             torch.amax(scores.view(-1, run_length, len(block)), 1, out=out)
         # One more run makes up for the last, whose maximum may be that of its padding.

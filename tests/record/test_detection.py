@@ -216,10 +216,13 @@ def test_locate_names_edited_rows_in_the_tables_order(release):
     assert released_rows(release.record).balance.iloc[named.released_row].tolist() == named["released balance"].tolist()
 
 
-def test_locate_learns_from_the_changed_rows_apart_from_the_others(release):
-    table = pd.concat([jittered(release.acme[:400], 0.2), customers(3000, seed=6)], ignore_index=True)
-    ours = locate(table, release.key, release.record).ours
-    assert (ours[:400].mean() > 0.9, ours[400:].sum() <= 3) == (True, True)
+def test_locate_learns_from_the_changed_rows_apart_from_the_others(release, monkeypatch):
+    """At a rate of 1%, so few rows allow one decoy, and the count would hang on where the second happens to fall."""
+    table = pd.concat([jittered(release.acme[:200], 0.2), customers(3000, seed=6)], ignore_index=True)
+    ours = locate(table, release.key, release.record, fdr=0.05).ours
+    assert (ours[:200].mean() > 0.95, ours[200:].sum() <= 3) == (True, True)
+    monkeypatch.setattr("rintaw_sampler.matching.bins.Bins.is_finer", lambda _, values: np.zeros(len(values), bool))
+    assert locate(table, release.key, release.record, fdr=0.05).ours[:200].mean() < ours[:200].mean() - 0.2
 
 
 def test_locate_names_a_few_rows_once_the_mark_is_found(release):
