@@ -88,3 +88,10 @@ def test_among_crowded_candidates_the_grid_search_finds_sources_that_em_does_not
     assert expected_true_matches(alignment.matcher) < 5
     assert expected_true_matches(alignment.matcher.grid_search()) > 25
     assert max(weights.matched for weights in alignment.weightings) > 300
+
+
+def test_a_column_whose_labels_were_replaced_is_reported_as_matched(release):
+    regions = sorted(set(release.acme.region))
+    edited = release.acme.assign(region=release.acme.region.map(regions.index))
+    alignment, _ = aligned_with_sources(edited, release.acme, release.record)
+    assert alignment.columns() == {name: name for name in edited}
