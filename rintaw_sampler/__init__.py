@@ -8,8 +8,6 @@ from .key import Key
 
 if TYPE_CHECKING:
     from .adapter import Adapter
-    from .audit.bundle import Verification, verify, write_bundle
-    from .audit.commitment import commit
     from .detection.detect import detect, trace
     from .detection.locating import locate
     from .detection.result import Detection, Match
@@ -17,6 +15,9 @@ if TYPE_CHECKING:
     from .marking.select import select
     from .methods.layered import Layered
     from .methods.paper import Paper
+    from .proof.bundle import write_bundle
+    from .proof.commitment import commit
+    from .proof.verification import Verification, verify
     from .record.released import released_rows
     from .sampling.sampler import WatermarkedSampler
     from .screening import Screening, screen
@@ -29,9 +30,9 @@ _HOMES = {
     "Match": "detection.result",
     "Paper": "methods.paper",
     "Screening": "screening",
-    "Verification": "audit.bundle",
+    "Verification": "proof.verification",
     "WatermarkedSampler": "sampling.sampler",
-    "commit": "audit.commitment",
+    "commit": "proof.commitment",
     "detect": "detection.detect",
     "locate": "detection.locating",
     "released_rows": "record.released",
@@ -39,8 +40,8 @@ _HOMES = {
     "screen": "screening",
     "select": "marking.select",
     "trace": "detection.detect",
-    "verify": "audit.bundle",
-    "write_bundle": "audit.bundle",
+    "verify": "proof.verification",
+    "write_bundle": "proof.bundle",
 }
 
 __all__ = [

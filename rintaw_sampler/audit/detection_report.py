@@ -23,12 +23,14 @@ from ..files.sources import PathLike, is_stream, naming
 from ..files.urls import database_file, is_url, shown
 from ..key import Key
 from ..methods.method import Method
+from ..proof.commitment import committed
+from ..proof.report import summary
 from ..record.folder import Record
 from ..support.arguments import ColumnNames
 from ..support.devices import Device
 from ..tables.containers import as_frame, row_count, take
-from ..tables.sets import named_tables
-from .commitment import committed
+from ..tables.sample import SameColumns
+from ..tables.sets import suspect_tables
 from .pages import report_file
 from .results import Tally
 
@@ -47,9 +49,12 @@ class Exhibit:
 
     def sample(self, name: str | None) -> pd.DataFrame | None:
         """Up to DECOY_ROWS of its rows, or of those of the table so named if it is a set. None if it has no such."""
-        tables = {str(its): table for its, table in named_tables(self.table).items()}
-        if (table := self.table if len(tables) == 1 else tables.get(str(name))) is None:
+        suspect = suspect_tables(self.table)
+        tables = {str(its): table for its, table in (suspect.tables | suspect.together).items()}
+        if (table := next(iter(tables.values())) if len(tables) == 1 else tables.get(str(name))) is None:
             return None
+        if isinstance(table, SameColumns):
+            table = next(iter(table.tables.values()))
         rows = next(read_batches(table)) if isinstance(table, str | os.PathLike) else table
         count = row_count(rows)
         return as_frame(take(rows, np.linspace(0, count - 1, min(count, DECOY_ROWS)).astype(int)))
@@ -69,7 +74,20 @@ def report_detection(
     method: Method | None = None,
     device: Device = None,
 ) -> Detection:
-    """As `detect`, and writes what was tested and what the result proves to `report`, as one HTML page."""
+    """As `detect`, and writes what was tested and what the result proves to `report`, as one HTML page.
+
+    Args:
+        table: as for `detect`. A file, a folder or standard input is also hashed.
+        key: the key that the table may have been marked with.
+        report: the page to write. Only an earlier report is replaced.
+        record: as for `detect`. The page then also describes the record and its commitment.
+        recipients: as for `detect`.
+        reference: as for `detect`. It is hashed as the table is.
+        entity: as for `detect`.
+        alpha: as for `detect`.
+        method: as for `detect`.
+        device: as for `detect`.
+    """
     Detector(key, alpha=alpha, method=method)  # checks them
     with report_file(report) as write:
         with ExitStack() as stack:
@@ -118,15 +136,9 @@ def report_detection(
 
 def _described(record: Record) -> dict[str, object]:
     """What a reader needs to know of a record, and of the commitment to it."""
-    statement, dates = committed(record), sorted(part.date[:10] for part in record.parts) or [record.date[:10]]
-    names = set(record.files)
-    return {
-        "candidates": sum(part.rows for part in record.parts),
-        "dates": list(dict.fromkeys([dates[0], dates[-1]])),
-        "recipients": len({part.facts.recipient for part in record.parts} - {None}),
-        "commitment": statement and statement.commitment,
-        "is_covered": statement is not None and statement.files.keys() == names and not statement.changed(record.path),
-    }
+    statement = committed(record)
+    is_covered = statement is not None and statement.files.keys() == set(record.files)
+    return summary(record) | {"commitment": statement and statement.commitment, "is_covered": is_covered}
 
 
 def _decoys(key: Key) -> list[Key]:

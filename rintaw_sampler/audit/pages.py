@@ -11,6 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ..errors import InputError
 from ..files.sources import PathLike, naming
+from ..proof.report import one_in
 from ..support.atomic import atomic_write
 
 SIGNATURE = b'<meta name="generator" content="rintaw-sampler">'  # near the top of page.html
@@ -53,16 +54,6 @@ def _spare_other_files(target: Path) -> None:
 def visible(text: str) -> str:
     """Text with its control, direction and broken characters spelled out, so that it shows what it holds."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
-
-
-def one_in(chance: float) -> str:
-    """A chance in words. It is rounded so as never to seem smaller than it is."""
-    if chance <= 1e-12:
-        return "1 in a trillion"
-    if chance > 0.01:
-        return f"{-(-round(chance * 1e6) // 10_000)} in 100"
-    odds = int(round(1 / chance, 6))
-    return f"1 in {odds - odds % 10 ** (len(str(odds)) - 2):,}"
 
 
 def _render(template: str, facts: dict[str, object]) -> str:

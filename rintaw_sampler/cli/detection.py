@@ -61,7 +61,7 @@ def _bundle(args: Namespace, key: Key, keywords: dict[str, Any]) -> "Detection":
         raise InputError("A bundle holds its own report, so leave out --report.")
     if chosen := [name for name in ("recipients", "reference", "entity", "method") if keywords.get(name) is not None]:
         raise InputError(f"A bundle's test rests only on what was committed to, so leave out --{chosen[0]}.")
-    from ..audit.bundle import write_bundle
+    from ..proof.bundle import write_bundle
 
     result = write_bundle(args.table, key, args.record, args.bundle, commitment=args.commitment, alpha=args.alpha)
     about_key = "and this release's key" if key.is_derived else "but not the key, which was not derived for one release"

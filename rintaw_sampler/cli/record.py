@@ -8,7 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from ..errors import InputError
-from . import options
+from . import entities, options
 from .detection import FOUND, NOT_FOUND
 from .parser import Commands, add_command
 
@@ -19,6 +19,7 @@ def add_commands(commands: Commands) -> None:
     locate = add_command(commands, "locate", _locate, "name a table's rows that come from a recorded release")
     locate.add_argument("table", metavar="FILE", help=options.TABLE_HELP)
     locate.add_argument("--fdr", type=float, default=0.01, help="the false discovery rate (default 0.01)")
+    locate.add_argument("--alpha", type=float, help="the threshold at which the mark must be found (default 0.0001)")
 
     summary = "test many tables against many keys; exits with 0 if any is found, else 2 if any is unreadable, else 1"
     scan = add_command(commands, "scan", _scan, summary)
@@ -29,6 +30,7 @@ def add_commands(commands: Commands) -> None:
     scan.add_argument("--thorough", action="store_true", help="skip the quick first look, and search every pair fully")
     options.add_verdict(scan)
     for parser in (locate, scan):
+        parser.add_argument("--entity", action="append", metavar="COLUMN", help=entities.ENTITY_HELP)
         parser.add_argument("--output", required=parser is locate, metavar="FILE", help="its ending gives the format")
         parser.add_argument("--overwrite", action="store_true", help="replace the output if it exists")
 
@@ -56,7 +58,8 @@ def _locate(args: Namespace) -> int:
     from ..detection.locating import locate
     from ..files import write_report_table
 
-    located = locate(args.table, key, args.record, fdr=args.fdr)
+    threshold = {} if args.alpha is None else {"alpha": args.alpha}
+    located = locate(args.table, key, args.record, fdr=args.fdr, entity=args.entity, **threshold)
     listed = located.reset_index("table") if "table" in located.index.names else located
     numbers = listed.groupby("table").cumcount() + 1 if "table" in listed else range(1, len(listed) + 1)
     write_report_table(args.output, listed.set_axis(numbers).rename_axis("row").reset_index())
@@ -64,6 +67,10 @@ def _locate(args: Namespace) -> int:
     print(
         f"{named:,} of {len(located):,} rows are ours, at a false discovery rate of {args.fdr:g}. Wrote {args.output}."
     )
+    if note := located.attrs.get("note"):
+        print(note)
+    for name, reason in located.attrs.get("skipped", {}).items():
+        print(f"{name!r} was not read: {reason}")
     return FOUND if named else NOT_FOUND
 
 
@@ -77,20 +84,31 @@ def _scan(args: Namespace) -> int:
     from ..files import write_report_table
 
     findings = scan(
-        args.paths, keys, records=args.record, recipients=args.recipients, alpha=args.alpha, thorough=args.thorough
+        args.paths,
+        keys,
+        records=args.record,
+        recipients=args.recipients,
+        entity=args.entity,
+        alpha=args.alpha,
+        thorough=args.thorough,
     )
-    found, unreadable = (findings[findings["verdict"] == verdict] for verdict in ("found", "unreadable"))
+    found, unreadable, skipped = (findings[findings["verdict"] == each] for each in ("found", "unreadable", "skipped"))
     if args.json:
         print(json.dumps(findings.astype(object).where(findings.notna(), None).to_dict("records")))
     else:
-        for row in found.itertuples():
+        for row in found.fillna({"matched_rows": 0}).itertuples():
             names = f", for {row.recipients!r}" if row.recipients else ""
             print(f"{row.table!r} carries the mark of {row.key}{names}: p = {row.p_value:.2g}, z = {row.z:.1f}")
+            if row.matched_rows:
+                searched = "its" if row.searched_rows == row.rows else "a sample of"
+                print(f"  {row.matched_rows:,} of {searched} {row.searched_rows:,} rows match released ones.")
             if isinstance(row.note, str):
                 print(f"  {row.note}")
         for row in unreadable.itertuples():
             print(f"{row.table!r} was not tested. {row.note}")
-        marked, tables = found["table"].nunique(), findings["table"].nunique()
+        for row in skipped.itertuples():
+            print(f"{row.table!r} was skipped: {row.note}")
+        marked, tables = found["table"].nunique(), findings["table"].drop(skipped.index).nunique()
         print(f"Found a mark in {marked:,} of {tables:,} tables. {len(unreadable):,} could not be read.")
     if args.output:
         write_report_table(args.output, findings)
@@ -106,7 +124,7 @@ def _derive(args: Namespace) -> int:
 
 def _commit(args: Namespace) -> int:
     key = options.read_key(args)
-    from ..audit.commitment import commit
+    from ..proof.commitment import commit
 
     print(commit(key, args.record))
     return 0
@@ -114,7 +132,7 @@ def _commit(args: Namespace) -> int:
 
 def _verify(args: Namespace) -> int:
     key = None if args.key is None else options.read_key(args)
-    from ..audit.bundle import verify
+    from ..proof.verification import verify
 
     result = verify(args.bundle, args.commitment, key=key, table=args.table, alpha=args.alpha)
     print(json.dumps({"verified": bool(result)} | asdict(result)) if args.json else result)

@@ -55,6 +55,13 @@ def original_names(path: Path) -> dict[str, Hashable]:
         return {field.name: decode(json.loads(field.metadata[_DESCRIPTION])["name"]) for field in described}
 
 
+def has_plain_types(path: Path) -> bool:
+    """Whether a file in format 1 has only columns that were surely stored as they were: numbers, dates and text."""
+    with reading(path):
+        types = pq.read_schema(path).types
+    return all(pa.types.is_primitive(kind) or pa.types.is_dictionary(kind) or kind == pa.string() for kind in types)
+
+
 def _column(field: pa.Field, array: pa.ChunkedArray) -> pd.Series:
     metadata = field.metadata or {}
     if _DESCRIPTION in metadata:

@@ -10,7 +10,7 @@ from pathlib import Path
 from ..errors import InputError
 from ..files.sources import naming
 from ..support.atomic import atomic_write, make_private_folder
-from .storage import NAME_PATTERN, require_hash, sha256
+from .storage import NAME_PATTERN, require_hash
 
 COMMITMENTS = "commitments"
 _HEADING = "rintaw-commitment-v1"
@@ -46,11 +46,6 @@ class Statement:
 
     def binds(self, key_digest: str) -> bool:
         return self.text.splitlines()[1:2] == [f"key {key_digest}".encode()]
-
-    def changed(self, record: Path) -> list[str]:
-        """The files that are missing from a record, or are not as they were."""
-        files = self.files.items()
-        return [name for name, digest in files if not (record / name).is_file() or sha256(record / name) != digest]
 
     def save(self, record: Path) -> None:
         """Keeps the statement in a record, under its hash."""

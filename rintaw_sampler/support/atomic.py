@@ -67,3 +67,13 @@ def make_private_folder(folder: Path) -> None:
     folder.mkdir(0o700, parents=True, exist_ok=True)
     for created in missing:
         sync_folder(created.parent)
+
+
+def sync_tree(folder: Path) -> None:
+    """Makes all that a folder holds outlast a power cut."""
+    for path in (folder, *folder.rglob("*")):
+        if path.is_dir():
+            sync_folder(path)
+        else:
+            with path.open("r+b") as file:
+                os.fsync(file.fileno())

@@ -1,5 +1,6 @@
 """A record notices what was lost, changed or mixed in."""
 
+import json
 import re
 import shutil
 from dataclasses import replace
@@ -7,13 +8,19 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 
 from rintaw_sampler import InputError, commit, detect, locate, released_rows, select
 from rintaw_sampler.demo import customers
+from rintaw_sampler.detection.foreign_parts import require_own_parts
+from rintaw_sampler.format.keyed import keyed
+from rintaw_sampler.format.noise_signs import pool_digest
 from rintaw_sampler.record.folder import Record
 from rintaw_sampler.record.parts import Facts
 from rintaw_sampler.record.released import HandedOut, deliver
+from rintaw_sampler.support.devices import CPU
+from rintaw_sampler.tables.cells import read_cells
 
 from ..format.test_stored_records import KEY, RECORDS, record_of
 
@@ -105,6 +112,21 @@ def test_a_part_of_another_record_is_refused(release, record, old_record, tmp_pa
         shutil.copy(foreign, target / "parts")
         with pytest.raises(InputError, match=f"{foreign.name} belongs to another record"):
             released_rows(target)
+
+
+def test_another_keys_part_in_format_1_is_told_by_its_digest(old_record):
+    shutil.rmtree(old_record / "commitments")
+    require_own_parts(Record(old_record), KEY.derive("rows"))
+    own = Record(old_record).parts[0]
+    cells = keyed(read_cells(own.candidates(), CPU), KEY)
+    digest = pool_digest(cells, 0)
+    table = pq.read_table(own.path)
+    noted = json.loads(table.schema.metadata[b"rintaw-record"])
+    noted["facts"] |= {"pool": digest, "call": digest}
+    foreign = own.path.with_name(f"{'0' * 32}.parquet")
+    pq.write_table(table.replace_schema_metadata({"rintaw-record": json.dumps(noted)}), foreign)
+    with pytest.raises(InputError, match=f"{foreign.name} belongs to another key"):
+        commit(KEY.derive("rows"), old_record)
 
 
 def test_nothing_is_written_once_the_folder_has_been_moved_or_replaced(release, record, tmp_path):

@@ -5,6 +5,7 @@ Whoever has a key could make up a record to fit an innocent table, so a finding 
 
 import re
 
+from ..detection.foreign_parts import require_own_parts
 from ..errors import InputError, refusing_key_text
 from ..files.sources import PathLike
 from ..key import Key, require_key
@@ -20,10 +21,18 @@ def commit(key: Key, record: PathLike) -> str:
     """The commitment to a key and its record as it now stands: a SHA-256 in hex, which gives away neither.
 
     Lodge it with someone who will vouch for the date. Rows that are recorded later need a new one.
+
+    Args:
+        key: the release's key.
+        record: the folder that was passed as `record=`. The statement behind the commitment is kept in it.
+
+    Raises:
+        InputError: if the record is empty, damaged, or another key's.
     """
     opened = Record(record).of_key(require_key(key).fingerprint)
     if not opened.parts:
         raise InputError(f"{opened.path} holds no rows yet. Commit to it after the release has been drawn.")
+    require_own_parts(opened, key)
     statement = Statement.of(key_digest(key), {name: sha256(opened.path / name) for name in opened.files})
     statement.save(opened.path)
     return statement.commitment

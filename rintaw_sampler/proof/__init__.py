@@ -1,0 +1,1 @@
+"""Proving a finding to someone else: the commitment, the bundle, and the auditor's check."""
