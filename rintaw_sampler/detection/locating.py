@@ -24,6 +24,7 @@ from ..tables.samples import sequence_ids
 from ..tables.sets import suspect_tables
 from .conclusion import merged
 from .config import DEFAULT_ALPHA, DetectConfig
+from .foreign_parts import require_own_parts
 from .naming import DEFAULT_FDR, name_rows, with_released_rows
 from .search import Search, TableFinding
 
@@ -71,6 +72,8 @@ def locate(
     """
     require_number("fdr", fdr, MIN_FDR, 0.5)
     config = DetectConfig.of(key, record=record, alpha=alpha, entity=entity, device=CPU)
+    assert config.record is not None
+    require_own_parts(config.record, key)
     frames, skipped = _read(table)
     search = Search(config, frames.get(ONLY_TABLE, frames))
     searched = list(search.tables())

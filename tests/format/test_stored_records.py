@@ -119,3 +119,13 @@ def test_a_saved_sampler_that_has_given_rows_keeps_its_settings_its_count_and_it
     assert rows.merge(first).empty
     assert len(rows.merge(second)) > 200  # a third of the same candidates
     assert recipients(detect(rows.drop(columns="f"), KEY, recipients=["Acme", "Birch"])) == ["Acme"]
+
+
+def test_a_bundle_in_format_2_verifies_with_its_report_made_again():
+    """It is in records_v2/, and was written when format 2 began. Never rewrite it either."""
+    folder = FOLDER / "records_v2" / "rows"
+    result = verify(folder / "bundle", (folder / "lodged.txt").read_text())
+    assert result, str(result)
+    assert recipients(result.detection) == ["Zoë Ltd"]
+    rows = released_rows(folder / "bundle" / "record")
+    assert (len(rows), rows["age"].dtype.name, rows["plan"].dtype.name) == (300, "Int64", "category")
