@@ -89,7 +89,8 @@ class Result:
             stored |= {"matched_rows": stored["matched_rows"] or 0, "searched_rows": None, "skipped": []}
         recipients = [NamedRecipient(**match) for match in stored["recipients"]]
         tables = {name: cls.read(table, format) for name, table in stored["tables"].items()}
-        return cls(**stored | {"recipients": recipients, "tables": tables})
+        stored = dict(stored, recipients=recipients, tables=tables)
+        return cls(**stored)
 
 
 @dataclass(frozen=True)

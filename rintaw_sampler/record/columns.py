@@ -77,10 +77,10 @@ def _store_objects(cells: np.ndarray) -> tuple[pa.Array, Description] | None:
     distinct = np.empty(len(addresses), object)
     distinct[codes] = cells
     is_missing = pd.isna(distinct)
-    types = set(map(type, distinct[~is_missing]))
+    types = {str if kind is np.str_ else kind for kind in set(map(type, distinct[~is_missing]))}
     if len(types) > 1 or not types.issubset(_ARROW_OBJECTS) or len(set(map(type, distinct[is_missing]))) > 1:
         return None
-    values = pa.array(np.where(is_missing, None, distinct))
+    values = pa.array(distinct, mask=is_missing)
     if types == {str} and _MIN_DICTIONARY_REPEATS * len(values) <= len(cells):
         values = values.dictionary_encode()
     return values.take(codes), {"dtype": "object", "missing": encode(next(iter(distinct[is_missing]), None))}

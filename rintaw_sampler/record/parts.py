@@ -51,7 +51,8 @@ class Facts:
         has_unknown_fact = bool(stored.keys() - {field.name for field in fields(cls)})
         if has_unknown_fact or stored["version"] not in KNOWN_VERSIONS.get(stored["method"], ()):
             raise InputError(f"{NEWER} to read version {stored['version']} of the mark {stored['method']!r}")
-        return cls(**stored | {"entity": tuple(stored.get("entity", ()))})
+        stored["entity"] = tuple(stored.get("entity", ()))
+        return cls(**stored)
 
 
 @dataclass(frozen=True)
