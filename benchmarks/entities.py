@@ -14,7 +14,10 @@ import pandas as pd
 from rintaw_sampler import TooLittleVariety, WatermarkedSampler, detect, select
 from rintaw_sampler.audit.entity_edits import EDITS, cut, halved, renumbered
 from rintaw_sampler.audit.entity_statistics import squared_ratios
-from rintaw_sampler.marking.entity_marker import EntityMarker
+from rintaw_sampler.marking.config import MarkConfig
+from rintaw_sampler.marking.marker import Marker
+from rintaw_sampler.marking.select import choose_among
+from rintaw_sampler.tables.batch import Batch
 from rintaw_sampler.tables.entities import Schema, read_entities
 
 from .common import fresh_key, fresh_seed, parser, show
@@ -23,8 +26,7 @@ from .entity_data import RELATIONSHIPS, coarse_sequences, deal, fitted_hma, fitt
 
 def kept_of(candidates, schema, key, random):
     """The positions of the marked half, whether or not the check would let it out."""
-    marker = EntityMarker(key, schema=schema, seed=fresh_seed(random))
-    return marker.call(len(candidates) // 2).choose(candidates, len(candidates) // 2).numpy()
+    return choose_among(Marker(key, MarkConfig(schema=schema, seed=fresh_seed(random))), Batch(candidates))[1]
 
 
 def summary(results):

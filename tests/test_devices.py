@@ -10,11 +10,14 @@ from rintaw_sampler import detect, select
 from rintaw_sampler.demo import customers
 from rintaw_sampler.errors import InputError
 from rintaw_sampler.marking import pools
+from rintaw_sampler.marking.call import Call
+from rintaw_sampler.marking.config import MarkConfig
 from rintaw_sampler.marking.marker import Marker
 from rintaw_sampler.methods import layered
 from rintaw_sampler.methods.tournament import LARGE_POOL
 from rintaw_sampler.support.devices import CPU, on_cpu_if_full, resolve
 from rintaw_sampler.support.torch_settings import own_settings
+from rintaw_sampler.tables.batch import Batch
 
 
 def normal(rows, columns):
@@ -35,28 +38,32 @@ def test_a_pool_takes_few_operations_and_syncs_at_any_width(key, pretend_cuda, c
 
 def test_pools_are_sized_from_free_memory_and_none_is_held(key, pretend_cuda):
     with pretend_cuda(free=2**28) as stats:
-        marker = Marker(key, device="cuda", seed=0)
+        marker = Marker(key, MarkConfig.of(device="cuda", seed=0))
         rows = marker.pool_rows(16)
-        marker.call(rows // 2).choose(normal(rows, 16), rows // 2)
+        Call(marker, rows // 2).choose(Batch(normal(rows, 16)), rows // 2)
         assert 4096 < rows < 10**5
         assert stats.peak < 2**28
         assert stats.allocated < stats.peak / 5
 
 
 def test_the_size_of_a_pool_follows_the_table_s_own_device(key, pretend_cuda):
-    on_cpu = Marker(key).pool_rows(4)
+    on_cpu = Marker(key, MarkConfig()).pool_rows(4)
     with pretend_cuda():
-        assert Marker(key).pool_rows(4, normal(2, 4)) == on_cpu < Marker(key).pool_rows(4, normal(2, 4).cuda())
+        assert (
+            Marker(key, MarkConfig()).pool_rows(4, normal(2, 4))
+            == on_cpu
+            < Marker(key, MarkConfig()).pool_rows(4, normal(2, 4).cuda())
+        )
 
 
 def test_a_pool_is_halved_when_memory_runs_out(key, pretend_cuda):
     table, strata, places = normal(12_000, 4), np.arange(12_000) % 3, np.array([2000, 1, 999])
     with pretend_cuda() as stats:
-        marker = Marker(key, device="cuda", seed=0)
+        marker = Marker(key, MarkConfig.of(device="cuda", seed=0))
         stats.fail_allocation(after=40)
-        kept = marker.call(3000).choose(table, places, strata).cpu()
+        kept = Call(marker, 3000).choose(Batch(table), places, strata)
         assert marker.pool_rows(4) < 6000
-    assert np.bincount(strata[kept.unique()]).tolist() == places.tolist()
+    assert np.bincount(strata[np.unique(kept)]).tolist() == places.tolist()
     assert detect(table[kept], key)
 
 
@@ -132,7 +139,6 @@ def test_a_large_pool_is_cut_under_deterministic_algorithms(key):
 
 
 @pytest.mark.cuda
-@pytest.mark.xfail(strict=True, reason="the marker indexes the table with positions on another device")
 def test_a_cpu_tensor_is_scored_on_the_gpu_with_a_column_ignored(key):
     kept = select(normal(1000, 5), key, device="cuda", ignore=[0], seed=0)
     assert kept.is_cpu

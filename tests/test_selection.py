@@ -5,8 +5,12 @@ import torch
 
 from rintaw_sampler import Key, Layered, Paper, RintawError, TooLittleVariety, detect, select, trace
 from rintaw_sampler.demo import customers
-from rintaw_sampler.marking import marker, pools
+from rintaw_sampler.marking import pools
+from rintaw_sampler.marking.call import Call
+from rintaw_sampler.marking.config import MarkConfig
+from rintaw_sampler.marking.marker import Marker
 from rintaw_sampler.marking.strata import Apportioner
+from rintaw_sampler.tables.batch import Batch
 
 METHODS = [Layered(), Paper()]
 
@@ -37,10 +41,10 @@ def test_the_number_of_threads_does_not_change_the_choice(key):
 
 
 def test_tiny_and_large_pools_take_turns_and_keep_gradients(key):
-    chooser, scale = marker.Marker(key, seed=0), torch.ones(4, requires_grad=True)
-    for rows in (2, 5000, 2, 600, 100, 600):
-        table = torch.randn(rows, 4, generator=torch.Generator().manual_seed(chooser.given)) * scale
-        assert len(chooser.call(rows // 2).choose(table, rows // 2)) == rows // 2
+    marker, scale = Marker(key, MarkConfig(seed=0)), torch.ones(4, requires_grad=True)
+    for given, rows in enumerate((2, 5000, 2, 600, 100, 600)):
+        table = torch.randn(rows, 4, generator=torch.Generator().manual_seed(given)) * scale
+        assert len(Call(marker, rows // 2, given).choose(Batch(table), rows // 2)) == rows // 2
     with pytest.warns(UserWarning, match="Fewer than"):
         assert select(table[:20], key).requires_grad
 
@@ -57,13 +61,13 @@ def test_a_sorted_table_of_several_pools_is_marked_as_strongly(key, monkeypatch)
 @pytest.mark.parametrize("method", METHODS)
 def test_rows_compete_within_their_stratum(key, method):
     strata, places = np.arange(3000) % 3, np.array([500, 0, 123])
-    kept = marker.Marker(key, method=method, seed=0).call(623).choose(customers(3000), places, strata).cpu().numpy()
+    kept = Call(Marker(key, MarkConfig(method, seed=0)), 623).choose(Batch(customers(3000)), places, strata)
     assert np.bincount(strata[kept]).tolist() == places.tolist()
 
 
 def test_the_order_of_kept_rows_says_nothing_about_their_scores(key):
     table = customers(4000)
-    kept = table.iloc[marker.Marker(key, seed=0).call(2000).choose(table, 2000).cpu()]
+    kept = table.iloc[Call(Marker(key, MarkConfig(seed=0)), 2000).choose(Batch(table), 2000)]
     assert detect(kept[:1000], key).z == pytest.approx(detect(kept[1000:], key).z, abs=2)
 
 

@@ -19,11 +19,12 @@ from ..detection.detector import DEFAULT_ALPHA, Detector
 from ..detection.result import Detection
 from ..errors import InputError, refusing_key_text
 from ..key import Key
-from ..marking.check import FEWEST_ROWS as FEWEST_ENTITIES
+from ..marking.config import MarkConfig
+from ..marking.run import MIN_DETECTABLE as FEWEST_ENTITIES
 from ..methods.method import Method
+from ..sampling.candidates import config_for
 from ..sampling.registry import adapter_for
 from ..sampling.sampler import WatermarkedSampler
-from ..sampling.units import schema_for
 from ..screening import screen
 from ..support.arguments import ColumnNames, whole_number
 from ..support.devices import Device
@@ -89,7 +90,8 @@ def audit(
     random = np.random.default_rng(None if seed is None else whole_number(seed, "seed"))
     if isinstance(getattr(model, "__self__", model), WatermarkedSampler):
         raise InputError("An audit needs unmarked rows. Give it the model itself, as in audit(model, key).")
-    if (schema := schema_for(adapter := adapter_for(model), entity, relationships)) is not None:
+    adapter = adapter_for(model)
+    if (schema := config_for(adapter, MarkConfig.of(entity=entity, relationships=relationships)).schema) is not None:
         count = min(rows, MOST_ENTITIES) if release is None else whole_number(release, "release", least=FEWEST_ENTITIES)
         options: dict[str, Any] = {"method": method, "device": device, "ignore": ignore, "recipient": recipient}
         with nullcontext() if report is None else report_file(report) as write:

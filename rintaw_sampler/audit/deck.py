@@ -7,12 +7,15 @@ import pandas as pd
 
 from ..errors import InputError, TooLittleVariety
 from ..key import Key
+from ..marking.call import Call
+from ..marking.config import MarkConfig
 from ..marking.marker import Marker
 from ..marking.select import select
 from ..methods.method import Method, Strength
 from ..sampling.candidates import draw_plain
 from ..support.arguments import ColumnNames, column_list
 from ..support.devices import Device
+from ..tables.batch import Batch
 from ..tables.columns import column_names, matching
 from .edits import editable
 
@@ -39,7 +42,7 @@ class Deck:
         recipient: str | int | None = None,
     ) -> None:
         self.key, self.random, self._device, self._recipient = key, random, device, recipient
-        self.method = Marker(key, method=method, device=device, recipient=recipient).method
+        self.method = Marker(key, MarkConfig.of(method=method, device=device, recipient=recipient)).config.method
         self.refusals: list[TooLittleVariety] = []
 
         ignore, candidates = column_list(ignore), self.method.candidates
@@ -84,10 +87,11 @@ class Deck:
 
     def mark_unchecked(self, candidates: pd.DataFrame) -> tuple[pd.DataFrame, Strength | None]:
         """The rows that are kept, whether or not they would be found, and the strength that was chosen for them."""
-        marker = Marker(self.key, method=self.method, device=self._device, recipient=self._recipient, seed=self._seed())
+        config = MarkConfig.of(method=self.method, device=self._device, recipient=self._recipient, seed=self._seed())
+        marker = Marker(self.key, config)
         keep = int(len(candidates) / self.method.candidates)
-        kept = marker.call(keep).choose(candidates, keep)
-        return candidates.iloc[kept.cpu().numpy()], marker.strength
+        kept = Call(marker, keep).choose(Batch(candidates), keep)
+        return candidates.iloc[kept], marker.strength
 
     def _seed(self) -> int:
         return int(self.random.integers(2**63))

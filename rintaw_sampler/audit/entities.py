@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from statistics import fmean
 from typing import Any
@@ -15,10 +15,12 @@ from ..detection.detect import detect
 from ..detection.result import Detection
 from ..errors import TooLittleVariety
 from ..key import Key
-from ..marking.entity_marker import EntityMarker
-from ..sampling.candidates import draw_rows
+from ..marking.call import Call
+from ..marking.config import MarkConfig
+from ..marking.marker import Marker
+from ..sampling.candidates import draw_batch
 from ..sampling.randomness import PrivateRandom
-from ..sampling.units import EntityUnits
+from ..tables.batch import Batch
 from ..tables.entities import Entities, Schema
 from ..tables.entities.ids import UsedIds
 from .entity_edits import EDITS
@@ -71,12 +73,11 @@ def audit_entities(
     adapter: Adapter, schema: Schema, key: Key, count: int, alpha: float, random: np.random.Generator, **options: Any
 ) -> EntityAudit:
     """`options` are a marker's."""
-    new_marker = partial(EntityMarker, key, schema=schema, **options)
-    method, units = new_marker().method, EntityUnits(schema)
+    config = replace(MarkConfig.of(**options), schema=schema)
+    method = config.method
     wanted = math.ceil(count * method.candidates)
     seeded = PrivateRandom.from_seed(int(random.integers(2**63)))
-    drawn = UsedIds().apart(draw_rows(adapter, math.ceil(SPARE * wanted), seeded, units=units))
-    drawn = drawn.with_added(adapter.added_columns())
+    drawn = draw_batch(adapter, math.ceil(SPARE * wanted), seeded, config).apart_from(UsedIds()).content
 
     names = None if options["recipient"] is None else [options["recipient"]]
     look = partial(detect, key=key, recipients=names, alpha=alpha, method=options["method"], device=options["device"])
@@ -85,10 +86,13 @@ def audit_entities(
     unmarked = []
     for _ in range(TRIALS):
         order = random.permutation(len(drawn))
-        candidates, call = drawn.take(order[:wanted]), new_marker(seed=int(random.integers(2**63))).call(count)
-        marked = candidates.take(kept := call.choose(candidates, count).numpy())
+        candidates, call = (
+            drawn.take(order[:wanted]),
+            Call(Marker(key, replace(config, seed=int(random.integers(2**63)))), count),
+        )
+        marked = candidates.take(kept := call.choose(Batch.read(candidates, added=adapter.added_columns()), count))
         try:
-            call.deliver(marked, last=True)
+            call.deliver(Batch(marked), last=True)
         except TooLittleVariety:
             refusals += 1
         squares.append(squared_ratios(candidates, kept))

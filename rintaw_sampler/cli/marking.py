@@ -41,10 +41,12 @@ def _sample(args: Namespace) -> int:
     key = options.read_key(args)
     options.check_output(args)
     from ..files import write_batches
+    from ..marking.config import MarkConfig
+    from ..sampling.candidates import Reader, config_for
     from ..sampling.loading import load_model
     from ..sampling.registry import adapter_for
     from ..sampling.sampler import WatermarkedSampler
-    from ..sampling.units import EntityUnits, schema_for
+    from ..tables.batch import Batch
     from ..tables.containers import as_frame
 
     if args.rows < 1:
@@ -52,11 +54,13 @@ def _sample(args: Namespace) -> int:
     keywords = options.keywords(args, "batch_size", "fast", "ignore", "stratify", "recipient", "record", "seed")
     model, declared = load_model(args.model, device=args.device), entities.keywords(args)
     sampler = WatermarkedSampler(model, key, **keywords, **declared)
-    if (schema := schema_for(adapter_for(model), **declared)) is not None and schema.relationships is not None:
+    adapter = adapter_for(model)
+    schema = config_for(adapter, MarkConfig.of(**declared)).schema
+    if schema is not None and schema.relationships is not None:
 
         def tables() -> Any:
-            units = EntityUnits(schema)
-            return units.concat([units.read(batch, args.rows) for batch in sampler.iter_batches(args.rows)]).tables
+            reader = Reader(adapter, schema)
+            return Batch.concat([reader.read(batch, args.rows) for batch in sampler.iter_batches(args.rows)]).unwrap()
 
         return _wrote(entities.write_tables(args.output, args.format, tables), args.output)
     return _wrote(write_batches(args.output, map(as_frame, sampler.iter_batches(args.rows))), args.output)

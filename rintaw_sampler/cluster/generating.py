@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
+from typing import Literal
 
 import torch
 from blake3 import blake3
@@ -14,17 +15,17 @@ from tqdm import tqdm
 from ..errors import InputError, refusing_key_text
 from ..files import write_batches
 from ..files.sources import PathLike
-from ..format.signs import recipient_name
 from ..key import Key
+from ..marking.config import MarkConfig
 from ..methods.layered import Layered
 from ..methods.paper import Paper
-from ..record.folder import Record, record_path
+from ..record.folder import Record
 from ..sampling.sampler import WatermarkedSampler
-from ..support.arguments import ColumnNames, column_list, require_number, whole_number
+from ..support.arguments import ColumnNames, require_number, whole_number
 from ..tables.containers import as_frame
 from . import schemas
 from .folder import Folder, Manifest
-from .models import Recipe
+from .models import SINGLE_ROWS_ONLY, Recipe
 from .runtime import ClusterError, import_ray
 from .stages import Stages, stages
 
@@ -67,6 +68,7 @@ def sample(
     batch_size: int | None = None,
     ignore: ColumnNames = (),
     stratify: ColumnNames = (),
+    entity: Literal[False] | None = None,
     recipient: str | None = None,
     record: PathLike | None = None,
     seed: int | None = None,
@@ -77,15 +79,23 @@ def sample(
 
     Args:
         model: what `WatermarkedSampler` takes; or a model's file or folder, or `module:object`, for workers to load.
+        key: the secret that detection will need.
+        rows: how many marked rows to write.
         folder: new or empty, and at the same path on every node.
         shard_rows: the rows in each file. By default a hundredth of the job, from 50,000 to a million.
         first_row: the number of the first row, from which an SDV model's keys are made. It lets a job follow another.
         workers: how many copies of the model run at once. By default one a GPU, or with no GPUs one a core.
         gpus_per_worker: by default 1 if the cluster has GPUs. With 0.5, two workers share one.
+        method: `Layered()` unless given.
+        batch_size: the most rows to ask of the model in one call.
+        ignore: columns to leave out of the score, because they will be dropped or replaced.
+        stratify: columns whose values keep their shares.
+        entity: False says that rows which look like sequences stand alone. A job cannot keep sequences whole.
+        recipient: a name that `trace` can later find in the rows.
         record: as for a sampler. It too must be at the same path on every node, and lie outside `folder`.
         seed: makes the job repeatable. Without it, no two jobs are alike.
-
-    The other arguments are those of `WatermarkedSampler`.
+        progress: whether to show a bar. By default, a terminal has one.
+        fast: False draws candidates by the model's own code alone.
     """
     rows, first_row = whole_number(rows, "rows", least=1), whole_number(first_row, "first_row")
     if shard_rows is None:
@@ -96,25 +106,29 @@ def sample(
     workers = None if workers is None else whole_number(workers, "workers", least=1)
     if gpus_per_worker is not None:
         require_number("gpus_per_worker", gpus_per_worker, 0, 1)
-    ignore, stratify = column_list(ignore), column_list(stratify)
-    job, record = Folder(folder), None if record is None else record_path(record)
-    if record is not None and record.resolve().is_relative_to(job.path.resolve()):
-        raise InputError("The record holds unmarked rows and is private. Keep it outside the folder of the release.")
-    recipe = Recipe.of(
-        model,
+    config = MarkConfig.of(
         method=method,
         batch_size=batch_size,
         ignore=ignore,
         stratify=stratify,
+        entity=entity,
         recipient=recipient,
         record=record,
-        fast=fast,
+        seed=seed,
     )
+    if config.schema is not None:
+        raise InputError(SINGLE_ROWS_ONLY)
+    job = Folder(folder)
+    if config.record is not None and Path(config.record).resolve().is_relative_to(job.path.resolve()):
+        raise InputError("The record holds unmarked rows and is private. Keep it outside the folder of the release.")
+    recipe = Recipe.of(model, config, fast=fast)
     import_ray()
 
     # The driver tries the model first, so that most faults show before a cluster is used.
     adapter = recipe.load("cpu")
-    WatermarkedSampler(adapter, key, seed=seed, **recipe.options)
+    if adapter.entities():
+        raise InputError(SINGLE_ROWS_ONLY)
+    recipe.sampler(adapter, key)
     if seed is None:
         seed = found.seed if (found := job.begun()) else secrets.randbits(63)
     last_row = first_row + rows - 1
@@ -126,13 +140,13 @@ def sample(
             rows=rows,
             shard_rows=shard_rows,
             first_row=first_row,
-            method=repr(method or Layered()),
+            method=repr(config.method),
             fast=bool(fast),
-            ignore=sorted(map(str, ignore)),
-            recipient=None if recipient is None else _keyed(key, "recipient", recipient_name(recipient)).hex(),
+            ignore=sorted(map(str, config.ignore)),
+            recipient=None if config.recipient is None else _keyed(key, "recipient", config.recipient).hex(),
             seed=int(seed),
-            stratify=sorted(map(str, stratify)),
-            record=None if record is None else _keyed(key, "record", str(record)).hex(),
+            stratify=sorted(map(str, config.stratify)),
+            record=None if config.record is None else _keyed(key, "record", config.record).hex(),
         )
     )
     del adapter
@@ -180,13 +194,12 @@ class _Writer:
                 " batch_size or fewer workers."
             )
         if self.sampler is None:
-            if (record := self.recipe.options["record"]) is not None:
+            if (record := self.recipe.config.record) is not None:
                 Record(record)  # a node that lacks the driver's must not begin one of its own
             device = "cuda" if self.on_gpu and torch.cuda.is_available() else "cpu"
             adapter, seed = self.recipe.load(device), _private_seed(key, self.manifest.seed)
             self.job.claim(self.recipe.opening(adapter, seed, rows.start), rows.start)
-            options = self.recipe.options
-            self.sampler = WatermarkedSampler(adapter, key, device=device, seed=seed, progress=False, **options)
+            self.sampler = self.recipe.sampler(adapter, key, device=device, seed=seed, progress=False)
         self.sampler.start_shard(rows.start, job=self.manifest.numbers)
         write_batches(self.job.path / name, map(as_frame, self.sampler.iter_batches(len(rows))))
 

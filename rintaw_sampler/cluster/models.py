@@ -17,7 +17,8 @@ from ..errors import InputError
 from ..files import file_digest
 from ..format.values import normal_name
 from ..key import Key
-from ..sampling.candidates import draw_rows
+from ..marking.config import MarkConfig
+from ..sampling.candidates import draw_batch
 from ..sampling.loading import load_model
 from ..sampling.randomness import PrivateRandom
 from ..sampling.registry import adapter_for
@@ -27,6 +28,10 @@ from ..tables.containers import as_frame, numbered, take
 PROBE_ROWS = 128
 TELLING = 16  # so many distinct values do not come twice, in the same order, by chance
 WATCHED_COLUMNS = 32  # each costs a small file for each worker
+SINGLE_ROWS_ONLY = (
+    "A cluster job takes a model of single rows, since its shards could give two entities the same id. For sequences or"
+    " related tables, use WatermarkedSampler.iter_batches. Pass entity=False if each row stands alone."
+)
 
 
 @dataclass(frozen=True)
@@ -34,17 +39,18 @@ class Recipe:
     """All that a worker needs for a sampler, but the key."""
 
     source: str | bytes  # a path or module:object, or else a pickle
-    options: dict[str, Any]  # of WatermarkedSampler
+    config: MarkConfig
+    fast: bool
 
     @classmethod
-    def of(cls, model: object, **options: Any) -> "Recipe":
+    def of(cls, model: object, config: MarkConfig, *, fast: bool = True) -> "Recipe":
         if isinstance(model, WatermarkedSampler | Key):
             raise InputError("Pass the model itself and then the key, as in cluster.sample(model, key, rows, folder).")
         if isinstance(model, str | os.PathLike):
             path = os.path.abspath(os.path.expanduser(model))
-            return cls(path if os.fspath(model) and os.path.exists(path) else os.fspath(model), options)
+            return cls(path if os.fspath(model) and os.path.exists(path) else os.fspath(model), config, fast)
         try:
-            return cls(cloudpickle.dumps(model), options)
+            return cls(cloudpickle.dumps(model), config, fast)
         except Exception as error:
             raise InputError(f"The model cannot be sent to workers: {error}. Give it as 'module:object'.") from error
 
@@ -52,7 +58,11 @@ class Recipe:
         """A new copy of the model. The device is for one that comes from a file."""
         source = self.source
         model = load_model(source, device=device) if isinstance(source, str) else pickle.loads(source)
-        return adapter_for(model, fast=self.options["fast"])
+        return adapter_for(model, fast=self.fast)
+
+    def sampler(self, adapter: Adapter, key: Key, **changes: Any) -> WatermarkedSampler:
+        """A sampler around a copy of the model, with some keywords changed."""
+        return WatermarkedSampler(adapter, key, fast=self.fast, **self.config.keywords() | changes)
 
     def opening(self, adapter: Adapter, seed: int, first_row: int) -> list[str]:
         """Hashes of the varied columns of a new copy's first rows. Copies that can be seeded have none in common."""
@@ -76,11 +86,14 @@ class Recipe:
         random = PrivateRandom.from_seed(seed, first_row)
         with random.installed():
             adapter.start_at(first_row)
-        return draw_rows(adapter, PROBE_ROWS, random, **{name: self.options[name] for name in ("ignore", "batch_size")})
+        batch = draw_batch(adapter, PROBE_ROWS, random, self.config)
+        if not batch.is_flat:
+            raise InputError(SINGLE_ROWS_ONLY)
+        return batch.unwrap()
 
     def _modelled(self, adapter: Adapter, rows: Any) -> pd.DataFrame:
         """The scored columns, as text."""
-        unwanted = {normal_name(name) for name in (*adapter.added_columns(), *self.options["ignore"])}
+        unwanted = {normal_name(name) for name in (*adapter.added_columns(), *self.config.ignore)}
         table = as_frame(rows).reset_index(drop=True)
         return table.loc[:, [normal_name(name) not in unwanted for name in table.columns]].astype(object).map(str)
 

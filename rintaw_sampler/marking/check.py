@@ -1,106 +1,63 @@
-"""Puts marked rows to the detector before they are handed out, so that none is returned and then not found."""
+"""Puts marked entities to the detector before they are handed out, so that none is returned and then not found."""
 
 import math
 import sys
 import warnings
-from collections.abc import Hashable, Iterable, Sequence
-from typing import Protocol
+from collections.abc import Hashable, Sequence
+from typing import Any
 
-import pandas as pd
-import torch
-from torch import Tensor
+import numpy as np
 
 from ..detection.detector import DEFAULT_ALPHA, Detector
 from ..detection.keyed_readings import CONCLUSIVE
-from ..detection.recipients import Names
+from ..detection.recipients import hashed_names
 from ..errors import InputError, TooLittleVariety
-from ..format.cells import Cells
-from ..format.keyed import KeyedCells
-from ..key import Key
-from ..methods.method import Method, Strength
-from ..record.folder import Part
+from ..format.values import normal_name
 from ..support.devices import CPU
-from ..tables.cells import joined
-from ..tables.sample import Sample, SampleBuilder, read_sample
-from .record_check import p_with_record
+from ..support.torch_settings import own_settings
+from ..tables.batch import Batch, Table
+from ..tables.cells import read_cells
+from ..tables.columns import columns_of
+from ..tables.sample import Sample
+from .marker import Marker
+from .run import MIN_DETECTABLE, SHARED_RUN_SIZE, Columns, Run, Unchecked
 
-FEWEST_ROWS = 200  # fewer marked rows may not be found on their own
-QUICK_ROWS = 1000  # if so many are found conclusively, the rest need not be read
-SMALL_CALL_ROWS = 1000  # the rows of small calls are checked together, so many at a time
-SAFE_P = DEFAULT_ALPHA / 10  # leaves a margin for saving the rows in a file
-HOPELESS_Z = 4.0  # if the strength allows no more than this, a call is refused at its first part
-HOPELESS_ROWS = 25  # likewise with a record, for so few distinct candidates: z cannot pass the root of their number
-
-
-class Settings(Protocol):
-    """What the check needs of a marker."""
-
-    key: Key
-    method: Method
-    device: torch.device | None
-    ignore: tuple[Hashable, ...]
-    stratify: tuple[Hashable, ...]
-    recipient: str | None
-    given: int
-
-    @property
-    def strength(self) -> Strength | None: ...
-
-    @property
-    def reference(self) -> KeyedCells | None: ...
+SAFE_P = DEFAULT_ALPHA / 10  # This leaves a margin for saving the rows in a file.
+EXCERPT_DIVISOR = 4  # A quarter of a run is tried first, which usually settles it in less time.
+HOPELESS_Z = 4.0  # A run that can score no more than this is refused at its first batch, and not at its last.
 
 
-class Check:
-    """Checks the rows of one call, with the ignored columns and without."""
+def check(marker: Marker, run: Run, batch: Batch, *, last: bool) -> None:
+    """Takes note of finished entities, and raises TooLittleVariety once it is clear that their run would not be found.
 
-    def __init__(self, marker: Settings, rows: int, recorded: Sequence[Part] = ()) -> None:
-        """`recorded` holds the call's parts of the record, as they are written."""
-        self._marker, self._rows, self._recorded = marker, rows, recorded
-        self._doubted: dict[tuple[Hashable, ...], SampleBuilder] | None = None
+    `last` says that they end their call.
+    """
+    noun = "rows" if batch.entities is None and batch.is_flat else "entities"
+    if run.is_shared and last and len(batch):
+        warn(f"Fewer than {MIN_DETECTABLE} marked {noun} may be too few to detect on their own.")
+    if run.is_checked or not len(batch):
+        return
+    if run.unchecked is None:
+        if not run.is_shared and _best_z(marker, run) < HOPELESS_Z:
+            raise _too_little_variety(marker, run, run.size, noun)
+        run.unchecked = Unchecked(_doubted_forms(marker, run, batch))
 
-    def add(self, table: pd.DataFrame | Tensor, *, last: bool) -> None:
-        marker = self._marker
-        if self._rows < FEWEST_ROWS or not len(table):
-            if last and 0 < self._rows < FEWEST_ROWS:
-                warn(f"Fewer than {FEWEST_ROWS} marked rows may be too few to detect on their own.")
+    unchecked = run.unchecked
+    if unchecked.forms:
+        unchecked.add(batch)
+        is_complete = unchecked.count >= run.size if run.is_shared else last
+        if not (is_complete or unchecked.is_full):
             return
-        if self._doubted is None:
-            _refuse_if_hopeless(marker, self._rows, bool(self._recorded))
-            some = (table if isinstance(table, Tensor) else table.iloc)[:: max(1, len(table) // QUICK_ROWS)]
-            forms = [form for form in {marker.ignore, ()} if not is_found(some, marker, without=form, clearly=True)]
-            self._doubted = {form: SampleBuilder(marker.device, form) for form in forms}
-        for builder in self._doubted.values():
-            builder.read(table)
-            if last:
-                _require_found(builder.sample().cells, builder.rows, marker, self._recorded)
+    run.is_checked, run.unchecked = True, None
+    for without in unchecked.forms:
+        if not _is_found(marker, run, unchecked.source(without), without, batch.sequences):
+            raise _too_little_variety(marker, run, unchecked.count, noun)
 
 
-class SmallCalls:
-    """Checks that the rows of calls that are each too small to be found add up to a marked table."""
-
-    def __init__(self) -> None:
-        self._parts: list[KeyedCells] = []
-        self._recorded: list[Part] = []
-        self._rows = 0
-
-    def add(self, kept: KeyedCells, marker: Settings, recorded: Sequence[Part]) -> None:
-        if self._parts and self._parts[0].labels != kept.labels:
-            self._parts, self._recorded, self._rows = [], [], 0
-        self._recorded += recorded
-        self._parts.append(kept)
-        self._rows += len(kept)
-        if self._rows >= SMALL_CALL_ROWS:
-            rows, self._parts, self._rows = joined(self._parts), [], 0
-            recorded, self._recorded = self._recorded, []
-            _require_found(rows.distinct(), len(rows), marker, recorded)
-
-
-def is_found(table: object, marker: Settings, *, without: Iterable[Hashable] = (), clearly: bool = False) -> bool:
-    try:
-        cells = read_sample(table, CPU, without).cells
-    except InputError:  # an ignored column that no detector will read: it must be dropped anyway
-        return True
-    return _p_value(cells, marker, None) <= (CONCLUSIVE if clearly else SAFE_P)
+def ignored_columns_hide_mark(marker: Marker, kept: Batch) -> bool:
+    """Whether the entities are found without the ignored columns, and missed if those stay in the file."""
+    excerpt = _excerpt(kept, SHARED_RUN_SIZE)
+    return _is_conclusive(marker, excerpt, marker.config.ignore) and not _is_conclusive(marker, excerpt, ())
 
 
 def warn(message: str) -> None:
@@ -111,47 +68,95 @@ def warn(message: str) -> None:
     warnings.warn(message, stacklevel=level)
 
 
-def _p_value(cells: Cells, marker: Settings, reference: KeyedCells | None) -> float:
-    """As `detect` would give with the recipient's name, and with no method unless it needs one; or CONCLUSIVE."""
-    names: Names = {} if marker.recipient is None else {marker.recipient: marker.recipient}
-    method = marker.method if marker.method.needs_reference else None
-    detector = Detector(marker.key, names, reference, method=method)
-    return detector.p_value(Sample(cells, len(cells), len(cells.columns)))
+def _doubted_forms(marker: Marker, run: Run, first: Batch) -> list[Columns]:
+    """The ways to release a run, each as the columns left out, in which an excerpt does not already show the mark."""
+    ignore = marker.config.ignore
+    if run.is_shared:  # Small pools get no second mark for the ignored columns.
+        return [ignore]
+    excerpt = _excerpt(first, min(SHARED_RUN_SIZE, max(MIN_DETECTABLE, run.size // EXCERPT_DIVISOR)))
+    return [without for without in dict.fromkeys([ignore, ()]) if not _is_conclusive(marker, excerpt, without)]
 
 
-def _require_found(cells: Cells, rows: int, marker: Settings, recorded: Sequence[Part]) -> None:
-    if _p_value(cells, marker, None) <= SAFE_P:
-        return
-    # A record is matched on cells that have no key, so keyed ones are read again from it.
-    if recorded and p_with_record(None if isinstance(cells, KeyedCells) else cells, recorded, marker.key) <= SAFE_P:
-        return
-    if not marker.method.needs_reference or _p_value(cells.to(CPU), marker, marker.reference) > SAFE_P:
-        raise _too_little_variety(marker, rows, bool(recorded))
-    warn("These rows are found only with a reference. Keep some plain rows of the model, or use the default method.")
+def _excerpt(batch: Batch, count: int) -> Batch:
+    """At least so many of the entities, evenly spread, or all of them if they are few or refer to each other."""
+    stride = len(batch) // count
+    are_linked = batch.entities is not None and bool(batch.entities.layout.crossing)
+    return batch if stride < 2 or are_linked else batch.take(np.arange(0, len(batch), stride))
 
 
-def _refuse_if_hopeless(marker: Settings, rows: int, has_record: bool) -> None:
-    if has_record:
-        may_be_few = marker.strength is None or marker.strength.variety < 2 * HOPELESS_ROWS
-        if may_be_few and marker.reference is not None and len(marker.reference) < HOPELESS_ROWS:
-            raise _too_little_variety(marker, rows, has_record)
-    elif (strength := marker.strength) is not None:
-        squared_weight = strength.seed_layer**2 + strength.rank_layer**2
-        if math.sqrt(marker.method.candidates * rows * squared_weight) < HOPELESS_Z:
-            raise _too_little_variety(marker, rows, has_record)
+def _is_conclusive(marker: Marker, batch: Batch, without: Columns) -> bool:
+    """Whether these entities show the mark beyond doubt."""
+    try:
+        source = batch.tables if len(batch.tables) > 1 else _as_written(batch.tables[batch.root], without)
+        return _p_value(marker, source, without, CONCLUSIVE) <= CONCLUSIVE
+    except InputError:
+        if without or not marker.config.ignore:
+            raise
+        return True  # No detector can read one of the ignored columns, so it will have to be dropped anyway.
 
 
-def _too_little_variety(marker: Settings, rows: int, has_record: bool) -> TooLittleVariety:
-    variety = "" if marker.strength is None else f" It has about {marker.strength.variety:,.0f} distinct rows."
-    one_call = " Or ask a new sampler for all the rows in one call." if marker.given > 2 * rows else ""
-    one_call += " Or stratify by coarser columns." if marker.stratify else ""
-    ways = (
-        "Add columns or finer values, or ignore fewer columns: even the record is not enough."
-        if has_record
-        else "Add columns or finer values, ignore fewer columns, keep a record with record=, or accept more error in"
-        " the data's statistics, as with Layered(distortion=2)."
-    )
-    return TooLittleVariety(
-        f"The generator has too little variety: the mark on these {rows:,} rows would not be found.{variety} {ways}"
-        f" Identifiers do not count.{one_call}"
-    )
+def _as_written(table: Table, without: Columns) -> Sample:
+    """A table's cells, without the other ways in which a detector would try to read them."""
+    unwanted = set(map(normal_name, without))
+    columns = [column for column in columns_of(table) if normal_name(column.name) not in unwanted]
+    with own_settings(math.prod(table.shape)):
+        return Sample(read_cells(table, CPU, columns).distinct(), *table.shape)
+
+
+def _is_found(marker: Marker, run: Run, source: object, without: Columns, sequences: Sequence[Hashable]) -> bool:
+    """Whether `detect` finds the run. Warns if it then needs an argument that the user may not think of."""
+
+    def shows_mark(**evidence: Any) -> bool:
+        return _p_value(marker, source, without, SAFE_P, **evidence) <= SAFE_P
+
+    if shows_mark() or (run.parts and shows_mark(parts=run.parts, entity=sequences)):
+        return True
+    if sequences and shows_mark(entity=sequences):
+        given = sequences[0] if len(sequences) == 1 else list(sequences)
+        warn(f"These sequences are found only in their order, and with detect(..., entity={given!r}).")
+        return True
+    if marker.config.method.needs_reference and marker.latest and shows_mark(reference=marker.reference):
+        warn("These rows are found only with a reference. Keep some of the model's plain rows, or use Layered().")
+        return True
+    return False
+
+
+def _p_value(marker: Marker, source: object, without: Columns, stop_below: float, **evidence: Any) -> float:
+    """As `detect` would give with the recipient's name, and with no method unless it needs one."""
+    config = marker.config
+    names = {} if config.recipient is None else hashed_names([config.recipient])
+    method = config.method if config.method.needs_reference else None
+    detector = Detector(marker.key, names=names, method=method, device=CPU, **evidence)
+    return detector.p_value(source, without=without, stop_below=stop_below)
+
+
+def _best_z(marker: Marker, run: Run) -> float:
+    """About the most that a run of single rows could score."""
+    strength = marker.strength
+    if strength is None:
+        return math.inf
+    if marker.record is not None:  # Each distinct row of each pool has a noise sign, and one pool must show the mark.
+        return math.sqrt(strength.variety)
+    squared_weight = strength.seed_layer**2 + strength.rank_layer**2
+    return math.sqrt(marker.config.method.candidates * run.size * squared_weight)
+
+
+def _too_little_variety(marker: Marker, run: Run, count: int, noun: str) -> TooLittleVariety:
+    sentences = [f"The generator has too little variety: the mark on these {count:,} {noun} would not be found."]
+    if marker.strength is not None:
+        sentences.append(f"It has about {marker.strength.variety:,.0f} distinct rows.")
+    else:
+        sentences += ["An entity is one choice however many rows it has, so ask for more."] * (noun == "entities")
+    if marker.record is not None:
+        sentences.append("Add columns or finer values, or ignore fewer columns: even the record is not enough.")
+    else:
+        sentences.append(
+            "Add columns or finer values, ignore fewer columns, keep a record with record=, or accept more error in"
+            " the data's statistics, as with Layered(distortion=2)."
+        )
+    sentences.append("Identifiers do not count.")
+    if run.release_rows > 2 * run.size:
+        sentences.append(f"Or ask a new sampler for all the {noun} in one call.")
+    if marker.config.stratify:
+        sentences.append("Or stratify by coarser columns.")
+    return TooLittleVariety(" ".join(sentences))

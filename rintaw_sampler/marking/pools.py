@@ -5,8 +5,10 @@ import torch
 
 POOL_ROWS = {"cpu": 1 << 17, "cuda": 1 << 21}
 CPU_CELLS = 1 << 20  # larger pools leave the processor's cache
-# The most that a pool takes on a GPU, in bytes for each cell and for each row; and the share of free memory to use.
-CELL_BYTES, ROW_BYTES, MEMORY_SHARE = 200, 1400, 0.25
+# The most memory that a pool takes on a GPU, in bytes for each cell and for each row.
+CELL_BYTES = 200
+ROW_BYTES = 1400
+MEMORY_SHARE = 0.25  # of a GPU's free memory, for one pool
 SMALLEST_POOL_LIMIT = 4096
 
 

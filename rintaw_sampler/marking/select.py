@@ -1,23 +1,25 @@
 """Marks a table that was already generated."""
 
-import math
 import os
-from itertools import pairwise
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-import torch
+import numpy as np
 
 from ..errors import InputError, refusing_key_text
 from ..files.reading import read_table, saved_index
-from ..key import Key
+from ..key import Key, require_key
 from ..methods.method import Method
+from ..record.folder import Record
 from ..support.arguments import ColumnNames
-from ..support.devices import Device, resolve, sort_rows
-from ..tables.columns import column_names
-from ..tables.containers import as_table, take
-from ..tables.entities import Entities, Relationships, Schema, read_entities
+from ..support.devices import Device
+from ..tables.batch import Batch
+from ..tables.entities import Relationships
 from ..tables.sets import read_whole
-from .entity_marker import marker_for
+from .call import Call
+from .config import MarkConfig
+from .loop import Request, marked_batches
 from .marker import Marker
 
 
@@ -36,49 +38,92 @@ def select(
     seed: int | None = None,
     device: Device = None,
 ) -> Any:
-    """The marked share of a table: half of it by default, in its own container and order, with its index labels.
+    """Keeps the marked share of rows that were already generated: half of them by default.
 
-    `candidates` may also be the path of a file, and with `relationships` a dict of tables, a folder or a database.
-    The other arguments are those of `WatermarkedSampler`.
+    Args:
+        candidates: a table, the path of a file, or an array of sequences × steps × columns. With `relationships`, a
+            dict of tables, a folder or a database.
+        key: the secret that detection will need.
+        method: `Layered()` unless given. Its `candidates` is the number of rows for each one that is kept.
+        recipient: a name that `trace` can later find in the rows.
+        ignore: columns to leave out of the score, because they will be dropped or replaced.
+        stratify: columns whose values keep their shares: of 88 candidates with one value, exactly 44 are kept.
+        entity: the column that names each row's sequence, which is then kept or dropped whole. With `relationships`,
+            the root table.
+        relationships: the foreign keys of related tables: SDV's metadata, or a list of (parent table, primary key,
+            child table, foreign key).
+        record: a private folder in which to keep the candidates. With it, `detect` finds heavily edited copies.
+        seed: makes the choice repeatable.
+        device: where rows are scored.
+
+    Returns:
+        The kept rows, unedited, in their own container and order and with their index labels.
+
+    Raises:
+        TooLittleVariety: if the mark on the kept rows would not be found.
+
+    Examples:
+        >>> from rintaw_sampler import Key, select
+        >>> from rintaw_sampler.demo import customers
+        >>> len(select(customers(2_000), Key.generate()))
+        1000
     """
-    schema = Schema.of(entity, relationships)
-    marker = marker_for(
-        schema,
-        key,
+    config = MarkConfig.of(
         method=method,
         device=device,
         ignore=ignore,
         stratify=stratify,
+        entity=entity,
+        relationships=relationships,
         recipient=recipient,
-        seed=seed,
         record=record,
+        seed=seed,
     )
-    if schema is not None:
-        return _select_entities(read_entities(read_whole(candidates), schema), marker)
-    unscored = []
-    if isinstance(candidates, str | os.PathLike):
-        unscored = saved_index(candidates := read_table(candidates, exact=True))
-    table = candidates.drop(columns=unscored) if unscored else as_table(candidates)
-    rows, ratio = len(table), marker.method.candidates
-    if rows < ratio:
-        raise InputError(f"The table {'has too few rows' if rows else 'is empty'}: there is nothing to choose from.")
-
-    # Rows are dealt to the pools at random, so that a sorted table gives each pool the ranks of the whole.
-    call, pools = marker.call(int(rows / ratio)), math.ceil(rows / marker.pool_rows(len(column_names(table)), table))
-    order, kept = marker.shuffled(rows, resolve(device, table)), []
-    for start, stop in pairwise(rows * i // pools for i in range(pools + 1)):
-        members = sort_rows(order[start:stop])
-        pool = table if pools == 1 else take(table, members)
-        kept.append(members[call.choose(pool, int(stop / ratio) - int(start / ratio))])
-    marked = take(candidates, sort_rows(torch.cat(kept)))
-    call.deliver(marked.drop(columns=unscored) if unscored else as_table(marked), last=True)
-    return marked
-
-
-def _select_entities(entities: Entities, marker: Marker) -> Any:
-    if not (keep := int(len(entities) / marker.method.candidates)):
-        raise InputError(f"There are {len(entities)} entities, which is too few to choose from.")
-    call = marker.call(keep)
-    marked = entities.take(call.choose(entities, keep).numpy())
+    if config.record is not None:
+        Record.begin(config.record, require_key(key).fingerprint)
+    marker = Marker(key, config)
+    batch = _read(candidates, config)
+    call, kept = choose_among(marker, batch)
+    marked = batch.take(kept)
     call.deliver(marked, last=True)
-    return marked.unwrapped()
+    return marked.unwrap()
+
+
+def choose_among(marker: Marker, candidates: Batch) -> tuple[Call, np.ndarray]:
+    """The call that `select` makes, and the ascending numbers of the entities that it keeps, not yet checked."""
+    ratio = marker.config.method.candidates
+    request = Request(int(len(candidates) / ratio), ratio)
+    if not request.count:
+        what = "is empty" if not len(candidates) else f"has too few {'entities' if candidates.entities else 'rows'}"
+        raise InputError(f"The table {what}: there is nothing to choose from.")
+    call, table = Call(marker, request.count), candidates.tables[candidates.root]
+    dealer = _Dealer(candidates, request.candidates_for(request.count), marker.random)
+    pools = marked_batches(dealer, request, call, marker.pool_rows(table.shape[1], table))
+    return call, np.sort(np.concatenate([dealer.members[winners.kept] for winners in pools]))
+
+
+def _read(candidates: Any, config: MarkConfig) -> Batch:
+    if config.schema is not None:
+        return Batch.read(read_whole(candidates), config.schema)
+    if isinstance(candidates, str | os.PathLike):
+        table = read_table(candidates, exact=True)
+        return Batch.read(table, added=saved_index(table))
+    return Batch.read(candidates)
+
+
+class _Dealer:
+    """Deals a batch out to the pools at random, so that a sorted table gives each pool the ranks of the whole."""
+
+    def __init__(self, candidates: Batch, needed: int, random: np.random.Generator) -> None:
+        self._candidates, self._needed = candidates, needed
+        self._order, self._dealt = random.permutation(len(candidates)), 0
+        self.members = self._order[:0]  # of the latest pool
+
+    @contextmanager
+    def draw_pool(self, quota: np.ndarray) -> Iterator[tuple[Batch, np.ndarray]]:
+        start, self._dealt = self._dealt, self._dealt + int(quota[0])
+        stop = self._dealt if self._dealt < self._needed else None  # The last pool also takes the odd ones.
+        self.members = np.sort(self._order[start:stop])
+        is_whole = len(self.members) == len(self._candidates)
+        pool = self._candidates if is_whole else self._candidates.take(self.members)
+        yield pool, np.zeros(len(pool), np.int64)

@@ -31,3 +31,10 @@ class Apportioner:
             change = pd.Series(fair - given, hashes)
             self._owed = self._owed.add(change, fill_value=0.0).loc[lambda owed: owed.abs() > 1e-9]
         return codes, given
+
+
+def rank_in_stratum(strata: np.ndarray) -> np.ndarray:
+    """For each entry, how many before it have the same stratum."""
+    order, ranks = np.argsort(strata, kind="stable"), np.empty(len(strata), np.int64)
+    ranks[order] = np.arange(len(strata)) - np.searchsorted(strata[order], strata[order])
+    return ranks

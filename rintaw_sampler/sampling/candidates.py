@@ -1,22 +1,44 @@
-"""Unmarked rows from a model: the sampler's candidates, and the rows that an audit or a cluster job tries it with."""
+"""Unmarked entities from a model: the sampler's candidates, and those that an audit or a cluster job tries it with."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..adapter import Adapter
-from ..errors import GeneratorError
-from ..support.arguments import ColumnNames, column_list
+from ..errors import GeneratorError, InputError
+from ..marking.config import MarkConfig
+from ..support.arguments import ColumnNames
+from ..tables.batch import Batch
 from ..tables.containers import as_frame
+from ..tables.entities import Schema
 from .randomness import PrivateRandom
 from .registry import adapter_for
 from .replies import Replies
-from .supply import Buffer, RanDry, Supply, one_stratum
-from .units import Units
+from .supply import Buffer, RanDry, Supply
+
+
+class Reader:
+    """Reads the replies of one call. The tables play the same parts in all of them as in the first."""
+
+    def __init__(self, adapter: Adapter, schema: Schema | None) -> None:
+        self._adapter, self._schema = adapter, schema
+        self._first: Batch | None = None
+        self.keeps_index = False
+        """Whether the replies' index holds the caller's ids, so that it must not be numbered afresh."""
+
+    def read(self, reply: Any, asked: int | None = None) -> Batch:
+        try:
+            added = self._adapter.added_columns()
+            batch = Batch.read(reply, self._schema, added=added, like=self._first, expected=asked)
+        except InputError as error:
+            raise GeneratorError(f"The model's reply cannot be marked. {error}") from None
+        if self._first is None and batch.entities is not None and len(batch):
+            self._first = batch
+        return batch
 
 
 @dataclass(frozen=True)
@@ -28,41 +50,54 @@ class Plain:
     name: str
 
 
+def config_for(adapter: Adapter, config: MarkConfig) -> MarkConfig:
+    """The configuration, in which what the adapter knows of its model's entities replaces what the user has said."""
+    if not (known := adapter.entities()):
+        return config
+    said = {"entity": None} if config.schema is None else config.schema.as_plain_values()
+    return replace(config, schema=Schema.of(**said | known))
+
+
 def draw_plain(model: object, rows: int, *, seed: int, ignore: ColumnNames = (), at_least: int | None = None) -> Plain:
     """So many unmarked rows under a private seed, or `at_least` so many from a model that runs dry."""
     adapter = adapter_for(model)
     if adapter.entities():
         raise GeneratorError("This needs a model of single rows. For sequences or related tables, use a sampler.")
-    drawn = draw_rows(adapter, rows, PrivateRandom.from_seed(seed), ignore=ignore, at_least=at_least)
-    table, added = as_frame(drawn), tuple(map(str, adapter.added_columns()))
+    drawn = draw_batch(adapter, rows, PrivateRandom.from_seed(seed), MarkConfig.of(ignore=ignore), at_least=at_least)
+    table, added = as_frame(drawn.unwrap()), tuple(map(str, adapter.added_columns()))
     name = str(getattr(adapter.model, "__name__", type(adapter.model).__name__))
     return Plain(table.loc[:, [str(column) not in added for column in table.columns]], added, name)
 
 
-def draw_rows(
-    adapter: Adapter,
-    rows: int,
-    random: PrivateRandom,
-    *,
-    ignore: ColumnNames = (),
-    batch_size: int | None = None,
-    at_least: int | None = None,
-    units: Units | None = None,
-) -> Any:
-    """Unmarked rows as the adapter draws them."""
-    buffer, quota = Buffer(1, units or Units(), np.random.default_rng(0)), np.array([rows])
-    draw = one_stratum(partial(under_seed, adapter, random, adapter.draw), buffer.units)
+def draw_batch(
+    adapter: Adapter, count: int, random: PrivateRandom, config: MarkConfig, *, at_least: int | None = None
+) -> Batch:
+    """So many unmarked entities under these random states, or `at_least` so many from a model that runs dry."""
+    reader = Reader(adapter, config_for(adapter, config).schema)
+
+    def draw(strata: np.ndarray) -> tuple[Batch, np.ndarray]:
+        with under_seed(adapter, random):
+            return in_one_stratum(reader.read(adapter.draw(len(strata)), len(strata)))
+
+    buffer, quota = Buffer(1, np.random.default_rng(0)), np.array([count])
     try:
-        Supply(draw, buffer, Replies(column_list(ignore)), batch_size).fill(quota)
+        Supply(draw, buffer, Replies(config.ignore), config.batch_size).fill(quota)
     except RanDry:
-        if (given := buffer.counts[0]) < (least := at_least or rows):
+        if (given := buffer.counts[0]) < (least := at_least or count):
             raise GeneratorError(f"The model ran dry after {given:,} rows, and {least:,} are needed.") from None
     return buffer.remove(quota)[0]
 
 
-def under_seed(adapter: Adapter, random: PrivateRandom | None, draw: Callable[..., Any], /, *args: Any) -> Any:
-    """Run a function that draws from the adapter's model, with these random states if there are any."""
+def in_one_stratum(batch: Batch) -> tuple[Batch, np.ndarray]:
+    """Candidates that all compete with each other, and their strata."""
+    return batch, np.zeros(len(batch), np.int64)
+
+
+@contextmanager
+def under_seed(adapter: Adapter, random: PrivateRandom | None) -> Iterator[None]:
+    """Inside, the adapter's model draws from these random states, if there are any."""
     if random is None:
-        return draw(*args)
+        yield
+        return
     with random.installed(), adapter.seeded():
-        return draw(*args)
+        yield

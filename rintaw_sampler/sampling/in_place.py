@@ -5,28 +5,34 @@ from typing import Any
 
 import numpy as np
 
-from ..marking.entity_marker import EntityMarker
-from ..marking.marker import Call
-from ..tables.entities import Schema, read_entities
+from ..marking.call import Call
+from ..marking.marker import Marker
+from ..tables.batch import Batch
+from ..tables.entities import Schema
 
 
 class Tournaments:
-    """Those of one call. Each family of tables has its own, and the largest counts towards the release."""
+    """Those of one call. Each family of tables has its own, and the largest is checked and counts in the release."""
 
-    def __init__(self, marker: EntityMarker) -> None:
-        self.ratio, self._marker, self._given = marker.method.candidates, marker, marker.given
-        self._calls: list[tuple[Call, Hashable]] = []
+    def __init__(self, marker: Marker, given: int) -> None:
+        self.ratio, self._marker, self._given = marker.config.method.candidates, marker, given
+        self._calls: dict[Hashable, Call] = {}  # by root table
+
+    @property
+    def count(self) -> int:
+        """How many entities the largest family has."""
+        return max((call.count for call in self._calls.values()), default=0)
 
     def keep(self, tables: Mapping[Any, Any], relationships: Any, root: Hashable, totals: Mapping[Any, int]) -> Any:
-        marker, entities = self._marker, read_entities(tables, Schema.related([root], relationships))
-        marker.given, marker.totals = self._given, np.array([totals[name] for name in entities.owners])
-        try:
-            call = marker.call(totals[root])
-            self._calls.append((call, root))
-            return entities.take(call.choose(entities, totals[root]).numpy()).unwrapped()
-        finally:
-            marker.given, marker.totals = self._given + max((call.rows for call, _ in self._calls), default=0), None
+        pool = Batch.read(tables, Schema.related([root], relationships))
+        call = self._calls[root] = Call(self._marker, totals[root], self._given)
+        kept = call.choose(pool, totals[root], totals=np.array([totals[name] for name in pool.owners]))
+        return pool.take(kept).unwrap()
 
     def deliver(self, tables: Mapping[Any, Any], relationships: Any) -> None:
-        call, root = max(self._calls, key=lambda pair: pair[0].rows)
-        call.deliver(read_entities(tables, Schema.related([root], relationships)), last=True)
+        root = max(self._calls, key=lambda name: self._calls[name].count)
+        batch = Batch.read(tables, Schema.related([root], relationships))
+        self._calls[root].deliver(batch, last=True)
+        for name, call in self._calls.items():
+            if name != root and call.recording is not None:
+                call.recording.deliver(batch)

@@ -1,25 +1,23 @@
-"""Arguments with one entry for each row, such as labels or seed rows.
+"""Arguments with n entries in a call for n rows, such as labels or seed rows.
 
-Rows with equal entries form a stratum. The entries are repeated for the candidates, and the model's reply is matched
-back to them.
+The length may be chance, as that of a vector of means is. So the model is called with the caller's own arguments, as
+often as it takes, which is right either way. Candidates that were made for equal entries form a stratum.
 """
 
-import re
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ..adapter import Adapter
 from ..errors import GeneratorError, InputError
-from ..tables.containers import as_frame, concat, numbered, row_count, take
-from .supply import read_reply
-from .units import EntityUnits, Units, owned
+from ..tables.batch import Batch
+from ..tables.containers import as_frame, numbered, take
+from .candidates import Reader
+from .sequence_guard import MIN_TELLING, SequenceGuard
 
-# Up to this many rows, an argument may have that length by chance, as a vector of means or a list of weights has.
-# The model is then called again and again with the caller's own arguments, which is right either way.
-_COINCIDENCE_ROWS = 128
-_SEED_NAME = re.compile("seed|random_state")  # with one of these, each of those calls would give the same rows
+_SEED_NAMES = ("seed", "random_seed", "random_state")
 _WATCHED_COLUMNS = 8  # of the arguments; they are looked for in a reply, to see whether it was reordered
 
 Arguments = dict[Hashable, Any]  # by position or name
@@ -29,12 +27,13 @@ class PerRow:
     """The arguments of a call for n rows, some of which have n entries."""
 
     def __init__(
-        self, draw: Callable[..., Any], n: int, arguments: Arguments, batch_size: int | None, units: Units
+        self, adapter: Adapter, n: int, arguments: Arguments, reader: Reader, guard: SequenceGuard | None
     ) -> None:
-        self._draw, self._arguments, self._units = draw, arguments, units
+        self._adapter, self._arguments, self._reader, self._guard = adapter, arguments, reader, guard
         entries = _with_entries(arguments, n)
-        self.names = ", ".join(dict.fromkeys(_described(path[0]) for path in entries))
+        self._names = ", ".join(dict.fromkeys(_described(path[0]) for path in entries))
         frames = [_as_columns(path[-1], value) for path, value in entries.items()]
+        self.strata: np.ndarray
         self._paths, self._values = list(entries), pd.concat(frames, axis=1)
         try:
             columns = [self._values.iloc[:, place] for place in range(self._values.shape[1])]
@@ -42,90 +41,106 @@ class PerRow:
         except (TypeError, ValueError):  # entries that cannot be compared
             self.strata = np.arange(n)
         self._examples = np.unique(self.strata, return_index=True)[1]  # a row of each stratum
-        seeded = any(_SEED_NAME.search(str(name)) and isinstance(value, int) for name, value in arguments.items())
-        # An entry may hold an entity's id, and repeated in one call it would give one entity of twice the size.
-        self._whole = isinstance(units, EntityUnits) or (n <= min(_COINCIDENCE_ROWS, batch_size or n) and not seeded)
-        self._one_by_one = False
+        self._calls = 0
+        self._asks_by_entry = False
 
     @staticmethod
     def found_in(arguments: Arguments, n: int) -> bool:
         return n > 0 and bool(_with_entries(arguments, n))
 
-    def draw_for(self, strata: np.ndarray) -> tuple[Any, np.ndarray]:
-        """Candidates for these strata, and the stratum of each."""
-        if not self._one_by_one:
-            asked = self.strata if self._whole else strata
-            reply = self._call(asked, self._arguments if self._whole else self._repeated(asked))
-            if (found := self._strata_of(self._units.first_rows(reply), asked)) is not None:
-                return reply, found
-            if isinstance(self._units, EntityUnits):
-                raise GeneratorError(f"The model's entities cannot be matched to the entries of {self.names}.")
-            self._one_by_one = True
-        # Nothing says which entry a row belongs to, so each call of the model is for one stratum.
-        requests = [np.full(count, code) for code, count in zip(*np.unique(strata, return_counts=True), strict=True)]
-        replies = [owned(self._call(asked, self._repeated(asked))) for asked in requests]
-        sizes = list(map(row_count, replies))
-        rows = concat([reply for reply, size in zip(replies, sizes, strict=True) if size] or replies[:1])
-        return rows, np.repeat([asked[0] for asked in requests], sizes)
+    def draw(self, wanted: np.ndarray) -> tuple[Batch, np.ndarray]:
+        """Candidates, among them some for these strata, and the stratum of each."""
+        if not self._asks_by_entry:
+            reply = self._call(len(self.strata), self._arguments)
+            if (strata := self._strata_of(reply)) is not None:
+                return reply, strata
+            self._asks_by_entry = True
+        strata, counts = np.unique(wanted, return_counts=True)
+        replies = [self._for_one_stratum(*pair) for pair in zip(strata, counts.tolist(), strict=True)]
+        candidates = Batch.concat([reply for reply in replies if len(reply)] or replies[:1])
+        return candidates, np.repeat(strata, list(map(len, replies)))
 
-    def _call(self, asked: np.ndarray, arguments: Arguments) -> Any:
+    def _call(self, count: int, arguments: Arguments) -> Batch:
         args = [value for name, value in arguments.items() if isinstance(name, int)]
         options = {name: value for name, value in arguments.items() if isinstance(name, str)}
-        try:
-            reply = self._draw(len(asked), *args, **options)
-        except Exception as error:
-            if arguments is not self._arguments:
-                error.add_note(
-                    f"The entries of {self.names} were taken to be one for each row, and repeated for the candidates."
-                    " If they are not, bind the argument first, as in WatermarkedSampler(lambda n: ..., key)."
-                )
-            raise
-        return read_reply(reply, len(asked), self._units)
+        for name in _SEED_NAMES:  # With the caller's seed, every call would give the rows of the first.
+            if self._calls and isinstance(options.get(name), int | np.integer):
+                entropy = [abs(int(options[name])), self._calls]
+                options[name] = int(np.random.default_rng(entropy).integers(2**31))
+        reply = self._reader.read(self._adapter.draw(count, *args, **options), count)
+        self._calls += 1
+        return reply if self._guard is None else self._guard.passed(reply, count)
 
-    def _repeated(self, strata: np.ndarray) -> Arguments:
-        arguments = dict(self._arguments)
+    def _for_one_stratum(self, stratum: int, count: int) -> Batch:
+        arguments, positions = dict(self._arguments), np.full(count, self._examples[stratum])
         for *outer, name in self._paths:
             holder = arguments
             if outer:
                 holder = arguments[outer[0]] = dict(arguments[outer[0]])
-            holder[name] = _entries_at(holder[name], self._examples[strata])
-        return arguments
+            holder[name] = _entries_at(holder[name], positions)
+        return self._call(count, arguments).copy()
 
-    def _strata_of(self, reply: Any, asked: np.ndarray) -> np.ndarray | None:
-        """The stratum of each row of a reply: by its position, or else by the columns that show the entries."""
-        if row_count(reply) == 0:
-            return asked[:0]
-        table = as_frame(reply).assign(_labels=reply[1]) if isinstance(reply, tuple) else as_frame(reply)
-        sent = self._values.iloc[self._examples[asked]]
-        watched = [column for _, column in sent.iloc[:, :_WATCHED_COLUMNS].items()]
-        if len(table) == len(asked) and not any(_is_reordered(column, table) for column in watched):
-            return asked
-        names = list(sent.columns)
-        if sent.columns.is_unique and all(isinstance(name, str) and name in table for name in names):
-            try:
-                known = pd.MultiIndex.from_frame(self._values.iloc[self._examples].astype(object))
-                found: np.ndarray = known.get_indexer(pd.MultiIndex.from_frame(table[names].astype(object)))
-            except TypeError:
-                return None
-            return found if (found >= 0).all() else None
-        return None
+    def _strata_of(self, reply: Batch) -> np.ndarray | None:
+        """The stratum of each entity of a reply to the caller's own arguments.
 
+        None if the reply shows that the entries are one for each row, but not for certain which row has which.
+        """
+        if not len(reply):
+            return self.strata[:0]
+        table = as_frame(reply.first_rows()[0])
+        table = table.assign(_labels=reply.content[1]) if isinstance(reply.content, tuple) else table
+        watched = [column for _, column in self._values.iloc[:, :_WATCHED_COLUMNS].items()]
+        if not isinstance(table.index, pd.RangeIndex) and table.index.dtype.kind in "iu":
+            self._reader.keeps_index |= any(c.dtype.kind in "iu" and table.index.isin(c).all() for c in watched)
+        if len(self._examples) == 1:
+            return np.zeros(len(reply), np.int64)
+        is_rearranged = any(_is_rearranged(column, table) for column in watched)
+        if len(table) == len(reply) == len(self.strata) and not is_rearranged:
+            return self.strata
+        if is_rearranged and len(table) == len(reply) and (strata := self._strata_by_value(table)) is not None:
+            return strata
+        if is_rearranged and reply.entities is None:
+            return None
+        raise GeneratorError(
+            f"The model's reply cannot be matched to the {len(self.strata):,} entries of {self._names}. If they are one"
+            " for each row, have the model return them in a column of the same name. If they are not, bind the"
+            " argument first, as in WatermarkedSampler(lambda n: ..., key)."
+        )
 
-def _is_reordered(sent: pd.Series, table: pd.DataFrame) -> bool:
-    """Whether a column of the reply has the entries that were sent, and none has them in their order."""
-    named = isinstance(sent.name, str) and sent.name in table
-    reordered = False
-    for _, column in (table[[sent.name]] if named else table).items():
+    def _strata_by_value(self, table: pd.DataFrame) -> np.ndarray | None:
+        """The stratum of each row, if the table has all the entries' columns under their own names."""
+        names = list(self._values.columns)
+        if not (self._values.columns.is_unique and all(isinstance(name, str) and name in table for name in names)):
+            return None
         try:
-            codes = pd.factorize(np.concatenate([sent.to_numpy(object), column.to_numpy(object)]))[0].reshape(2, -1)
+            known = pd.MultiIndex.from_frame(self._values.iloc[self._examples].astype(object))
+            strata: np.ndarray = known.get_indexer(pd.MultiIndex.from_frame(table[names].astype(object)))
+        except TypeError:
+            return None
+        return strata if (strata >= 0).all() else None
+
+
+def _is_rearranged(sent: pd.Series, table: pd.DataFrame) -> bool:
+    """Whether a column of the reply has the entries, reordered, thinned out or repeated, and none has them as sent.
+
+    A column that was drawn from the entries at random does not count: it has more of some and fewer of others.
+    """
+    is_named = isinstance(sent.name, str) and sent.name in table
+    if not is_named and len(table) == len(sent) <= MIN_TELLING:  # Any column may hold so few entries by chance.
+        return False
+    is_rearranged = False
+    for _, column in (table[[sent.name]] if is_named else table).items():
+        try:
+            cells = np.concatenate([sent.to_numpy(object), column.to_numpy(object)])
+            codes = pd.factorize(cells)[0] + 1  # A missing value has the code 0.
         except TypeError:
             continue
-        if np.array_equal(*codes):
+        ours, theirs = np.split(codes, [len(sent)])
+        if np.array_equal(ours, theirs):
             return False
-        # A column of the same name may have entries filled in or rounded, so there one that has moved is enough.
-        moved = named and np.isin(codes[1], codes[0])[(codes[0] != codes[1]) & (codes[0] >= 0)].any()
-        reordered |= bool(moved) or np.array_equal(*np.sort(codes))
-    return reordered
+        wanted, got = (np.bincount(each, minlength=codes.max() + 1) for each in (ours, theirs))
+        is_rearranged |= bool(wanted[theirs].all() and ((got <= wanted).all() or (got >= wanted).all()))
+    return is_rearranged
 
 
 def _with_entries(arguments: Arguments, n: int) -> dict[tuple[Hashable, ...], Any]:

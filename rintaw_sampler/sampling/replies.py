@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from ..errors import GeneratorError
-from ..tables.containers import as_frame, first_rows, row_count
+from ..tables.batch import Batch
+from ..tables.containers import as_frame, first_rows, is_sequence_array, row_count
 from .randomness import global_position
 
 _HEAD = 32  # rows by which a reply is recognised
@@ -50,7 +51,8 @@ class Replies:
         """Whether there is a reply that a later one could be blamed for repeating."""
         return bool(self._seen or self._run)
 
-    def check(self, rows: Any, count: int) -> None:
+    def check(self, reply: Batch) -> None:
+        rows, count = _telling_rows(reply), len(reply)
         if not row_count(rows):  # entities may have no rows
             self.columns = self.columns or 1
             return
@@ -110,3 +112,13 @@ class Replies:
                 stacklevel=2,
             )
         self._counters = set(counters)
+
+
+def _telling_rows(reply: Batch) -> Any:
+    """Rows by which a reply can be told from another."""
+    if is_sequence_array(reply.content):
+        return reply.content.reshape(len(reply), -1)
+    if reply.entities is None:
+        return reply.content
+    table = max(map(reply.entities.without_ids, reply.owners), key=lambda each: each.shape[1])
+    return table.iloc[:: max(1, len(table) // _HEAD)] if table.size else table.head(0)

@@ -6,27 +6,28 @@ import os
 import pickle
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import cloudpickle
 import torch
 
-from ..detection.detector import DEFAULT_ALPHA
+from ..detection.detector import DEFAULT_ALPHA, Detector
 from ..detection.recipients import Recipients
 from ..detection.result import Detection
 from ..errors import InputError, RintawError, refusing_key_text
 from ..key import Key, require_key
+from ..marking.config import MarkConfig
 from ..methods.layered import Layered
 from ..methods.paper import Paper
-from ..record.folder import record_path
-from ..support.arguments import ColumnNames, column_list, whole_number
+from ..record.folder import Record
+from ..support.arguments import ColumnNames, whole_number
 from ..support.atomic import atomic_write
-from ..tables.entities import Relationships, Schema
+from ..tables.entities import Relationships
 from .randomness import PrivateRandom
 from .registry import adapter_for
 from .saving import State, unpack
-from .settings import Settings
 from .stream import Stream
 
 
@@ -39,7 +40,8 @@ class WatermarkedSampler:
         key: the secret that detection will need.
         method: `Layered()` unless given.
         device: where rows are scored. The model stays where it is.
-        batch_size: the most rows to ask of the model in one call. It also bounds memory.
+        batch_size: the most rows to ask of the model in one call, unless an argument has an entry for each row. It
+            also bounds memory.
         ignore: columns to leave out of the score, because they will be dropped or replaced.
         stratify: columns whose values keep their counts: of 88 candidates with one value, exactly 44 are kept.
         entity: the column that names each row's sequence. Whole sequences are then kept or dropped, and n counts them.
@@ -76,21 +78,24 @@ class WatermarkedSampler:
     ) -> None:
         if isinstance(model, Key):
             raise InputError("The model comes first, as in WatermarkedSampler(model, key).")
-        schema = Schema.of(entity, relationships)
-        settings = Settings(
-            **({"entity": False if entity is False else None} if schema is None else schema.as_plain_values()),
+        config = MarkConfig.of(
             method=method,
             device=device,
-            batch_size=None if batch_size is None else whole_number(batch_size, "batch_size", least=1),
-            ignore=column_list(ignore),
-            stratify=column_list(stratify),
+            batch_size=batch_size,
+            ignore=ignore,
+            stratify=stratify,
+            entity=entity,
+            relationships=relationships,
             recipient=recipient,
-            seed=None if seed is None else whole_number(seed, "seed"),
+            record=record,
+            seed=seed,
             progress=progress,
-            record=None if record is None else str(record_path(record)),
         )
-        random = None if settings.seed is None else PrivateRandom.from_seed(settings.seed)
-        self._attach(Stream(State(adapter_for(model, fast=fast), settings, random), require_key(key)))
+        adapter = adapter_for(model, fast=fast)
+        if config.record is not None:
+            Record.begin(config.record, require_key(key).fingerprint)
+        random = None if config.seed is None else PrivateRandom.from_seed(config.seed)
+        self._attach(Stream(State(adapter, config, random), require_key(key)))
 
     def sample(self, *args: Any, **options: Any) -> Any:
         """Marked rows, for the arguments and in the container of the model's own `sample`."""
@@ -104,10 +109,29 @@ class WatermarkedSampler:
         return self._stream.adapter.batches(self._stream, whole_number(n, "The number of rows"), *args, **options)
 
     def detect(self, table: Any, *, alpha: float = DEFAULT_ALPHA, recipients: Recipients | None = None) -> Detection:
-        """As `detect`, with the statistics of this sampler's candidates, which needs fewer rows than the key alone."""
+        """As `detect`, with the statistics of this sampler's candidates, which needs fewer rows than the key alone.
+
+        Args:
+            table: a table, a dict of tables or a path. Ignored and generated columns are left out.
+            alpha: the most chance of finding the mark in rows that were made without the key.
+            recipients: the names to look for. By default, the sampler's own recipient.
+        """
         with self._stream.turn():
-            added = self._stream.adapter.added_columns()
-            return self._stream.marker.detect(table, alpha=alpha, recipients=recipients, without=added)
+            marker = self._stream.marker
+            config = marker.config
+            if recipients is None and config.recipient is not None:
+                recipients = [config.recipient]
+            detector = Detector.of(
+                marker.key,
+                record=config.record,
+                recipients=recipients,
+                alpha=alpha,
+                method=config.method,
+                device=config.device,
+            )
+            sequences = config.schema.entity if config.schema and config.schema.relationships is None else ()
+            detector = replace(detector, reference=marker.reference, entity=sequences, requires_entity=False)
+            return detector.detect(table, without=(*config.ignore, *self._stream.adapter.added_columns()))
 
     def reset_sampling(self) -> None:
         """Drop the statistics of the rows seen, and rewind `seed`, and the model if it can be rewound."""

@@ -2,24 +2,27 @@
 
 import sys
 from dataclasses import dataclass, fields
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from .. import adapter as adapter_module
 from ..adapter import Adapter
 from ..errors import InputError
+from ..marking.config import MarkConfig
 from ..methods import layered, paper
 from .randomness import PrivateRandom
 from .registry import adapter_for
-from .settings import Settings
 
 FORMAT = 2
 _METHODS: dict[str, Any] = {"Layered": layered.Layered, "Paper": paper.Paper}
 
 # Version 1 pickled objects under their modules' paths, and these modules have moved since. Its other paths still hold:
-# sampling.sampler, .stream, .settings, .randomness and .libraries. Unpickling imports the first before any other.
+# sampling.sampler, .stream, .randomness and .libraries. Unpickling imports the first before any other.
 sys.modules["rintaw_sampler.sampling.adapter"] = adapter_module
 sys.modules["rintaw_sampler.mark.layered"] = layered
 sys.modules["rintaw_sampler.mark.paper"] = paper
+sys.modules["rintaw_sampler.sampling.settings"] = _settings = ModuleType("settings")
+vars(_settings)["Settings"] = SimpleNamespace
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ class State:
     """All that a sampler carries on from, but its key."""
 
     adapter: Adapter
-    settings: Settings
+    config: MarkConfig
     random: PrivateRandom | None
     first_row: int = 0
     job: range | None = None
@@ -36,14 +39,13 @@ class State:
 
 def pack(state: State) -> dict[str, Any]:
     """An adapter shipped here is saved as its attributes, and found again from the model. Any other is saved whole."""
-    method, device = state.settings.method, state.settings.device
-    if method is not None:
-        method = type(method).__name__, {field.name: getattr(method, field.name) for field in fields(method)}
+    method: Any = state.config.method
+    saved_method = type(method).__name__, {field.name: getattr(method, field.name) for field in fields(method)}
     shipped = type(state.adapter).__module__.startswith(("rintaw_sampler.adapters.", "rintaw_sampler.sampling."))
     return {
         "format": FORMAT,
         "adapter": dict(vars(state.adapter)) if shipped else state.adapter,
-        "settings": vars(state.settings) | {"method": method, "device": device and str(device)},
+        "settings": state.config.keywords() | {"method": saved_method},
         "random": state.random and state.random.states,
         "first_row": state.first_row,
         "job": state.job,
@@ -60,12 +62,12 @@ def unpack(saved: dict[str, Any]) -> State:
     if isinstance(adapter, dict):
         adapter = adapter_for(adapter["model"])
         vars(adapter).update(saved["adapter"])
-    settings = Settings(**saved["settings"] | {"method": method and _METHODS[method[0]](**method[1])})
+    config = MarkConfig.of(**saved["settings"] | {"method": method and _METHODS[method[0]](**method[1])})
     random = saved["random"] and PrivateRandom(saved["random"])
-    return State(adapter, settings, random, saved["first_row"], saved["job"], saved["given"])
+    return State(adapter, config, random, saved["first_row"], saved["job"], saved["given"])
 
 
 def _from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
     """Version 1 did not count the rows given. Settings and method fields that it lacked take their defaults."""
-    settings, first_row = Settings(**vars(saved["settings"])), saved["_first_row"]
-    return pack(State(saved["adapter"], settings, saved["_random"], first_row, given=first_row))
+    config, first_row = MarkConfig.of(**vars(saved["settings"])), saved["_first_row"]
+    return pack(State(saved["adapter"], config, saved["_random"], first_row, given=first_row))

@@ -1,21 +1,22 @@
-"""The draw loop: asking a generator for candidates, whatever it makes of the request."""
+"""Asking a generator for candidates, whatever it makes of the request."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-import tenacity
-import torch
 
-from ..adapter import DrawFor
-from ..errors import GeneratorError, InputError
+from ..errors import GeneratorError
+from ..marking.loop import even_part
+from ..tables.batch import Batch
 from .replies import Replies
-from .units import Units
+from .retrying import is_out_of_memory, retried
 
 CALL_ROWS = 65_536  # spreads a model's fixed cost per call, against the memory that it needs
-FIRST_PAUSE = 0.1  # seconds after a network error; each further pause is three times as long
-_TRIES = 5
 _EMPTY_REPLIES = 6  # in a row, before the model counts as dry
+
+Draw = Callable[[np.ndarray], tuple[Batch, np.ndarray]]
+"""Given a stratum for each candidate that is wanted, returns candidates and the stratum of each."""
 
 
 class RanDry(GeneratorError):
@@ -25,45 +26,77 @@ class RanDry(GeneratorError):
 class Buffer:
     """Candidates that wait for their tournament, each with its stratum."""
 
-    def __init__(self, strata: int, units: Units, random: np.random.Generator) -> None:
-        self.units, self._random = units, random
-        self._parts: list[tuple[Any, np.ndarray]] = []
-        self.counts = np.zeros(strata, np.int64)
+    def __init__(self, strata_count: int, random: np.random.Generator) -> None:
+        self.counts = np.zeros(strata_count, np.int64)
+        self._random = random
+        self._arrived: list[tuple[Batch, np.ndarray]] = []
+        # Candidates that are left over stay in one stock, from which any number of pools are taken without copying it.
+        self._stock: Batch | None = None
+        self._order = np.arange(0)  # the stock's positions, by stratum and otherwise at random
+        self._starts = self.counts.copy()  # where each stratum's remaining candidates begin in that order
+        self._stocked = self.counts.copy()  # how many remain of each
 
-    def add(self, candidates: Any, strata: np.ndarray) -> None:
-        self._parts.append((candidates, strata))
-        self.counts += np.bincount(strata, minlength=len(self.counts))
+    def add(self, candidates: Batch, strata: np.ndarray) -> None:
+        self._arrived.append((candidates, strata))
+        self.counts = self.counts + np.bincount(strata, minlength=len(self.counts))
 
-    def remove(self, quota: np.ndarray) -> tuple[Any, np.ndarray]:
-        """Take out up to so many from each stratum. They are chosen at random, since a reply may be sorted."""
-        candidates = self.units.concat([candidates for candidates, _ in self._parts])
-        strata = np.concatenate([strata for _, strata in self._parts])
-        self._parts, self.counts = [], np.maximum(self.counts - quota, 0)
-        if not self.counts.any():
-            return candidates, strata
-        order = self._random.permutation(len(strata))
-        inside = rank_in_stratum(strata[order]) < quota[strata[order]]
-        self._parts = [(self.units.take(candidates, order[~inside]), strata[order[~inside]])]
-        return self.units.take(candidates, order[inside]), strata[order[inside]]
+    def remove(self, quota: np.ndarray) -> tuple[Batch, np.ndarray]:
+        """Takes out up to so many from each stratum. They are chosen at random, since a reply may be sorted."""
+        taken = np.minimum(quota, self.counts)
+        if self._arrived:
+            parts = [self._from_stock(self._stocked), *self._arrived] if self._stocked.any() else self._arrived
+            candidates = Batch.concat([batch for batch, _ in parts])
+            strata = np.concatenate([strata for _, strata in parts])
+            self._arrived, self._stock = [], None
+            if (taken == self.counts).all():
+                self.counts = self.counts - taken
+                return candidates, strata
+            shuffled = self._random.permutation(len(strata))
+            self._stock, self._order = candidates, shuffled[np.argsort(strata[shuffled], kind="stable")]
+            self._starts, self._stocked = self.counts.cumsum() - self.counts, self.counts
+        self.counts = self.counts - taken
+        return self._from_stock(taken)
+
+    def _from_stock(self, counts: np.ndarray) -> tuple[Batch, np.ndarray]:
+        strata = np.repeat(np.arange(len(counts)), counts)
+        if self._stock is None:
+            return Batch([]), strata
+        within = np.arange(len(strata)) - (counts.cumsum() - counts)[strata]
+        positions = self._order[self._starts[strata] + within]
+        self._starts, self._stocked = self._starts + counts, self._stocked - counts
+        return self._stock.take(positions), strata
 
 
 class Supply:
-    """Fills a buffer from `draw`. What has arrived stays in the buffer through any failure.
+    """Fills a buffer from a model, and deals pools from it. What has arrived stays in the buffer through any failure.
 
     With `top_up`, a short reply is followed by a request for the rest.
     """
 
     def __init__(
-        self, draw: DrawFor, buffer: Buffer, replies: Replies, batch_size: int | None, *, top_up: bool = True
+        self, draw: Draw, buffer: Buffer, replies: Replies, batch_size: int | None, *, top_up: bool = True
     ) -> None:
         self.draw, self._top_up = draw, top_up
-        self.buffer, self.replies = buffer, replies
+        self.buffer, self._replies = buffer, replies
         self.call_rows = batch_size or CALL_ROWS
-        self.refused = np.zeros_like(buffer.counts)
-        """Without `top_up`, the candidates of each stratum that were asked for and did not come."""
+        self.progress_bar: Any = None
+        # Without `top_up`, the candidates of each stratum that were asked for and did not come.
+        self._refused = np.zeros_like(buffer.counts)
 
-    def fill(self, quota: np.ndarray, advance: Callable[[int], object] = lambda _: None) -> None:
-        """Draw until the buffer has so many of each stratum, telling `advance` of each reply's size."""
+    @contextmanager
+    def draw_pool(self, quota: np.ndarray) -> Iterator[tuple[Batch, np.ndarray]]:
+        """So many candidates of each stratum if the model gives them, and the stratum of each."""
+        self.fill(quota)
+        self._refused[:] = 0
+        pool, strata = self.buffer.remove(quota)
+        try:
+            yield pool, strata
+        except BaseException:
+            self.buffer.add(pool, strata)
+            raise
+
+    def fill(self, quota: np.ndarray) -> None:
+        """Draws until the buffer has so many of each stratum."""
         empty = 0
         while (missing := self._missing(quota)).any():
             wanted = np.repeat(np.arange(len(missing)), missing)
@@ -76,79 +109,27 @@ class Supply:
             count = min(even_part(len(wanted), self.call_rows) * 4**empty, self.call_rows)
             asked, candidates, strata = self._ask(np.resize(wanted, count))
             if len(strata):
-                self.replies.check(self.buffer.units.telling_rows(candidates), len(strata))
-                self.buffer.add(self.buffer.units.owned(candidates), strata)
-                advance(len(strata))
+                self._replies.check(candidates)
+                self.buffer.add(candidates.copy(), strata)
+                if self.progress_bar is not None:
+                    self.progress_bar.update(len(strata))
             if not self._top_up:
-                self.refused += np.bincount(asked, minlength=len(quota)) - np.bincount(strata, minlength=len(quota))
+                self._refused += np.bincount(asked, minlength=len(quota)) - np.bincount(strata, minlength=len(quota))
             empty = empty + 1 if self._missing(quota).sum() == len(wanted) else 0
 
     def _missing(self, quota: np.ndarray) -> np.ndarray:
-        missing: np.ndarray = np.maximum(quota - self.buffer.counts - self.refused, 0)
+        missing: np.ndarray = np.maximum(quota - self.buffer.counts - self._refused, 0)
         return missing
 
-    def _ask(self, asked: np.ndarray) -> tuple[np.ndarray, Any, np.ndarray]:
+    def _ask(self, asked: np.ndarray) -> tuple[np.ndarray, Batch, np.ndarray]:
         """The strata asked for, which are fewer if memory ran out; the reply; and its strata."""
-        retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(_may_pass),
-            wait=tenacity.wait_exponential(FIRST_PAUSE, exp_base=3),
-            stop=tenacity.stop_after_attempt(_TRIES),
-            reraise=True,
-        )
         while True:
             try:
-                return asked, *retrying(self.draw, asked)
+                return asked, *retried(self.draw, asked)
             except StopIteration:
-                return asked, None, asked[:0]
+                return asked, Batch([]), asked[:0]
             except Exception as error:
-                if len(asked) == 1 or not _is_out_of_memory(error):
+                if len(asked) == 1 or not is_out_of_memory(error):
                     raise
                 self.call_rows = len(asked) // 2
                 asked = asked[: self.call_rows]
-
-
-def one_stratum(draw: Callable[[int], Any], units: Units) -> DrawFor:
-    """`draw(n)` for a call whose candidates all compete with each other."""
-
-    def draw_for(strata: np.ndarray) -> tuple[Any, np.ndarray]:
-        reply = read_reply(draw(len(strata)), len(strata), units)
-        return reply, np.zeros(units.count(reply), np.int64)
-
-    return draw_for
-
-
-def read_reply(reply: Any, asked: int, units: Units) -> Any:
-    try:
-        units.count(reply := units.read(reply, asked))
-        return reply
-    except InputError as error:
-        raise GeneratorError(f"The model's reply cannot be marked. {error}") from None
-
-
-def even_part(total: int, most: int) -> int:
-    """The size of the first part when `total` is cut evenly into as few parts of at most `most` as will do."""
-    parts = -(-total // most)
-    return -(-total // parts)
-
-
-def rank_in_stratum(strata: np.ndarray) -> np.ndarray:
-    """For each entry, how many before it have the same stratum."""
-    order, ranks = np.argsort(strata, kind="stable"), np.empty(len(strata), np.int64)
-    ranks[order] = np.arange(len(strata)) - np.searchsorted(strata[order], strata[order])
-    return ranks
-
-
-def _is_out_of_memory(error: BaseException | None) -> bool:
-    """Whether an error, or one that caused it, is a failed allocation on any device."""
-    if error is None:
-        return False
-    said = isinstance(error, RuntimeError) and any(s in str(error) for s in ("out of memory", "can't allocate memory"))
-    return said or isinstance(error, MemoryError | torch.OutOfMemoryError) or _is_out_of_memory(error.__cause__)
-
-
-def _may_pass(error: BaseException) -> bool:
-    """True for a network error, unless the server refused the request. urllib and requests both raise OSError."""
-    if not isinstance(error, OSError) or isinstance(error, FileNotFoundError | PermissionError):
-        return False
-    status = getattr(error, "code", None) or getattr(getattr(error, "response", None), "status_code", None)
-    return not isinstance(status, int) or status >= 500 or status in (408, 429)

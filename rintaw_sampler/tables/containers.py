@@ -1,9 +1,11 @@
 """The containers that rows come in: pandas, NumPy, torch, Arrow, Polars, and lists of records.
 
-A dict with one entry, as SDV 2 returns, stands for the table inside it. A pair (X, labels), as scikit-learn returns,
-stands for X, and the labels follow their rows.
+A dict of columns is a table. Any other dict with one entry, as SDV 2 returns, stands for the table inside it. A pair
+(X, labels), as scikit-learn returns, stands for X, and the labels follow their rows. An array of n × steps × columns
+holds n sequences: it is counted, taken and joined by sequence, and its table has a row for each step.
 """
 
+import copy
 import sys
 import warnings
 from collections.abc import Sequence
@@ -16,20 +18,29 @@ import pyarrow as pa
 import torch
 
 from ..errors import InputError
+from ..files.columns import from_arrow
 
 _ARROW = (pa.Table, pa.RecordBatch)
 _PANDAS = (pd.DataFrame, pd.Series)
 
 
 def row_count(rows: Any) -> int:
-    """How many rows a container holds. Raises InputError for anything that is not a table."""
+    """The length of a container's first axis. Raises InputError for anything that is not a table."""
+    if is_columns(rows):
+        lengths = sorted(set(map(len, rows.values())))
+        if len(lengths) > 1:
+            raise InputError(f"The columns of the dict differ in length, from {lengths[0]:,} to {lengths[-1]:,}.")
+        return lengths[0]
     if isinstance(rows, dict):
         return row_count(_only_table(rows))
     if _is_labelled(rows):
         return row_count(rows[0])
     if isinstance(rows, np.ndarray | torch.Tensor):
-        if rows.ndim not in (1, 2):
-            raise InputError(f"Expected an array of rows × columns, not one of shape {tuple(rows.shape)}.")
+        if rows.ndim not in (1, 2, 3):
+            raise InputError(
+                "Expected an array of rows × columns, or of sequences × steps × columns,"
+                f" not one of shape {tuple(rows.shape)}."
+            )
     elif not (isinstance(rows, (*_PANDAS, *_ARROW, list)) or _is_polars(rows)):
         raise InputError(
             f"Expected a table (pandas, NumPy, torch, Arrow, Polars or a list of records), not {type(rows).__name__}."
@@ -37,9 +48,24 @@ def row_count(rows: Any) -> int:
     return len(rows)
 
 
+def is_columns(value: object) -> bool:
+    """Whether this is a dict in which every entry is one column."""
+    return isinstance(value, dict) and bool(value) and all(map(_is_column, value.values()))
+
+
+def is_sequence_array(rows: object) -> bool:
+    """Whether this is an array or tensor of sequences × steps × columns."""
+    return isinstance(rows, np.ndarray | torch.Tensor) and rows.ndim == 3
+
+
 def as_table(rows: Any) -> pd.DataFrame | torch.Tensor:
     """A view to score: a 2-D tensor on its own device, or else a DataFrame. An array's columns are named 0..C-1."""
     row_count(rows)
+    if is_columns(rows):
+        return pd.DataFrame({name: _as_series(column) for name, column in rows.items()})
+    if is_sequence_array(rows):
+        sequences, steps, columns = rows.shape
+        return as_table(rows.reshape(sequences * steps, columns))
     if isinstance(rows, dict):
         return as_table(_only_table(rows))
     if isinstance(rows, tuple):
@@ -49,7 +75,10 @@ def as_table(rows: Any) -> pd.DataFrame | torch.Tensor:
     if isinstance(rows, pd.DataFrame):
         return rows
     if isinstance(rows, _ARROW) or _is_polars(rows):
-        return rows.to_pandas()
+        try:
+            return rows.to_pandas()
+        except (ValueError, OverflowError, LookupError, pa.ArrowException):  # such as a date past the year 9999
+            return from_arrow(pa.table(rows), exact=False)
     try:
         return pd.DataFrame(rows, copy=False)
     except (TypeError, ValueError, AttributeError) as error:
@@ -78,6 +107,21 @@ def take(rows: Any, positions: np.ndarray | torch.Tensor) -> Any:
     if isinstance(rows, _PANDAS + _ARROW):
         return rows.take(at)
     return rows[at]
+
+
+def copied(rows: Any) -> Any:
+    """A copy that shares no memory with the rows, whose owner may then fill its buffers again."""
+    if isinstance(rows, dict):
+        return {name: copied(table) for name, table in rows.items()}
+    if isinstance(rows, tuple):
+        return tuple(map(copied, rows))
+    if isinstance(rows, list):
+        return [copy.copy(record) for record in rows]
+    positions = np.arange(len(rows))
+    if isinstance(rows, _PANDAS):
+        # pandas shares memory when asked for 0, 1, 2, ..., and its `copy` shares the columns that Arrow holds.
+        positions -= len(positions)
+    return take(rows, positions)
 
 
 def first_rows(rows: Any, most: int) -> Any:
@@ -113,13 +157,19 @@ def with_column(rows: Any, name: Any, values: pd.Series) -> Any:
     if isinstance(rows, pd.DataFrame):
         rows = rows.copy(deep=False)
         rows[name] = values.set_axis(rows.index)
+    elif isinstance(rows, dict):
+        old = rows[name]
+        new = old.new_tensor(values.to_numpy()) if isinstance(old, torch.Tensor) else values.to_numpy()
+        if isinstance(old, list | pd.Series):
+            new = values.tolist() if isinstance(old, list) else values.set_axis(old.index)
+        rows = rows | {name: new}
     elif isinstance(rows, _ARROW):
-        rows = rows.set_column(rows.schema.get_field_index(name), name, pa.array(values))
+        rows = rows.set_column(rows.schema.get_field_index(name), name, _as_arrow(values, rows[name].type))
     elif isinstance(rows, list):
-        pairs = zip(rows, values.tolist(), strict=True)
+        pairs = zip(rows, values.astype(object).where(values.notna(), None).tolist(), strict=True)
         rows = [r | {name: v} if isinstance(r, dict) else type(r)([*r[:name], v, *r[name + 1 :]]) for r, v in pairs]
     elif _is_polars(rows):
-        rows = rows.with_columns(sys.modules["polars"].Series(name, pa.array(values)))
+        rows = rows.with_columns(sys.modules["polars"].Series(name, _as_arrow(values, rows[name].to_arrow().type)))
     elif isinstance(rows, torch.Tensor):
         rows = rows.clone()
         rows[:, name] = rows.new_tensor(values.to_numpy())
@@ -139,13 +189,36 @@ def numbered(rows: Any, start: int = 0) -> Any:
     return rows
 
 
+def _as_arrow(values: pd.Series, kind: pa.DataType) -> pa.Array:
+    """The values in this type, if it can hold them."""
+    try:
+        return pa.array(values).cast(kind)
+    except pa.ArrowException:
+        return pa.array(values)
+
+
 def _only_table(tables: dict[Any, Any]) -> Any:
     if len(tables) != 1:
         raise InputError(
-            f"Expected one table, not a dict of {len(tables)} entries. Pass a DataFrame,"
+            f"Expected one table, not a dict of {len(tables)} entries. Pass a DataFrame or a dict of columns,"
             " or relationships= for related tables."
         )
     return next(iter(tables.values()))
+
+
+def _is_column(value: object) -> bool:
+    if isinstance(value, list):
+        return not value or pd.api.types.is_scalar(value[0])
+    if isinstance(value, np.ndarray):
+        return value.ndim == 1 and value.dtype.names is None
+    return isinstance(value, pd.Series | torch.Tensor) and value.ndim == 1
+
+
+def _as_series(column: Any) -> pd.Series:
+    """The column's values by position, whatever index it has."""
+    if isinstance(column, torch.Tensor):
+        return as_frame(column)[0]
+    return pd.Series(column).reset_index(drop=True)
 
 
 def _is_labelled(rows: object) -> bool:

@@ -15,6 +15,7 @@ from ..files.catalog import Contents, TableSource, contents, contents_by_file, t
 from ..files.reading import read_table, saved_index
 from ..files.sources import PathLike
 from .columns import columns_of
+from .containers import is_columns
 from .entities.entities import ONLY_TABLE
 from .sample import SameColumns, ways_of
 
@@ -58,7 +59,7 @@ def _suspect(found: Contents, tables: dict[Hashable, Any], name_of: Callable[[Ta
 
 def named_tables(source: Any) -> dict[Hashable, Any]:
     """The tables of a dict, a folder or a database, by name. Anything else is one table."""
-    if isinstance(source, Mapping) and len(source) > 1:
+    if isinstance(source, Mapping) and len(source) > 1 and not is_columns(source):
         if columns := [name for name, table in source.items() if _is_column(table)]:
             raise InputError(f"Expected a dict of tables, but {columns[0]!r} holds one column. Pass a DataFrame.")
         return dict(source)

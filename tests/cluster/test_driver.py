@@ -23,10 +23,9 @@ from rintaw_sampler.cluster.folder import Folder
 from rintaw_sampler.cluster.generating import _pool
 from rintaw_sampler.cluster.models import Recipe
 from rintaw_sampler.files import write_batches
+from rintaw_sampler.marking.config import MarkConfig
 
 from . import models
-
-OPTIONS = {"batch_size": None, "ignore": (), "fast": True}
 
 
 class NeedsCluster(Exception):
@@ -148,9 +147,30 @@ def counting(n):
 
 
 def open_copies(model, folder, **options):
-    recipe = Recipe.of(model, **OPTIONS | options)
+    recipe = Recipe.of(model, MarkConfig.of(**options))
     for first_row in 0, 0, 1000:  # a shard may be tried twice
         Folder(folder).claim(recipe.opening(recipe.load("cpu"), 7, first_row), first_row)
+
+
+def test_rows_that_look_like_sequences_can_be_declared_to_stand_alone(key):
+    def panel(n):
+        return counting(n).assign(store_id=np.arange(n) // 5, Row=np.arange(n) % 5, y=np.random.normal(size=n))
+
+    def shard(**options):
+        recipe = Recipe.of(panel, MarkConfig.of(**options))
+        return recipe.sampler(recipe.load("cpu"), key, seed=0).sample(300)
+
+    with pytest.raises(GeneratorError, match="entity=False"):
+        shard()
+    assert len(shard(entity=False)) == 300
+
+
+def test_sequences_are_refused_before_a_job_begins(key, tmp_path):
+    with pytest.raises(InputError, match="single rows"):
+        cluster.sample(counting, key, 1000, tmp_path / "job", entity="Row")
+    with pytest.raises(InputError, match="single rows"):
+        open_copies(lambda n: np.random.normal(size=(n, 6, 3)), tmp_path / "job")
+    assert not (tmp_path / "job").exists()
 
 
 @pytest.mark.parametrize("model", [models.with_hidden_generator(), counting])
@@ -170,10 +190,10 @@ def test_copies_that_differ_are_accepted(model, ignore, tmp_path):
 
 def test_a_model_that_cannot_be_seeded_is_known_again_in_another_process():
     def identities(scale):
-        recipe = Recipe.of(models.unseedable(scale), **OPTIONS)
+        recipe = Recipe.of(models.unseedable(scale), MarkConfig())
         return recipe.identities(recipe.load("cpu"))
 
-    program = "from tests.cluster.test_driver import *; recipe = Recipe.of(models.unseedable(1), **OPTIONS);"
+    program = "from tests.cluster.test_driver import *; recipe = Recipe.of(models.unseedable(1), MarkConfig());"
     program += "print(*recipe.identities(recipe.load('cpu')), 'ray' in sys.modules)"
     printed = subprocess.check_output([sys.executable, "-c", program], cwd=Path(__file__).parents[2], text=True)
     assert printed.split() == [*identities(1), "False"]

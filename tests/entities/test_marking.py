@@ -64,7 +64,7 @@ def test_a_set_gets_one_verdict_with_each_table_s_part(key):
     assert "'orders': found" in str(result)
     assert not detect(shop(600, np.random.default_rng(1)), key)
     with pytest.raises(InputError, match="holds one column"):
-        detect({"a": [1, 2], "b": [3, 4]}, key)
+        detect({"a": [1, 2], "b": marked["orders"]}, key)
     with pytest.raises(InputError, match="empty"):
         detect({name: table.head(0) for name, table in candidates.items()}, key)
 
@@ -228,6 +228,12 @@ def test_coarse_sequences_are_marked_across_rows(key):
     assert detect(halves.sort_values("date", kind="stable"), key, entity="patient_id").z > 6
     with pytest.raises(InputError, match="no table has 'person'"):
         detect(marked, key, entity="person")
+
+
+def test_short_coarse_sequences_are_marked_in_their_steps_too(key):
+    with pytest.warns(UserWarning, match="entity='patient_id'"):
+        marked = select(coarse_sequences(1000, np.random.default_rng(0), 4), key, entity="patient_id", seed=0)
+    assert detect(marked, key, entity="patient_id").z > 7
 
 
 def test_entities_that_are_too_alike_are_refused_in_one_call_or_many(key):

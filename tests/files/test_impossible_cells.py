@@ -34,7 +34,7 @@ def test_in_arrow(cells, tmp_path):
     table = pa.table({"a": [1, 2], "x": cells})
     pq.write_table(table, tmp_path / "a.parquet")
     expected = pd.DataFrame({"a": [1, 2], "x": [cells[0].as_py(), None]})
-    for source in tmp_path / "a.parquet", table.to_pandas(types_mapper=pd.ArrowDtype):
+    for source in tmp_path / "a.parquet", table, table.to_pandas(types_mapper=pd.ArrowDtype):
         assert hashes(source) == hashes(expected)
     kept = read_table(tmp_path / "a.parquet", exact=True)["x"]
     assert kept.notna().all()

@@ -13,7 +13,7 @@ from scipy import stats
 from sklearn.mixture import GaussianMixture
 
 from rintaw_sampler import InputError, Key, WatermarkedSampler, detect
-from rintaw_sampler.marking.marker import Marker
+from rintaw_sampler.marking.call import Call
 from rintaw_sampler.tables.containers import as_frame
 
 from .generators import Toy, table
@@ -95,8 +95,8 @@ def test_rows_in_hand_never_cross_a_fork(key):
 @pytest.fixture
 def counts(monkeypatch):
     """The rows given before each call, and its job."""
-    seen, call = [], Marker.call
-    monkeypatch.setattr(Marker, "call", lambda self, n, job=None: seen.append((self.given, job)) or call(self, n, job))
+    seen, begin = [], Call.__init__
+    monkeypatch.setattr(Call, "__init__", lambda *args: seen.append(args[-2:]) or begin(*args))
     return seen
 
 

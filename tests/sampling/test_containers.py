@@ -9,7 +9,7 @@ from sklearn.mixture import GaussianMixture
 from sklearn.neighbors import KernelDensity
 
 from rintaw_sampler import InputError, WatermarkedSampler, detect
-from rintaw_sampler.tables.containers import as_table, concat, row_count, take
+from rintaw_sampler.tables.containers import as_table, concat, row_count, take, with_column
 
 from .generators import Toy, table
 
@@ -28,6 +28,9 @@ CONTAINERS = {
     "records": lambda rows: rows.to_dict("records"),
     "tuples": lambda rows: list(rows.itertuples(index=False, name=None)),
     "named table": lambda rows: {"people": rows},
+    "dict of arrays": lambda rows: {name: column.to_numpy() for name, column in rows.items()},
+    "dict of lists": lambda rows: rows.to_dict("list"),
+    "dict of tensors": lambda rows: {name: torch.tensor(rows[name].to_numpy()) for name in NUMBERS},
     "labelled": lambda rows: (rows[NUMBERS].to_numpy(), rows["age"].to_numpy()),
 }
 
@@ -62,12 +65,19 @@ def test_columns_of_different_types_are_joined_by_name(make):
     assert joined["b"].astype(str).tolist() == ["2", "x"]
 
 
+def test_a_replaced_column_keeps_its_type_and_its_missing_values():
+    values = pd.Series([7, None])
+    assert with_column(pa.table({"a": pa.array([1, None], pa.int32())}), "a", values)["a"].type == pa.int32()
+    assert with_column(pl.DataFrame({"a": [1, None]}), "a", values)["a"].dtype == pl.Int64
+    assert with_column([{"a": 1}, {"a": None}], "a", values) == [{"a": 7}, {"a": None}]
+
+
 def test_a_named_index_stays_with_its_rows(key):
     rows = WatermarkedSampler(Toy(lambda n, source: table(n, source).set_index("age", drop=False)), key).sample(9)
     assert rows.index.tolist() == rows["age"].tolist()
 
 
-@pytest.mark.parametrize("rows", [None, "text", {}, {"a": [1], "b": [2]}, np.zeros((2, 2, 2)), [{"a": 1}, 2], (1, 2)])
+@pytest.mark.parametrize("rows", [None, "text", {}, {"a": [1], "b": [2, 3]}, np.zeros((2,) * 4), [{"a": 1}, 2], (1, 2)])
 def test_what_is_no_table_is_refused(rows):
     with pytest.raises(InputError):
         as_table(rows)

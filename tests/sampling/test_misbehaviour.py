@@ -1,9 +1,14 @@
 """Generators that do not simply return what they were asked for."""
 
+import errno
 import json
 import threading
+import time
+from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 from urllib.error import HTTPError
+from urllib.parse import quote, unquote
 from urllib.request import ProxyHandler, build_opener
 
 import numpy as np
@@ -14,7 +19,7 @@ import pytest
 import torch
 
 from rintaw_sampler import GeneratorError, Layered, WatermarkedSampler, detect
-from rintaw_sampler.sampling import supply
+from rintaw_sampler.sampling import retrying
 from rintaw_sampler.tables.containers import as_frame
 
 from .generators import Toy, table
@@ -22,7 +27,7 @@ from .generators import Toy, table
 
 @pytest.fixture(autouse=True)
 def no_pauses(monkeypatch):
-    monkeypatch.setattr(supply, "FIRST_PAUSE", 0)
+    monkeypatch.setattr(retrying, "FIRST_PAUSE", 0)
 
 
 def limited(total):
@@ -184,7 +189,7 @@ def test_a_changed_container_is_reported(key):
         WatermarkedSampler(model, key, batch_size=600).sample(1000)
 
 
-@pytest.mark.parametrize("reply", [None, "rows", 3, np.zeros((9, 2, 2)), {"a": pd.DataFrame(), "b": pd.DataFrame()}])
+@pytest.mark.parametrize("reply", [None, "rows", 3, np.zeros((9, 2, 2, 2)), {"a": pd.DataFrame(), "b": pd.DataFrame()}])
 def test_a_reply_that_is_no_table_is_reported(key, reply):
     with pytest.raises(GeneratorError, match="cannot be marked"):
         WatermarkedSampler(lambda n: reply, key).sample(5)
@@ -277,6 +282,10 @@ def service():
             requests.append(self.path)
             if self.path.startswith("/private"):
                 return self.send_error(401)
+            if self.path.startswith("/wait") and len(requests) == 1:
+                self.send_response(429)
+                self.send_header("Retry-After", unquote(self.path.split("/")[2]))
+                return self.end_headers()
             if self.path.startswith("/down") or len(requests) % 4 == 0:
                 return self.send_error(503)
             count = min(int(self.path.rpartition("=")[2]), 300)
@@ -311,3 +320,40 @@ def test_only_errors_that_may_pass_are_retried(key, service, path, tries):
     with pytest.raises(HTTPError):
         WatermarkedSampler(client(path), key).sample(10)
     assert len(requests) == tries
+
+
+@pytest.mark.parametrize(("header", "pauses"), [("7", [7]), (formatdate(1030, usegmt=True), [30]), ("soon", [0])])
+def test_the_pause_that_a_server_asks_for_is_kept(key, service, monkeypatch, header, pauses):
+    client, _, _ = service
+    slept = []
+    monkeypatch.setattr(time, "sleep", slept.append)
+    monkeypatch.setattr(retrying, "time", SimpleNamespace(time=lambda: 1000))
+    assert len(WatermarkedSampler(client(f"wait/{quote(header)}/"), key).sample(4)) == 4
+    assert slept == pauses
+
+
+def test_a_server_that_asks_for_a_long_pause_is_not_asked_again(key, service):
+    client, _, requests = service
+    with pytest.raises(HTTPError, match="429"):
+        WatermarkedSampler(client("wait/3600/"), key).sample(4)
+    assert len(requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("error", "tries"),
+    [
+        (OSError(errno.ENOSPC, "No space left on device"), 1),
+        (OSError(errno.EROFS, "Read-only file system"), 1),
+        (OSError("cannot open the weights"), 1),
+        (OSError(errno.EHOSTUNREACH, "No route to host"), 5),
+        (ConnectionResetError(), 5),
+        (TimeoutError(), 5),
+    ],
+)
+def test_only_a_network_error_is_retried(key, error, tries):
+    def reply(n, source):
+        raise error
+
+    with pytest.raises(type(error)):
+        WatermarkedSampler(model := Toy(reply), key).sample(10)
+    assert len(model.asked) == tries

@@ -56,7 +56,7 @@ def test_each_row_meets_its_entry(key, wrap):
     rows = WatermarkedSampler(model, key).sample(400, cond=wrap(labels))
     assert fits(rows, labels)
     assert rows.index.equals(pd.RangeIndex(400))
-    assert model.asked == [800]
+    assert model.asked == [400, 400]
     assert detect(rows, key).detected
 
 
@@ -94,7 +94,7 @@ def test_a_reply_may_be_reordered_short_or_long(key, spoil, column, n):
 def test_seed_rows_are_matched_by_their_values_at_no_extra_cost(key):
     model, labels = Labelled(SPOILS["shuffled"]), labels_for(500, 10**6)
     assert fits(WatermarkedSampler(model, key).sample(500, cond=pd.DataFrame({"label": labels})), labels)
-    assert model.asked == [1000]
+    assert model.asked == [500, 500]
 
 
 def test_an_entry_that_is_never_met_is_reported(key):
@@ -103,22 +103,46 @@ def test_an_entry_that_is_never_met_is_reported(key):
         sampler.sample(300, cond=labels_for(300))
 
 
-def test_a_short_argument_of_that_length_by_chance_reaches_the_model_whole(key):
-    sampler = WatermarkedSampler(lambda n, mean: np.random.normal(mean, 1, (n, len(mean))), key, seed=0)
-    rows = sampler.sample(4, mean=[0, 100, 200, 300])
-    assert np.array_equal(rows.round(-2), np.tile([0, 100, 200, 300], (4, 1)))
+@pytest.mark.parametrize("n", [4, 200])
+def test_an_argument_of_that_length_by_chance_reaches_the_model_whole(key, n):
+    means = 100.0 * np.arange(n)
+    sampler = WatermarkedSampler(lambda n, mean: np.random.normal(mean, 1, (n, len(mean))), key, seed=0, batch_size=3)
+    assert np.array_equal(sampler.sample(n, mean=means).round(-2), np.tile(means, (n, 1)))
 
 
-def test_a_long_one_is_named_in_the_models_error(key):
-    sampler = WatermarkedSampler(lambda n, weights: np.random.choice(200, (n, 4), p=weights), key)
-    with pytest.raises(ValueError, match="same size") as caught:
-        sampler.sample(200, weights=np.full(200, 1 / 200))
-    assert "weights=" in caught.value.__notes__[0]
+def test_a_list_to_choose_from_is_not_dealt_out_once_each(key):
+    def model(n, city):
+        return table(n, np.random.default_rng(np.random.randint(2**31))).assign(city=np.random.choice(city, n))
+
+    rows = WatermarkedSampler(model, key, seed=0).sample(300, city=[f"city {number}" for number in range(300)])
+    assert rows["city"].nunique() == pytest.approx(300 * (1 - 1 / np.e), abs=20)
+    assert detect(rows, key).detected
+
+
+def test_a_short_reply_that_does_not_show_its_entries_is_refused(key):
+    with pytest.raises(GeneratorError, match="cannot be matched to the 300 entries of cond="):
+        WatermarkedSampler(Labelled(SPOILS["filtered"], None), key).sample(300, cond=labels_for(300))
+
+
+def test_a_seed_among_the_arguments_repeats_the_result_and_not_the_candidates(key):
+    def model(n, label, seed):
+        return table(n, np.random.default_rng(seed)).assign(label=label)
+
+    first, again = (WatermarkedSampler(model, key).sample(400, label=labels_for(400), seed=3) for _ in range(2))
+    assert first.equals(again)
+    assert first["score"].is_unique
+    assert detect(first, key).detected
+
+
+def test_ids_that_the_model_puts_in_the_index_stay_there(key):
+    source, ids = np.random.default_rng(0), np.arange(300) + 7000
+    sampler = WatermarkedSampler(lambda n, parents: table(n, source).set_axis(parents), key)
+    assert sampler.sample(300, parents=ids).index.tolist() == ids.tolist()
 
 
 def test_a_retry_uses_the_rows_of_the_failed_call(key):
     def spoil(rows):
-        if len(model.asked) == 7:
+        if len(model.asked) == 2:
             raise RuntimeError("boom")
         return rows
 
@@ -127,4 +151,4 @@ def test_a_retry_uses_the_rows_of_the_failed_call(key):
     with pytest.raises(RuntimeError):
         sampler.sample(6000, cond=labels)
     assert fits(sampler.sample(6000, cond=labels), labels)
-    assert sum(model.asked) == 12_000 + model.asked[6]
+    assert sum(model.asked) == 12_000 + model.asked[1]

@@ -21,7 +21,8 @@ from rintaw_sampler import (
     detect,
     trace,
 )
-from rintaw_sampler.marking.marker import Call, Marker
+from rintaw_sampler.marking.call import Call
+from rintaw_sampler.marking.marker import Marker
 
 from .generators import Toy, table
 
