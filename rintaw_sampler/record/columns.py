@@ -39,14 +39,14 @@ def store(column: pd.Series) -> tuple[pa.Array, Description]:
     return pa.array(texts, pa.large_string()), _describe(dtype) | {"json": True}
 
 
-def restore(array: pa.ChunkedArray, description: Description) -> pd.Series:
+def restore(array: pa.ChunkedArray, description: Description) -> pd.Series | np.ndarray:
     """The column that `store` was given, or those of its rows that the array holds."""
     if "categories" in description:
         categories = _series(map(decode, description["categories"]["cells"]), description["categories"])
         dtype = pd.CategoricalDtype(pd.Index(categories, categories.dtype), description["ordered"])
         return pd.Series(pd.Categorical.from_codes(array.to_numpy(), dtype=dtype))
     if "dense" in description:
-        dense = restore(array, description["dense"])
+        dense = pd.Series(restore(array, description["dense"]))
         return dense.astype(pd.SparseDtype(dense.dtype, decode(description["fill"])))
     if "json" in description:
         return _series((decode(json.loads(text)) for text in array.to_pylist()), description)
@@ -54,11 +54,9 @@ def restore(array: pa.ChunkedArray, description: Description) -> pd.Series:
     if dtype is None:
         return array.to_pandas()
     if dtype == np.dtype(object):
-        cells = array.to_pandas(integer_object_nulls=True).to_numpy(object, copy=True)
-        cells[array.is_null().to_numpy()] = decode(description.get("missing"))
-        return pd.Series(cells, dtype=object)
+        return pd.Series(_restore_objects(array, decode(description.get("missing"))), dtype=object, copy=False)
     if isinstance(dtype, np.dtype):
-        return pd.Series(array.to_numpy().astype(dtype))
+        return np.array(array.to_numpy(), dtype)
     return pd.Series(dtype.__from_arrow__(array))
 
 
@@ -86,14 +84,24 @@ def _store_objects(cells: np.ndarray) -> tuple[pa.Array, Description] | None:
     return values.take(codes), {"dtype": "object", "missing": encode(next(iter(distinct[is_missing]), None))}
 
 
+def _restore_objects(array: pa.ChunkedArray, missing: object) -> np.ndarray:
+    """Equal cells become one object, which is quicker to make and to read again."""
+    if pa.types.is_null(array.type):
+        return np.full(len(array), missing, object)
+    coded = array.dictionary_encode().combine_chunks()
+    values = np.array([*coded.dictionary.to_pylist(), missing], object)
+    return values.take(coded.indices.fill_null(len(values) - 1).to_numpy())
+
+
 def _describe(dtype: Any) -> Description:
     """Names a dtype. The name is None for one that pandas cannot make again, such as another library's."""
     if isinstance(dtype, pd.ArrowDtype):
         return {"arrow": base64.b64encode(pa.schema({"": dtype.pyarrow_dtype}).serialize()).decode()}
     if isinstance(dtype, pd.StringDtype):
         return {"dtype": f"string[{dtype.storage}]" if dtype.na_value is pd.NA else "str"}
+    library = type(dtype).__module__.partition(".")[0]
     with suppress(TypeError):
-        if type(dtype).__module__.startswith(("numpy", "pandas.")) and pd.api.types.pandas_dtype(str(dtype)) == dtype:
+        if library in ("numpy", "pandas") and pd.api.types.pandas_dtype(str(dtype)) == dtype:
             return {"dtype": str(dtype)}
     return {"dtype": None}
 

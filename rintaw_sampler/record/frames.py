@@ -62,7 +62,7 @@ def has_plain_types(path: Path) -> bool:
     return all(pa.types.is_primitive(kind) or pa.types.is_dictionary(kind) or kind == pa.string() for kind in types)
 
 
-def _column(field: pa.Field, array: pa.ChunkedArray) -> pd.Series:
+def _column(field: pa.Field, array: pa.ChunkedArray) -> pd.Series | np.ndarray:
     metadata = field.metadata or {}
     if _DESCRIPTION in metadata:
         return restore(array, json.loads(metadata[_DESCRIPTION]))
