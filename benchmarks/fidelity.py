@@ -1,15 +1,40 @@
 """What the mark costs in fidelity, and whether every table carries it. Real rows stand in for a perfect generator."""
 
+from itertools import combinations
+
 import numpy as np
 import pandas as pd
 
 from rintaw_sampler import Layered, TooLittleVariety, detect, select
-from rintaw_sampler.audit.fidelity import classifier_auc, error_ratios
+from rintaw_sampler.audit.fidelity import as_numbers, classifier_auc, spread
 
 from .common import fresh_key, fresh_seed, parser, real_tables, show
 
 MOST_ROWS = 12_000
 DETECTED_FROM = 3000
+BINS = 10
+PAIR_COLUMNS = 64  # Pairs are formed among this many columns, evenly spread over a wider table.
+
+
+def error_ratios(marked: pd.DataFrame, plain: pd.DataFrame, held_out: pd.DataFrame) -> tuple[float, float]:
+    """The marked rows' distance to held-out rows ÷ that of as many plain rows, over columns and over pairs.
+
+    Distance is total variation on ten rank bins, with one more for missing cells. 1 means that the mark costs nothing.
+    """
+    bins = [
+        np.nan_to_num(np.minimum(x * BINS, BINS - 1), nan=BINS).astype(int).T
+        for x in as_numbers(marked, plain, held_out)
+    ]
+    columns = len(bins[0])
+
+    def ratio(pairs: list[tuple[int, int]]) -> float:
+        distances = np.zeros(2)
+        for a, b in pairs:
+            shares = [np.bincount(x[a] * (BINS + 1) + x[b], minlength=(BINS + 1) ** 2) / x.shape[1] for x in bins]
+            distances += np.abs(np.stack(shares[:2]) - shares[2]).sum(1)
+        return float(distances[0] / distances[1]) if distances[1] else 1.0
+
+    return ratio([(c, c) for c in range(columns)]), ratio(list(combinations(spread(columns, PAIR_COLUMNS), 2)))
 
 
 def measure(table: pd.DataFrame, trials: int, method: Layered, random: np.random.Generator) -> list[object]:

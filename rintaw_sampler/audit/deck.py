@@ -1,97 +1,81 @@
-"""The model's rows: drawn once, and dealt afresh for every trial."""
+"""The model's rows or entities: drawn once, and dealt afresh for every trial."""
 
 import math
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
-from ..errors import InputError, TooLittleVariety
+from ..errors import TooLittleVariety
 from ..key import Key
-from ..marking.call import Call
 from ..marking.config import MarkConfig
 from ..marking.marker import Marker
-from ..marking.select import select
-from ..methods.method import Method, Strength
-from ..sampling.candidates import draw_plain
-from ..support.arguments import ColumnNames, column_list
-from ..support.devices import Device
+from ..marking.select import choose_among
+from ..methods.method import Strength
 from ..tables.batch import Batch
-from ..tables.columns import column_names, matching
-from .edits import editable
-
-FEWEST_ROWS = 500  # with fewer, the tests of fidelity see too little
 
 
-class Deck:
-    """Enough unmarked rows for the release, and for `rows` marked ones with twice as many plain ones beside them.
+@dataclass(frozen=True, eq=False)
+class Deal:
+    """One tournament.
 
-    The model draws under a private seed, so its own random state stays as it was, and makes no keys or personal data.
+    Attributes:
+        candidates: all that took part.
+        kept: the numbers of those that it kept.
+        plain: up to twice as many others, which took no part.
+        refusal: the error with which a sampler would have refused the kept ones, if any.
+        strength: how strongly they were marked, if the method has such a notion.
     """
 
-    def __init__(
-        self,
-        model: object,
-        key: Key,
-        rows: int,
-        release: int,
-        random: np.random.Generator,
-        *,
-        method: Method | None = None,
-        device: Device = None,
-        ignore: ColumnNames = (),
-        recipient: str | int | None = None,
-    ) -> None:
-        self.key, self.random, self._device, self._recipient = key, random, device, recipient
-        self.method = Marker(key, MarkConfig.of(method=method, device=device, recipient=recipient)).config.method
-        self.refusals: list[TooLittleVariety] = []
+    candidates: Batch
+    kept: np.ndarray
+    plain: Batch
+    refusal: TooLittleVariety | None
+    strength: Strength | None
 
-        ignore, candidates = column_list(ignore), self.method.candidates
-        wanted = math.ceil(max(rows * (candidates + 2), release * candidates))
-        least = math.ceil(FEWEST_ROWS * (candidates + 2))
-        plain = draw_plain(model, wanted, seed=self._seed(), ignore=ignore, at_least=least)
-        self.name, drawn = plain.name, plain.table
-        self.rows = min(rows, int(len(drawn) / (candidates + 2)))
-        self.release = min(release, int(len(drawn) / candidates))
+    @cached_property
+    def marked(self) -> Batch:
+        return self.candidates.take(self.kept)
 
-        names = column_names(drawn)
-        ignored = matching(names, [name for name in ignore if str(name) not in plain.added])
-        if len(ignored) == len(names):
-            raise InputError("Every column is ignored, so nothing is left to carry the mark.")
-        self.table = editable(drawn.loc[:, [name not in ignored for name in names]])
-        self.left_out = (*plain.added, *(str(name) for name in names if name in ignored))
+    @cached_property
+    def unmarked(self) -> Batch:
+        """As many plain ones as there are marked ones."""
+        return head(self.plain, len(self.kept))
 
-    def candidates(self, rows: int) -> pd.DataFrame:
-        """The first rows, as many as compete for so many places."""
-        return self.table.head(math.ceil(rows * self.method.candidates))
 
-    def deal(self, rows: int) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """So many marked rows, and up to twice as many plain rows that were not among their candidates."""
-        count, order = len(self.candidates(rows)), self.random.permutation(len(self.table))
-        marked, refusal = self.mark(self.table.iloc[order[:count]])
-        self.refusals += [refusal] if refusal else []
-        return marked, self.table.iloc[order[count:][: 2 * rows]]
+@dataclass(frozen=True, eq=False)
+class Deck:
+    """Unmarked rows or entities, and what is needed to mark some of them. `refusals` gathers those of its deals."""
 
-    def mark(self, candidates: pd.DataFrame) -> tuple[pd.DataFrame, TooLittleVariety | None]:
-        """The rows that `select` keeps. If it refuses them: those that it would have kept, and its error."""
+    drawn: Batch
+    key: Key
+    config: MarkConfig
+    random: np.random.Generator
+    refusals: list[TooLittleVariety] = field(default_factory=list)
+
+    def candidates_for(self, count: int) -> int:
+        return math.ceil(count * self.config.method.candidates)
+
+    def deal(self, count: int) -> Deal:
+        """A tournament for so many places, among candidates that are picked at random."""
+        picked, others = np.split(self.random.permutation(len(self.drawn)), [self.candidates_for(count)])
+        deal = replace(self.mark(self.drawn.take(picked)), plain=self.drawn.take(others[: 2 * count]))
+        if deal.refusal is not None:
+            self.refusals.append(deal.refusal)
+        return deal
+
+    def mark(self, candidates: Batch, *, is_checked: bool = True) -> Deal:
+        """The tournament that `select` holds among these candidates, even if it would then refuse its winners."""
+        marker = Marker(self.key, replace(self.config, seed=int(self.random.integers(2**63))))
+        call, kept = choose_among(marker, candidates)
+        deal = Deal(candidates, kept, head(candidates, 0), None, marker.strength)
         try:
-            return select(
-                candidates,
-                self.key,
-                method=self.method,
-                recipient=self._recipient,
-                seed=self._seed(),
-                device=self._device,
-            ), None
+            if is_checked:
+                call.deliver(deal.marked, last=True)
         except TooLittleVariety as refusal:
-            return self.mark_unchecked(candidates)[0], refusal
+            return replace(deal, refusal=refusal)
+        return deal
 
-    def mark_unchecked(self, candidates: pd.DataFrame) -> tuple[pd.DataFrame, Strength | None]:
-        """The rows that are kept, whether or not they would be found, and the strength that was chosen for them."""
-        config = MarkConfig.of(method=self.method, device=self._device, recipient=self._recipient, seed=self._seed())
-        marker = Marker(self.key, config)
-        keep = int(len(candidates) / self.method.candidates)
-        kept = Call(marker, keep).choose(Batch(candidates), keep)
-        return candidates.iloc[kept], marker.strength
 
-    def _seed(self) -> int:
-        return int(self.random.integers(2**63))
+def head(batch: Batch, count: int) -> Batch:
+    return batch.take(np.arange(min(count, len(batch))))

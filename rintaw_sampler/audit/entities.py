@@ -1,34 +1,19 @@
-"""Measures the mark on a user's own model of related tables or sequences."""
+"""The audit of a model of related tables or sequences: its edits and statistics, and its result."""
 
 import math
-from collections import defaultdict
-from dataclasses import dataclass, replace
+from collections.abc import Hashable
+from dataclasses import dataclass
 from functools import partial
 from statistics import fmean
-from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from ..adapter import Adapter
-from ..detection.detect import detect
-from ..detection.result import Detection
-from ..errors import TooLittleVariety
-from ..key import Key
-from ..marking.call import Call
-from ..marking.config import MarkConfig
-from ..marking.marker import Marker
-from ..sampling.candidates import draw_batch
-from ..sampling.randomness import PrivateRandom
-from ..tables.batch import Batch
-from ..tables.entities import Entities, Schema
-from ..tables.entities.ids import UsedIds
+from .deck import Deal, Deck
 from .entity_edits import EDITS
 from .entity_statistics import squared_ratios
 from .results import Tally
+from .trials import MIN_TRIALS, Edit, Tester, run_trials
 
-MOST_ENTITIES = 1000  # of a release whose size is not given
-TRIALS, SPARE = 5, 1.5  # each trial deals its candidates from so many times as many entities
 UNEDITED = "unedited"
 
 
@@ -69,56 +54,38 @@ class EntityAudit:
         return "\n".join([*lines, *(f"  {name}: {t}, z = {fmean(t.z):.1f}" for name, t in self.tests.items())])
 
 
-def audit_entities(
-    adapter: Adapter, schema: Schema, key: Key, count: int, alpha: float, random: np.random.Generator, **options: Any
-) -> EntityAudit:
-    """`options` are a marker's."""
-    config = replace(MarkConfig.of(**options), schema=schema)
-    method = config.method
-    wanted = math.ceil(count * method.candidates)
-    seeded = PrivateRandom.from_seed(int(random.integers(2**63)))
-    drawn = draw_batch(adapter, math.ceil(SPARE * wanted), seeded, config).apart_from(UsedIds()).content
+def audit_entities(deck: Deck, test: Tester, model: str, count: int) -> EntityAudit:
+    """The audit of releases of `count` entities."""
 
-    names = None if options["recipient"] is None else [options["recipient"]]
-    look = partial(detect, key=key, recipients=names, alpha=alpha, method=options["method"], device=options["device"])
-    sequences, refusals, squares = drawn.layout.sequences, 0, []
-    survival, tables = defaultdict[str, list[Detection]](list), defaultdict[str, list[Detection]](list)
-    unmarked = []
-    for _ in range(TRIALS):
-        order = random.permutation(len(drawn))
-        candidates, call = (
-            drawn.take(order[:wanted]),
-            Call(Marker(key, replace(config, seed=int(random.integers(2**63)))), count),
-        )
-        marked = candidates.take(kept := call.choose(Batch.read(candidates, added=adapter.added_columns()), count))
-        try:
-            call.deliver(Batch(marked), last=True)
-        except TooLittleVariety:
-            refusals += 1
-        squares.append(squared_ratios(candidates, kept))
-        for name, edited in {UNEDITED: marked.frames, **{n: edit(marked, random) for n, edit in EDITS.items()}}.items():
-            survival[name] += [] if edited is None else [look(edited, entity=sequences)]
-        for table in _with_rows(marked) if len(marked.owners) > 1 else ():
-            tables[str(table)].append(look(marked.frames[table]))
-        unmarked.append(look(drawn.take(order[wanted:][:count]).frames, entity=sequences))
+    def edited(name: str, deal: Deal) -> object:
+        return EDITS[name](deal.marked.content, deck.random)
 
+    edits = {UNEDITED: Edit(UNEDITED, lambda deal: deal.marked.frames)}
+    edits |= {name: Edit(name, partial(edited, name)) for name in EDITS}
+    members = deck.drawn.owners if len(deck.drawn.owners) > 1 else ()
+    alone = {str(name): Edit(str(name), partial(_table_alone, name)) for name in members}
+
+    deals = [deck.deal(count) for _ in range(MIN_TRIALS)]
+    trials = run_trials(deals, edits, [_squared_error_ratios], test)
+    of_tables = run_trials(deals, alone, [], test)
     return EntityAudit(
-        model=str(getattr(adapter.model, "__name__", type(adapter.model).__name__)),
-        method=repr(method),
-        key_fingerprint=key.fingerprint,
-        alpha=float(alpha),
+        model=model,
+        method=repr(deck.config.method),
+        key_fingerprint=deck.key.fingerprint,
+        alpha=float(test.detector.alpha),
         entities=count,
-        refusals=refusals,
-        distortion={str(name): math.sqrt(square) for name, square in pd.DataFrame(squares).mean().items()},
-        survival={name: _tally(results) for name, results in survival.items() if results},
-        tables={name: _tally(results) for name, results in tables.items()},
-        unmarked=_tally(unmarked),
+        refusals=len(deck.refusals),
+        distortion={str(family): math.sqrt(square) for family, square in trials.figures.mean().items()},
+        survival={name: edit.key_only for name, edit in trials.survival.items() if edit.key_only},
+        tables={name: edit.key_only for name, edit in of_tables.survival.items() if edit.key_only},
+        unmarked=test.false_alarms(deals),
     )
 
 
-def _with_rows(entities: Entities) -> list[Any]:
-    return [name for name, owners in entities.owners.items() if len(owners)]
+def _table_alone(name: Hashable, deal: Deal) -> pd.DataFrame | None:
+    table = deal.marked.frames[name]
+    return table if len(table) else None
 
 
-def _tally(results: list[Detection]) -> Tally:
-    return Tally.of(results[0].rows, results)
+def _squared_error_ratios(deal: Deal) -> dict[str, float]:
+    return squared_ratios(deal.candidates.content, deal.kept)

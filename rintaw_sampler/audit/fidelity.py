@@ -1,6 +1,4 @@
-"""How far marked rows are from plain rows of the same generator."""
-
-from itertools import combinations
+"""Whether a classifier can tell marked rows from plain rows of the same generator."""
 
 import numpy as np
 import pandas as pd
@@ -8,8 +6,6 @@ from numpy.typing import NDArray
 
 from ..format.values import distinct_values
 
-BINS = 10
-PAIR_COLUMNS = 64  # pairs are formed among this many columns, evenly spread over a wider table
 TEST_SHARE = 0.3  # of the rows, held out from the classifier
 
 
@@ -28,27 +24,6 @@ def as_numbers(*tables: pd.DataFrame) -> list[NDArray[np.float64]]:
         order[is_text] = len(order) + pd.Series(texts.to_pylist(), dtype=object).rank(method="dense")
         columns.append(pd.Series(order[codes]).rank(pct=True).to_numpy())
     return np.split(np.stack(columns, 1), np.cumsum([len(table) for table in tables])[:-1])
-
-
-def error_ratios(marked: pd.DataFrame, plain: pd.DataFrame, held_out: pd.DataFrame) -> tuple[float, float]:
-    """The marked rows' distance to held-out rows ÷ that of as many plain rows, over columns and over pairs.
-
-    Distance is total variation on ten rank bins, with one more for missing cells. 1 means that the mark costs nothing.
-    """
-    bins = [
-        np.nan_to_num(np.minimum(x * BINS, BINS - 1), nan=BINS).astype(int).T
-        for x in as_numbers(marked, plain, held_out)
-    ]
-    columns = len(bins[0])
-
-    def ratio(pairs: list[tuple[int, int]]) -> float:
-        distances = np.zeros(2)
-        for a, b in pairs:
-            shares = [np.bincount(x[a] * (BINS + 1) + x[b], minlength=(BINS + 1) ** 2) / x.shape[1] for x in bins]
-            distances += np.abs(np.stack(shares[:2]) - shares[2]).sum(1)
-        return float(distances[0] / distances[1]) if distances[1] else 1.0
-
-    return ratio([(c, c) for c in range(columns)]), ratio(list(combinations(spread(columns, PAIR_COLUMNS), 2)))
 
 
 def classifier_auc(marked: pd.DataFrame, plain: pd.DataFrame, seed: int = 0) -> float:

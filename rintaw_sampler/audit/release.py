@@ -1,23 +1,22 @@
 """Marks one large release, and measures its distortion and what is found in parts of it."""
 
-from collections.abc import Callable
-
 import pandas as pd
 
-from ..detection.result import Detection
-from .deck import Deck
+from ..tables.batch import Batch
+from .deck import Deck, head
 from .distortion import interactions, judge, made_independent
 from .edits import ALL_EDITS, Editor
 from .results import Distortion, Release, Survival, Tally
+from .trials import Tester
 
 EXCERPT_ROWS, JITTERED_ROWS = 500, 10_000
 EXCERPTS = 5  # of each kind
 
 
-def measure_release(deck: Deck, test: Callable[[pd.DataFrame], Detection]) -> tuple[Distortion, Release]:
+def measure_release(deck: Deck, count: int, test: Tester) -> tuple[Distortion, Release]:
     """A release that a sampler would refuse is measured all the same."""
-    candidates = deck.candidates(deck.release)
-    marked, refusal = deck.mark(candidates)
+    deal = deck.mark(head(deck.drawn, deck.candidates_for(count)))
+    candidates, marked = deal.candidates.unwrap(), deal.marked.unwrap()
     editor = Editor(candidates, marked.columns[-1], deck.random)
 
     def some(table: pd.DataFrame, rows: int) -> pd.DataFrame:
@@ -40,7 +39,7 @@ def measure_release(deck: Deck, test: Callable[[pd.DataFrame], Detection]) -> tu
         "jitter": part(f"{min(JITTERED_ROWS, len(marked)):,} rows with noise added", jittered),
         "drop_duplicates": part("The release without repeated rows", [distinct] if len(distinct) < len(marked) else []),
     }
-    rejected = interactions(deck.mark_unchecked(made_independent(candidates, deck.random))[0], deck.random)
-    strength = deck.mark_unchecked(candidates)[1]
-    release = Release(len(marked), refusal is not None, strength, parts, len(rejected), sum(rejected))
-    return judge(candidates, marked.index.to_numpy(), deck.method, deck.random), release
+    independent = deck.mark(Batch(made_independent(candidates, deck.random)), is_checked=False)
+    rejected = interactions(independent.marked.unwrap(), deck.random)
+    release = Release(len(marked), deal.refusal is not None, deal.strength, parts, len(rejected), sum(rejected))
+    return judge(candidates, deal.kept, deck.config.method, deck.random), release

@@ -64,7 +64,7 @@ class Fidelity:
     """Marked rows against plain rows of the same model.
 
     Attributes:
-        marginal_error: the marked rows' distance to held-out rows ÷ that of plain rows, over columns. 1 is no cost.
+        marginal_error: error ÷ plain of the frequencies in single columns. 1 is no cost.
         pair_error: the same over pairs of columns; None for a single column.
         classifier_auc: how well boosted trees tell marked rows from plain ones. 0.5 is not at all.
     """

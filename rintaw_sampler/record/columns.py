@@ -86,7 +86,7 @@ def _store_objects(cells: np.ndarray) -> tuple[pa.Array, Description] | None:
 
 def _restore_objects(array: pa.ChunkedArray, missing: object) -> np.ndarray:
     """Equal cells become one object, which is quicker to make and to read again."""
-    if pa.types.is_null(array.type):
+    if array.null_count == len(array):
         return np.full(len(array), missing, object)
     coded = array.dictionary_encode().combine_chunks()
     values = np.array([*coded.dictionary.to_pylist(), missing], object)

@@ -2,21 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from ..adapter import Adapter
 from ..errors import GeneratorError, InputError
 from ..marking.config import MarkConfig
-from ..support.arguments import ColumnNames
 from ..tables.batch import Batch
-from ..tables.containers import as_frame
 from ..tables.entities import Schema
 from .randomness import PrivateRandom
-from .registry import adapter_for
 from .replies import Replies
 from .supply import Buffer, RanDry, Supply
 
@@ -41,32 +37,12 @@ class Reader:
         return batch
 
 
-@dataclass(frozen=True)
-class Plain:
-    """Unmarked rows, less the columns that the adapter adds, with the names of those columns and of the model."""
-
-    table: pd.DataFrame
-    added: tuple[str, ...]
-    name: str
-
-
 def config_for(adapter: Adapter, config: MarkConfig) -> MarkConfig:
     """The configuration, in which what the adapter knows of its model's entities replaces what the user has said."""
     if not (known := adapter.entities()):
         return config
     said = {"entity": None} if config.schema is None else config.schema.as_plain_values()
     return replace(config, schema=Schema.of(**said | known))
-
-
-def draw_plain(model: object, rows: int, *, seed: int, ignore: ColumnNames = (), at_least: int | None = None) -> Plain:
-    """So many unmarked rows under a private seed, or `at_least` so many from a model that runs dry."""
-    adapter = adapter_for(model)
-    if adapter.entities():
-        raise GeneratorError("This needs a model of single rows. For sequences or related tables, use a sampler.")
-    drawn = draw_batch(adapter, rows, PrivateRandom.from_seed(seed), MarkConfig.of(ignore=ignore), at_least=at_least)
-    table, added = as_frame(drawn.unwrap()), tuple(map(str, adapter.added_columns()))
-    name = str(getattr(adapter.model, "__name__", type(adapter.model).__name__))
-    return Plain(table.loc[:, [str(column) not in added for column in table.columns]], added, name)
 
 
 def draw_batch(

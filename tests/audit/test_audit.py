@@ -17,12 +17,15 @@ from rintaw_sampler import (
     TooLittleVariety,
     WatermarkedSampler,
     detect,
-    select,
 )
-from rintaw_sampler.audit import Estimate, Fidelity, Screened, Survival, Tally, audit, auditing, deck, release
+from rintaw_sampler.audit import Estimate, Fidelity, Screened, Survival, Tally, audit, auditing, deck, release, rows
 from rintaw_sampler.audit.deck import Deck
 from rintaw_sampler.audit.edits import ALL_EDITS, PRINTING
 from rintaw_sampler.cli.main import main
+from rintaw_sampler.marking.call import Call
+from rintaw_sampler.marking.config import MarkConfig
+from rintaw_sampler.marking.marker import Marker
+from rintaw_sampler.tables.batch import Batch
 from rintaw_sampler.tables.containers import as_frame
 
 from .helpers import HOSTILE, Page, goods
@@ -44,25 +47,21 @@ class Shop:
 @pytest.fixture
 def brief(monkeypatch):
     """A few edits and two tables of each kind, for tests that do not look at rates."""
-    monkeypatch.setattr(auditing, "MOST_TRIALS", 2)
-    monkeypatch.setattr(auditing, "SPLITS", 2)
+    monkeypatch.setattr(rows, "MAX_TRIALS", 2)
+    monkeypatch.setattr(rows, "SPLITS", 2)
     monkeypatch.setattr(auditing, "RELEASE_PER_ROW", 2)
-    monkeypatch.setattr(auditing, "SIZES", (200,))
+    monkeypatch.setattr(rows, "SIZES", (200,))
     monkeypatch.setattr(release, "EXCERPTS", 1)
     edits = {name: ALL_EDITS[name] for name in ("none", "shuffle", "columns", "noise", *PRINTING)}
-    monkeypatch.setattr(auditing, "ALL_EDITS", edits)
+    monkeypatch.setattr(rows, "ALL_EDITS", edits)
 
 
 @pytest.fixture(scope="module")
 def audited(key, tmp_path_factory):
     model, path = Shop(), tmp_path_factory.mktemp("audit") / "audit.html"
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(auditing, "MOST_TRIALS", 2)
+        patch.setattr(rows, "MAX_TRIALS", 2)
         return audit(model, key, rows=1000, ignore="order_no", seed=0, report=path), model, Page(path)
-
-
-def deck_of(model, key, method=None, seed=0):
-    return Deck(model, key, 500, 500, np.random.default_rng(seed), method=method)
 
 
 def test_the_model_gives_the_candidates_of_the_release_and_keeps_its_random_state(audited):
@@ -83,12 +82,13 @@ def test_the_result_is_json_and_a_line_for_each_topic(audited):
     assert 0 < result.screening.plain <= 1
     assert "look no more synthetic" in str(result)
     assert result.fidelity.classifier_auc.value < 0.6
+    assert 0.7 < result.fidelity.pair_error.low < result.fidelity.pair_error.value < 1.1
 
 
 @pytest.mark.filterwarnings("ignore:Fewer than")
 def test_rows_needed_holds_for_fresh_rows_of_a_sampler(key, brief, monkeypatch):
-    monkeypatch.setattr(auditing, "MOST_TRIALS", 20)
-    monkeypatch.setattr(auditing, "SIZES", (50, 70, 100, 150, 200))
+    monkeypatch.setattr(rows, "MAX_TRIALS", 20)
+    monkeypatch.setattr(rows, "SIZES", (50, 70, 100, 150, 200))
     needed = audit(Shop(), key, rows=500, ignore="Order No", seed=0).rows_needed
     sampler = WatermarkedSampler(Shop(), key, ignore="Order No", seed=1)
     tables = [sampler.sample(needed).drop(columns="Order No") for _ in range(10)]
@@ -147,7 +147,9 @@ def test_a_threshold_out_of_reach_gives_no_rows_needed(key, brief):
 
 
 def test_a_deal_has_marked_rows_and_twice_as_many_others(key):
-    marked, plain = deck_of(goods, key, Layered(candidates=1.3)).deal(500)
+    random = np.random.default_rng(0)
+    deal = Deck(Batch(goods(1650, random)), key, MarkConfig.of(method=Layered(candidates=1.3)), random).deal(500)
+    marked, plain = deal.marked.unwrap(), deal.plain.unwrap()
     assert (len(marked), len(plain)) == (500, 1000)
     assert marked.index.intersection(plain.index).empty
 
@@ -190,12 +192,11 @@ def test_a_coarse_table_is_told_that_it_does_not_survive_drop_duplicates(key, br
 
 
 def test_tables_that_would_be_refused_are_reported(key, brief, monkeypatch):
-    def only_large(candidates, *args, **options):
-        if len(candidates) < 2000:
+    def only_large(call, marked, *, last):
+        if len(marked) < 1000:
             raise TooLittleVariety("too few")
-        return select(candidates, *args, **options)
 
-    monkeypatch.setattr(deck, "select", only_large)
+    monkeypatch.setattr(Call, "deliver", only_large)
     result = audit(goods, key, rows=500, seed=0)
     assert (result.refusals, result.release.refused) == (4, False)
     assert "would refuse 4 of the smaller tables" in str(result)
@@ -205,8 +206,21 @@ def test_a_recipient_is_marked_and_looked_for(key, brief, monkeypatch):
     result = audit(goods, key, rows=500, recipient="acme", seed=0)
     assert result.survival["none"].key_only.rate == 1
     assert "only if it names 'acme'" in str(result)
-    monkeypatch.setattr(deck, "select", lambda *args, **options: select(*args, **options | {"recipient": "other"}))
+    monkeypatch.setattr(deck, "Marker", lambda key, config: Marker(key, replace(config, recipient="other")))
     assert audit(goods, key, rows=500, recipient="acme", seed=0).survival["none"].key_only.rate == 0
+
+
+def test_an_array_of_sequences_is_audited_as_entities_under_the_same_rule_for_a_recipient(key, monkeypatch):
+    def walks(n):
+        return np.random.normal(size=(n, 3, 4)).cumsum(1)
+
+    options = {"rows": 500, "release": 500, "recipient": "acme", "seed": 0}
+    result = audit(walks, key, **options)
+    assert (result.entities, result.unmarked.rows, result.unmarked.rate) == (500, 1500, 0)
+    assert result.survival["unedited"].rate == result.survival["half the entities dropped"].rate == 1
+    monkeypatch.setattr(deck, "Marker", lambda key, config: Marker(key, replace(config, recipient="other")))
+    monkeypatch.setattr("rintaw_sampler.audit.entities.EDITS", {})
+    assert audit(walks, key, **options).survival["unedited"].rate == 0
 
 
 def test_a_failed_audit_leaves_no_file(key, tmp_path):

@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from benchmarks.fidelity import error_ratios
 from rintaw_sampler import detect, select
 from rintaw_sampler.audit import plots
 from rintaw_sampler.audit.edits import ALL_EDITS, Editor, describe, editable, numeric_columns
-from rintaw_sampler.audit.fidelity import classifier_auc, error_ratios
+from rintaw_sampler.audit.fidelity import classifier_auc
 
 from .helpers import goods
 

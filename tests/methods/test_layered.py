@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 import torch
 
+from benchmarks.fidelity import error_ratios
 from rintaw_sampler import Key, Layered, detect, select
 from rintaw_sampler.audit.edits import EDITS, Editor
-from rintaw_sampler.audit.fidelity import classifier_auc, error_ratios
+from rintaw_sampler.audit.fidelity import classifier_auc
 from rintaw_sampler.demo import customers
 from rintaw_sampler.format.ranks import ranks_of
 from rintaw_sampler.format.seeds_v2 import GroupsV2

@@ -13,6 +13,7 @@ from rintaw_sampler.record.folder import Record
 from rintaw_sampler.record.parts import Facts
 from rintaw_sampler.record.released import HandedOut, Released, deliver, kept_flags
 
+from ..entities.shops import LINKS, generator, shop
 from ..format.test_stored_records import KEY, RECORDS, lodged
 
 
@@ -83,3 +84,19 @@ def test_the_rows_of_a_refused_call_are_not_released(key, tmp_path):
         WatermarkedSampler(coins, key, record=tmp_path, seed=0).sample(500)
     assert sum(kept_flags(part).sum() for part in Record(tmp_path).parts) == 500
     assert released_rows(tmp_path).empty
+
+
+def test_the_rest_of_abandoned_batches_is_not_released(key, tmp_path):
+    sampler = WatermarkedSampler(lambda n: np.random.normal(size=(n, 5)), key, record=tmp_path, batch_size=300, seed=0)
+    first = next(sampler.iter_batches(900))
+    assert sum(kept_flags(part).sum() for part in Record(tmp_path).parts) > 300
+    assert sorted(released_rows(tmp_path)[0]) == sorted(first[:, 0])
+
+
+def test_entities_are_released_under_the_ids_that_they_went_out_with(key, tmp_path):
+    sampler = WatermarkedSampler(generator(shop), key, relationships=LINKS, record=tmp_path, batch_size=150, seed=0)
+    given = sampler.sample(300)
+    for name in ("customers", "orders"):
+        tables = (released_rows(tmp_path, name), given[name])
+        back, expected = (table.sort_values(table.columns[0], ignore_index=True) for table in tables)
+        pd.testing.assert_frame_equal(back, expected)
