@@ -90,8 +90,8 @@ def _restore_objects(array: pa.ChunkedArray, missing: object) -> np.ndarray:
         return np.full(len(array), missing, object)
     coded = array.dictionary_encode().combine_chunks()
     values = np.array([*coded.dictionary.to_pylist(), missing], object)
-    codes: np.ndarray = coded.indices.fill_null(len(values) - 1).to_numpy()
-    return values[codes]
+    cells: np.ndarray = values.take(coded.indices.fill_null(len(values) - 1).to_numpy())
+    return cells
 
 
 def _describe(dtype: Any) -> Description:

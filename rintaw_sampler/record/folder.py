@@ -18,11 +18,10 @@ from ..errors import InputError
 from ..files.sources import PathLike, naming
 from ..support.atomic import atomic_write, make_private_folder, sync_folder
 from .deliveries import Delivery, read_deliveries
-from .parts import Facts, Part
+from .parts import Facts as Facts
+from .parts import Part as Part
 from .statements import read_statements
 from .storage import NAME_PATTERN, missing, now, reading, require_format, require_hash, require_present
-
-__all__ = ["MANIFEST", "PARTS", "Facts", "Part", "Record", "record_path"]
 
 FORMAT = 2
 MANIFEST = "record.json"
