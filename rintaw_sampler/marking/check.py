@@ -23,7 +23,6 @@ from .marker import Marker
 from .run import MIN_DETECTABLE, SHARED_RUN_SIZE, Columns, Run, Unchecked
 
 SAFE_P = DEFAULT_ALPHA / 10  # This leaves a margin for saving the rows in a file.
-EXCERPT_DIVISOR = 4  # A quarter of a run is tried first, which usually settles it in less time.
 HOPELESS_Z = 4.0  # A run that can score no more than this is refused at its first batch, and not at its last.
 
 
@@ -56,7 +55,7 @@ def check(marker: Marker, run: Run, batch: Batch, *, last: bool) -> None:
 
 def ignored_columns_hide_mark(marker: Marker, kept: Batch) -> bool:
     """Whether the entities are found without the ignored columns, and missed if those stay in the file."""
-    excerpt = _excerpt(kept, SHARED_RUN_SIZE)
+    excerpt = _excerpt(kept)
     return _is_conclusive(marker, excerpt, marker.config.ignore) and not _is_conclusive(marker, excerpt, ())
 
 
@@ -73,13 +72,13 @@ def _doubted_forms(marker: Marker, run: Run, first: Batch) -> list[Columns]:
     ignore = marker.config.ignore
     if run.is_shared:  # Small pools get no second mark for the ignored columns.
         return [ignore]
-    excerpt = _excerpt(first, min(SHARED_RUN_SIZE, max(MIN_DETECTABLE, run.size // EXCERPT_DIVISOR)))
+    excerpt = _excerpt(first)
     return [without for without in dict.fromkeys([ignore, ()]) if not _is_conclusive(marker, excerpt, without)]
 
 
-def _excerpt(batch: Batch, count: int) -> Batch:
-    """At least so many of the entities, evenly spread, or all of them if they are few or refer to each other."""
-    stride = len(batch) // count
+def _excerpt(batch: Batch) -> Batch:
+    """As many entities as a run of small calls has, evenly spread, or all if they are few or refer to each other."""
+    stride = len(batch) // SHARED_RUN_SIZE
     are_linked = batch.entities is not None and bool(batch.entities.layout.crossing)
     return batch if stride < 2 or are_linked else batch.take(np.arange(0, len(batch), stride))
 

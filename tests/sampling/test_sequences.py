@@ -42,6 +42,12 @@ def test_sequences_may_come_as_a_dict_of_columns(key):
     assert detect(kept, key)
 
 
+def test_sequences_are_found_whether_ignored_columns_stay_or_go(key):
+    kept = select(np.random.default_rng(0).normal(size=(1200, 2, 40)), key, ignore=range(3, 40), seed=0)
+    assert detect(kept, key)
+    assert detect(kept[:, :, :3], key)
+
+
 def times(n, step="h"):
     return pd.date_range("2024-01-01", periods=n, freq=step)
 
