@@ -1,8 +1,9 @@
 """Detection and tracing over a folder of files, with the result that one process would give."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -67,9 +68,9 @@ def detect(
         device=CPU,
     )
     root = shared_folder(folder)
-    with stages(key) as ray:
-        read = partial(_read_on_cluster, ray, workers or max(1, ray.count("CPU")), detector.sequence_columns)
-        return detector.detect(root, read=read)
+    with ExitStack() as stack:
+        cluster = cache(lambda: stack.enter_context(stages(key)))  # A folder that cannot be read needs none.
+        return detector.detect(root, read=partial(_read_on_cluster, cluster, workers, detector.sequence_columns))
 
 
 @refusing_key_text
@@ -87,13 +88,15 @@ def trace(folder: PathLike, key: Key, recipients: Recipients | None = None, **op
 
 
 def _read_on_cluster(
-    ray: Stages, workers: int, entity: Sequence[Hashable], table: Any, skipped: dict[str, str]
+    cluster: Callable[[], Stages], workers: int | None, entity: Sequence[Hashable], table: Any, skipped: dict[str, str]
 ) -> TableSamples | None:
     """Each worker reads a run of files, and what they have read is merged in a tree."""
     if not isinstance(table, TableSource) or len(table.parts) < 2:
         return SamplesBuilder(CPU, entity, ()).read(table, skipped).samples()
     with naming(table.location):
         sizes = [Path(table.location, part).stat().st_size for part in table.parts]
+    ray = cluster()
+    workers = workers or max(1, ray.count("CPU"))
     runs = ray.of(_even_runs(table.parts, sizes, workers))
     read = ray.on_tasks(runs, partial(_read_run, table, entity), 1, workers)
     while read.count() > FAN_IN:

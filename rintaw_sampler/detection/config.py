@@ -33,6 +33,7 @@ class DetectConfig:
         parts: the parts of the record to use, which need not be all of them.
         share: the part of alpha that this detector has, if it is one of several in a scan.
         is_quick: whether to give up on a table that shows nothing at a glance.
+        max_variants: how many variants of a table to try at most, the likeliest first.
         requires_entity: whether it is an error that no table has the columns of `entity`.
     """
 
@@ -47,6 +48,7 @@ class DetectConfig:
     device: Device = None
     share: float = 1.0
     is_quick: bool = False
+    max_variants: int | None = None
     requires_entity: bool = False
 
     def __post_init__(self) -> None:

@@ -26,13 +26,8 @@ class Detector(DetectConfig):
         return on_cpu_if_full(lambda device: verdict(Search(self.on(device), source, without, read)), first_device)
 
     def p_value(self, source: object, without: Sequence[Hashable] = (), stop_below: float = 0.0) -> float:
-        """The p-value that `detect` would give, or the first that is at most `stop_below`."""
-        least = 1.0
-        for finding in Search(self, source, without).findings():
-            least = min(least, finding.p_value)
-            if least <= stop_below:
-                break
-        return least
+        """The p-value that `detect` would give, or the first that is below `stop_below`."""
+        return Search(self, source, without).p_value(stop_below)
 
     def on(self, device: Device) -> Self:
         """The same detector on another device."""

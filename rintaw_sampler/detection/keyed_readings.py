@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 
 from ..format.cells import Cells
 from ..format.identifiers import summaries
@@ -14,7 +15,7 @@ from ..methods.known import SOUGHT
 from ..methods.method import Method
 from ..support.torch_settings import own_settings
 from ..tables.sample import Sample
-from .conclusion import Finding, conclude
+from .conclusion import Finding, conclude, mark_outcomes
 from .config import DetectConfig
 from .variants import Variant, variants
 
@@ -24,21 +25,28 @@ CONCLUSIVE = 1e-15
 PROMISING = 0.1
 
 
-def key_readings(config: DetectConfig, sample: Sample, reference: Cells | None, share: float) -> list[Reading]:
-    """Every likely variant is read, since one may show the mark better than another. The rest may not be needed."""
+def key_readings(
+    config: DetectConfig, sample: Sample, reference: Cells | None, share: float, stop_below: float
+) -> list[Reading]:
+    """Every likely variant is read, since one may show the mark better than another. The rest may not be needed.
+
+    A caller who only asks whether the p-value reaches `stop_below` gets no more readings than that takes.
+    """
     made: list[Reading] = []
     is_settled = False
+    names = list(config.all_names) if stop_below else []
     with own_settings(sample.cells.codes.numel()):
         rows = keyed(sample.cells, config.key)
         others = [keyed(cells, config.key) for cells in sample.others.values()]
         guide = None if reference is None else keyed(reference.to(rows.device), config.key)
-        for variant in variants(rows, guide, others, share):
+        for variant in islice(variants(rows, guide, others, share), config.max_variants):
             for reading in variant_readings(variant, config.method):
                 made.append(reading)
-                if conclude([reading], config.key, [], config.alpha).p_value < min(CONCLUSIVE, config.alpha):
+                p_value = min((each.p_value for each, _ in mark_outcomes([reading], config.key, names)), default=1.0)
+                if p_value < (stop_below or min(CONCLUSIVE, config.alpha)):
                     is_settled = True
                     break
-            if is_settled and variant.may_stop:
+            if is_settled and (variant.may_stop or stop_below):
                 break
     return made
 

@@ -57,6 +57,7 @@ class Search:
     ) -> None:
         self.config = config
         self._without = without
+        self._stop_below = 0.0
         self._read = read or self._read_here
         self._suspect = suspect_tables(source)
         self._leaders: list[Leaders] = []
@@ -80,11 +81,15 @@ class Search:
         """The finding of the tests that add up what has been searched."""
         return self._conclude(list(joint_tests(self._leaders, self._joint_share)))
 
-    def findings(self) -> Iterator[Finding]:
-        """The same search in smaller steps, for a caller who may stop early."""
+    def p_value(self, stop_below: float) -> float:
+        """The p-value of the whole search, or the first that is below `stop_below`."""
+        self._stop_below = stop_below
+        least = 1.0
         for name, samples in self._samples():
-            yield from self._table_findings(name, samples)
-        yield self.joint()
+            for finding in self._table_findings(name, samples):
+                if (least := min(least, finding.p_value)) < stop_below:
+                    return least
+        return min(least, self.joint().p_value)
 
     def _samples(self) -> Iterator[tuple[Hashable, TableSamples]]:
         """Each table that has rows. One that cannot be read is noted, and hides no other."""
@@ -132,7 +137,7 @@ class Search:
         config = self.config
         key_share, record_share = split(share, [1, RECORD_WEIGHT * bool(config.parts)])
         glance = unpromising_glance(config, sample) if config.is_quick else None
-        yield glance or self._conclude(key_readings(config, sample, reference, key_share))
+        yield glance or self._conclude(key_readings(config, sample, reference, key_share, self._stop_below))
 
         alignments = aligned(self._likest_way(sample), config.families)
         if glance and not any(alignment.is_promising for alignment in alignments):
@@ -143,7 +148,7 @@ class Search:
             yield replace(self._conclude(readings), alignment=alignment)
 
     def _steps_findings(self, steps: Sample, share: float) -> Iterator[Finding]:
-        yield self._conclude(key_readings(self.config, steps, None, share))
+        yield self._conclude(key_readings(self.config, steps, None, share, self._stop_below))
 
     def _likest_way(self, sample: Sample) -> Cells:
         """Of the ways to read a table, the first that has most of the record's column names."""

@@ -87,7 +87,7 @@ def _is_conclusive(marker: Marker, batch: Batch, without: Columns) -> bool:
     """Whether these entities show the mark beyond doubt."""
     try:
         source = batch.tables if len(batch.tables) > 1 else _as_written(batch.tables[batch.root], without)
-        return _p_value(marker, source, without, CONCLUSIVE) <= CONCLUSIVE
+        return _p_value(marker, source, without, CONCLUSIVE, max_variants=1) <= CONCLUSIVE
     except InputError:
         if without or not marker.config.ignore:
             raise

@@ -20,8 +20,6 @@ SEED_PART, MOST_SEED_PART = 0.3, 0.75
 RANK_PARTS, UNBALANCED_RANK_PART = {2000: 1.0, 50_000: 5.6}, 0.25
 TRIPLE_PART, INDEPENDENT_TRIPLE_PART = 11.0, 0.3  # in any one triple of columns
 EARNED_PART = 0.8  # of the variance that evenly spaced noise saves on identical rows
-# A large release aims lower than it must: an excerpt shows clearly rare column groups better than borderline ones.
-CHANCE_MARGINS = {5000: 1.0, 50_000: 0.4}
 WEAK_Z, AMPLE_Z = 10.0, 14.0  # ideal scores; a real detector gets less
 MOST_STRENGTH = 0.975  # the rest is noise, which keeps every row's chance above 0 at a small cost in z
 
@@ -71,8 +69,7 @@ class Limit:
 
     def match_chance(self, seed_weight: float) -> float:
         """The mean match chance to aim for, so that most rows' seeds can have this weight."""
-        margin = float(np.interp(self.rows, list(CHANCE_MARGINS), list(CHANCE_MARGINS.values())))
-        return margin * SEED_PART * self._allowance / (self.rows * self._squared_shift * seed_weight**2)
+        return SEED_PART * self._allowance / (self.rows * self._squared_shift * seed_weight**2)
 
     def row_strengths(self, match_chances: Tensor, copies: Tensor, call_rows: int) -> Tensor:
         """The weight of each row's score, from the match chance of its seeds and its copies in the pool: [rows].

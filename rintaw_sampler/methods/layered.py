@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import numpy as np
 from torch import Tensor
 
 from ..format.keyed import KeyedCells
@@ -26,9 +25,8 @@ from .variety import MatchChances, RowVariety
 VERSION = 2
 # The rank layer's weight in a score of variance 1. More survives edits better, and reaches the limit sooner.
 RANK_WEIGHT = 0.8
-# The most, by the size of the release. A large one is found after noise anyway, and its small excerpts need the seeds.
-MOST_RANK_WEIGHTS = {10_000: 0.95, 100_000: 0.4}
-FULL_DIRECTIONS, DIRECTIONS_POWER = 3300.0, 0.25  # a rank score that spreads over fewer directions is turned down
+# The seed layer keeps a part however high `robustness` is.
+MAX_RANK_WEIGHT = 0.95
 CLOSE_CALL, CLOSE_CALL_RANK = 0.35, 1.4  # how near the cut, for balancing and for each unit of the rank weight
 SEED_SURVEY = 12  # times the root of the size of the release: so many rows show which seeds it would repeat
 CALIBRATION_ROWS = 4096  # of the survey, for the scale of the rank scores
@@ -90,9 +88,7 @@ class LayerWeights:
         """The weights of the triples, and that of the whole layer for pools that can be balanced and that cannot."""
         ranks, limit = self.ranks, self.limit
         directions = ranks.directions(ranks.weights)
-        wanted = robustness * RANK_WEIGHT * min(1.0, directions / FULL_DIRECTIONS) ** DIRECTIONS_POWER
-        most = float(np.interp(limit.rows, list(MOST_RANK_WEIGHTS), list(MOST_RANK_WEIGHTS.values())))
-        wanted = min(wanted, most, limit.rank_weight(directions, balanced=True))
+        wanted = min(robustness * RANK_WEIGHT, MAX_RANK_WEIGHT, limit.rank_weight(directions, balanced=True))
         triple_weights, reached = ranks.capped(wanted, limit.feature_weights(ranks.lacks_interaction))
         directions = ranks.directions(triple_weights)
         return triple_weights, {each: min(reached, limit.rank_weight(directions, each)) for each in (False, True)}

@@ -15,6 +15,7 @@ from ..format.seeds_v1 import GroupsV1
 from ..format.seeds_v2 import GroupsV2
 from ..format.signs import PERSONAL
 from .budget import split, split_evenly
+from .damage import reliability_under_noise
 from .distortion import tournament_shift
 from .evidence import Evidence, MarkedShare, Reading, Test, blend
 from .frequencies import repeats_rows, surprises
@@ -44,7 +45,7 @@ def layered_readings(
     ranks = ranks_of(rows, None if reference is None else Distributions(reference))
     layer = RankLayer(rows, ranks, centred=reference is not None)
     sums = layer.sums(layer.waves(rows, ranks, MAX_RANK_ROWS))
-    rank_sums = layer.weighted(sums, [layer.shapes.reliability_under_noise(len(layer.fade))])
+    rank_sums = layer.weighted(sums, [reliability_under_noise(rows, layer.places, len(layer.fade))])
     survey = reference if reference is not None and len(rows) < min(MIN_OWN_SURVEY_ROWS, len(reference)) else rows
 
     shares = split(share, [weight for _, weight in VERSIONS.values()])

@@ -15,7 +15,7 @@ from ..format.features import MOST_FREQUENCIES, FeatureSigns, level_waves
 from ..format.keyed import KeyedCells
 from ..format.ranks import Ranks
 from ..support.devices import blocks, padded_blocks, product_type
-from .damage import Shapes, correlations
+from .damage import correlations
 from .evidence import Evidence
 
 MOST_COLUMNS = 48
@@ -24,12 +24,10 @@ FREQUENCIES = {12: MOST_FREQUENCIES, 18: 4, 24: 4, MOST_COLUMNS: 2}
 FAINT = 0.35  # the last wave fades out, so that one column more or less matters little, and is dropped below this
 FLAT = 0.2  # a column whose first two waves have less energy than this comes last in a wide table
 INDEPENDENCE_POWER = 2  # how sharply triples of independent columns are preferred
-CAUTION = 0.5  # how far a column is turned down if a little noise would ruin it
-CLIP = 3.0  # standard errors past which a feature's sum is the data's own structure, and no mark
 MOST_GROWTH = 2.0  # of the other triples' weights, where some are capped
 DEPENDENCE = 3.5  # standard errors from which two columns are taken to depend on each other
-OUTLIER = 30.0  # a squared z past this says no more about a feature's neighbours
-WHITENING_RIDGE, WHITENING_CAUTION = 1.0, 40.0  # more whiten less; the second is for each wave per row
+# The ridge of the whitening is 1, plus this much for each wave per row of the survey. More whitens less.
+WHITENING_CAUTION = 40.0
 SURVEY_ROWS = 65_536  # enough to measure how columns depend on each other
 
 Plan = list[tuple[slice, int, slice, Tensor]]
@@ -55,7 +53,6 @@ class RankLayer:
         waves = self.waves(survey, ranks, SURVEY_ROWS)
         self._surveyed, flat = waves.shape[2], waves.flatten(0, 1)
         self.gram = (flat @ flat.T / self._surveyed).view(waves.shape[:2] * 2)  # [c, f, c, f]
-        self.shapes = Shapes(survey, self.places)
 
         # Triples a < b < c, ordered by b, then a, then c: [3, triples]
         b, a, c = torch.cartesian_prod(*[torch.arange(len(self.places), device=survey.device)] * 3).T
@@ -82,7 +79,7 @@ class RankLayer:
         overlap = self.gram.square().sum((1, 3))
         scale = overlap.diagonal().clamp(min=1e-9).sqrt()
         dependence = (overlap / scale / scale[:, None]).clamp(0, 1)
-        single = dependence.sum(1).clamp(min=1) ** -0.25 * (1 - CAUTION * self.shapes.fragility()).sqrt()
+        single = dependence.sum(1).clamp(min=1) ** -0.25
         pair = (1 - dependence) ** INDEPENDENCE_POWER * single * single[:, None]
         a, b, c = self._triples
         return pair[a, b] * pair[a, c] * pair[b, c]
@@ -143,30 +140,29 @@ class RankLayer:
         signs = self._signs.signs(version) * channel_signs[self._signs.channels(version)]
         return FeatureScores(self._plan, self._products(self.fade) * triple_weights[:, None] * signs)
 
-    def sums(self, all_waves: Tensor, *, whitened: bool = True) -> Tensor:
-        """Each feature's sum over the rows, weighted by how little of it is the data's own structure: [triples, f³]."""
-        # Taking out of each wave what the others predict of it removes much of that structure.
-        gram = self.gram.flatten(0, 1).flatten(1)
-        ridge = WHITENING_RIDGE + WHITENING_CAUTION * len(gram) / self._surveyed if whitened else math.inf
-        whitening = torch.linalg.inv(gram / ridge + torch.eye(len(gram), dtype=gram.dtype, device=gram.device))
-        all_waves = (whitening @ all_waves.flatten(0, 1)).view_as(all_waves)
-        energy = (whitening @ gram * whitening).sum(1).view(self.gram.shape[:2])
+    def sums(self, all_waves: Tensor) -> Tensor:
+        """Each feature's sum over the rows, times its triple's weight: [triples, f³].
 
+        Taking out of each wave what the others predict of it removes much of the data's own structure.
+        """
+        gram = self.gram.flatten(0, 1).flatten(1)
+        ridge = 1 + WHITENING_CAUTION * len(gram) / self._surveyed
+        whitening = torch.linalg.inv(gram / ridge + torch.eye(len(gram), dtype=gram.dtype, device=gram.device))
+        whitened = (whitening @ all_waves.flatten(0, 1)).view_as(all_waves)
+        return self.raw_sums(whitened) * self.weights[:, None]
+
+    def raw_sums(self, all_waves: Tensor) -> Tensor:
+        """Each feature's sum over the rows: [columns, f, rows] to [triples, f³]."""
+        columns, f, _ = all_waves.shape
         parts = [all_waves.new_zeros(places.shape) for *_, places in self._plan]
-        for block in padded_blocks(all_waves, len(gram) * len(self.fade) // 2, torch.float32):
+        for block in padded_blocks(all_waves, columns * f * f // 2, torch.float32):
             waves = block.flatten(0, 1)
             for (wide, b, narrow, _), part in zip(self._plan, parts, strict=True):
                 part.addmm_((block[b, :, None] * waves[narrow]).flatten(0, 1), waves[wide].T)
-        variance = self._products(energy).clamp_(min=1e-12) * all_waves.shape[2]
-        sums = torch.empty_like(variance)
+        sums = all_waves.new_empty((self._triples.shape[1], f**3))
         for (*_, places), part in zip(self._plan, parts, strict=True):
             sums.view(-1)[places] = part
-
-        # What is left shows as large sums in some triples and at some frequencies.
-        squared_z = sums.square() / variance
-        usual = squared_z.clamp(max=OUTLIER)
-        usual = (usual.mean(1, keepdim=True) * usual.mean(0) / usual.mean().clamp(min=1e-9)).clamp_(min=1)
-        return sums / (usual + squared_z / CLIP**2) * self.weights[:, None]
+        return sums
 
     def weighted(self, sums: Tensor, reliabilities: list[Tensor]) -> Tensor:
         """The sums as they are, and then with the waves weighted by each reliability: [weightings, triples, f³]."""

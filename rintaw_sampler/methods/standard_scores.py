@@ -2,31 +2,27 @@
 
 from collections.abc import Callable
 
-import torch
 from torch import Tensor
 
-TAIL = 2.5  # scores are squeezed inside this many standard deviations
-RIDGE, CAUTION = 0.02, 1.0  # of the fit to single columns; the second is for each wave per row
+# Scores are squeezed inside this many standard deviations.
+TAIL = 2.5
+# This share of a normal sample lies within one standard deviation, so its quantile is a robust estimate of that.
+WITHIN_ONE_DEVIATION = 0.68
+_TINY = 1e-12
 
 
 class StandardScores:
-    """Scores with a variance of 1, light tails, and no trend in any single column.
-
-    Where columns depend on each other the raw sum has heavy tails, and leaks into the columns' own distributions.
-    """
+    """Scores with a variance of 1 and light tails. Where columns depend on each other, the raw sum has heavy ones."""
 
     def __init__(self, raw_scores: Callable[[Tensor], Tensor], survey_waves: Tensor) -> None:
-        self._raw_scores, raw, waves = raw_scores, raw_scores(survey_waves), survey_waves.flatten(0, 1)
-        self._typical = raw.abs().quantile(0.68).clamp(min=1e-12)
-        squeezed, (count, rows) = self._squeezed(raw), waves.shape
-        ridge = (RIDGE * rows + CAUTION * count) * torch.eye(count, dtype=waves.dtype, device=waves.device)
-        self._trend = torch.linalg.solve(waves @ waves.T + ridge, waves @ squeezed)
-        self._deviation = (squeezed - self._trend @ waves).square().mean().sqrt().clamp(min=1e-6)
+        self._raw_scores = raw_scores
+        raw = raw_scores(survey_waves)
+        self._typical = raw.abs().quantile(WITHIN_ONE_DEVIATION).clamp(min=_TINY)
+        self._deviation = self._squeezed(raw).square().mean().sqrt().clamp(min=_TINY)
 
     def __call__(self, waves: Tensor) -> Tensor:
         """[columns, frequencies, rows] to [rows]."""
-        scores: Tensor = self._squeezed(self._raw_scores(waves)) - self._trend @ waves.flatten(0, 1)
-        return scores.div_(self._deviation)
+        return self._squeezed(self._raw_scores(waves)).div_(self._deviation)
 
     def _squeezed(self, raw: Tensor) -> Tensor:
         return (raw / (TAIL * self._typical)).tanh_()

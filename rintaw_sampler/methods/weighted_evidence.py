@@ -29,8 +29,6 @@ AMPLE_ROWS = 400
 MAX_COMMON_SCORE = 1.5
 # This is the least variance that a row's rank score is taken to have, as a share of the mean.
 MIN_VARIANCE = 0.05
-# Centring leaves little of the data's own structure, so sums are clipped half as readily as with the key alone.
-RANK_SCALE = 0.5
 _TINY = 1e-18
 
 
@@ -142,10 +140,8 @@ class WeightedEvidence:
         # A row is kept or not by the sign of its score, so one whose score is apt to be large should count no more.
         variances = layer.row_variances(waves, self._layers.triples)
         weights = weights / (variances / variances.mean().clamp(min=_TINY) + MIN_VARIANCE).sqrt()
-        weights = weights * (RANK_SCALE / weights.square().mean().sqrt().clamp(min=_TINY))
         # A feature is a product of three waves, so it takes a row's weight if each wave takes the cube root.
-        sums = layer.sums(waves * weights.sign() * weights.abs() ** (1 / 3), whitened=False)
-        sums *= (self._layers.triples / layer.weights.clamp(min=_TINY))[:, None]
+        sums = layer.raw_sums(waves * weights.sign() * weights.abs() ** (1 / 3)) * self._layers.triples[:, None]
         return layer.evidence(layer.weighted(sums, []), VERSION)[0]
 
 
