@@ -8,7 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from ..adapter import Adapter
-from ..detection.detector import DEFAULT_ALPHA, Detector
+from ..detection.config import DEFAULT_ALPHA
+from ..detection.detector import Detector
 from ..errors import InputError, refusing_key_text
 from ..key import Key
 from ..marking.config import MarkConfig

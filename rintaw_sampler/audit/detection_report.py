@@ -13,8 +13,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from ..detection.config import DEFAULT_ALPHA
 from ..detection.detect import detect
-from ..detection.detector import DEFAULT_ALPHA, Detector
+from ..detection.detector import Detector
 from ..detection.recipients import Recipients
 from ..detection.result import Detection
 from ..errors import InputError, refusing_key_text

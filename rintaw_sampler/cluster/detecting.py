@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..detection.detector import DEFAULT_ALPHA, Detector
+from ..detection.config import DEFAULT_ALPHA
+from ..detection.detector import Detector
 from ..detection.recipients import Recipients, require_recipients
 from ..detection.result import Detection, Match
 from ..errors import refusing_key_text

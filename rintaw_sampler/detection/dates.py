@@ -110,7 +110,7 @@ def _packed_dates(numbers: Floats) -> dict[str, Floats]:
         days = np.array([date.fromisoformat(f"{number:.0f}") for number in numbers], "datetime64[D]")
     except ValueError:
         return {}
-    return dict.fromkeys(COUNTS, days.view(np.int64) * float(DAY))
+    return dict.fromkeys(COUNTS, days.astype(float) * DAY)
 
 
 def _misread_dates(numbers: Floats) -> dict[str, Floats]:

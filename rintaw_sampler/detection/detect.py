@@ -8,7 +8,8 @@ from ..key import Key
 from ..methods.method import Method
 from ..support.arguments import ColumnNames
 from ..support.devices import Device
-from .detector import DEFAULT_ALPHA, Detector
+from .config import DEFAULT_ALPHA
+from .detector import Detector
 from .recipients import Recipients, require_recipients
 from .result import Detection, Match
 

@@ -7,12 +7,10 @@ from typing import Self
 
 from ..files.sources import is_stream
 from ..support.devices import CPU, Device, on_cpu_if_full
-from .config import DEFAULT_ALPHA, DetectConfig
+from .config import DetectConfig
 from .result import Detection
 from .search import Reader, Search
 from .verdict import verdict
-
-__all__ = ["DEFAULT_ALPHA", "Detector"]
 
 
 class Detector(DetectConfig):

@@ -19,7 +19,8 @@ from ..support.devices import Device, on_cpu_if_full
 from ..tables.sample import SameColumns
 from ..tables.samples import SamplesBuilder, TableSamples
 from ..tables.sets import scanned_tables
-from .detector import DEFAULT_ALPHA, Detector
+from .config import DEFAULT_ALPHA
+from .detector import Detector
 from .recipients import Recipients, hashed_names
 from .result import NO_RELEASED_ROW
 

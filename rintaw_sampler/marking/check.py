@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..detection.detector import DEFAULT_ALPHA, Detector
+from ..detection.config import DEFAULT_ALPHA
+from ..detection.detector import Detector
 from ..detection.keyed_readings import CONCLUSIVE
 from ..detection.recipients import hashed_names
 from ..errors import InputError, TooLittleVariety

@@ -6,8 +6,8 @@ from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
+from ..detection.config import DEFAULT_ALPHA
 from ..detection.detect import detect
-from ..detection.detector import DEFAULT_ALPHA
 from ..detection.result import Detection
 from ..errors import InputError, refusing_key_text
 from ..files import file_digest

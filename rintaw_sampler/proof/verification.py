@@ -5,8 +5,8 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..detection.config import DEFAULT_ALPHA
 from ..detection.detect import detect
-from ..detection.detector import DEFAULT_ALPHA
 from ..detection.result import Detection
 from ..errors import InputError, refusing_key_text
 from ..files.sources import PathLike, naming

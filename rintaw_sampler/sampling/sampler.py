@@ -13,7 +13,8 @@ from typing import Any
 import cloudpickle
 import torch
 
-from ..detection.detector import DEFAULT_ALPHA, Detector
+from ..detection.config import DEFAULT_ALPHA
+from ..detection.detector import Detector
 from ..detection.recipients import Recipients
 from ..detection.result import Detection
 from ..errors import InputError, RintawError, refusing_key_text

@@ -104,8 +104,8 @@ def test_a_saved_sampler_goes_on_with_its_record(tmp_path):
     pd.testing.assert_frame_equal(after[:200], before)
     assert sorted(after["a"][200:]) == sorted(rows["a"])
     assert sorted(part.facts.first_row for part in Record(record).parts) == [0, 200]
-    for release in (before, rows):
-        assert recipients(detect(release.add_prefix("new "), KEY, record=record)) == ["Acme"]
+    for leak in (before.add_prefix("new "), rows * 1000):
+        assert recipients(detect(leak, KEY, record=record)) == ["Acme"]
 
 
 @pytest.mark.stored_pickle

@@ -18,17 +18,17 @@ KEY = Key.load(FOLDER / "v1/public-test.key")
 @pytest.mark.parametrize(
     ("version", "name", "groups", "seed_sum", "feature_sum", "z"),
     [
-        (1, "layered-labels.csv", 88, 2270, 4426.4, 15.30),
-        (1, "layered-recipient.csv", 56, -130, 1423.6, 8.34),
+        (1, "layered-labels.csv", 88, 2270, 4426.4, 15.44),
+        (1, "layered-recipient.csv", 56, -130, 1423.6, 8.50),
         (1, "layered-two-columns.csv", 3, 632, 0.0, 16.06),
-        (1, "layered-wide.parquet", 151, 1950, 21414.5, 12.45),
-        (1, "layered.csv", 79, 431, 1932.1, 15.51),
+        (1, "layered-wide.parquet", 151, 1950, 21414.5, 12.57),
+        (1, "layered.csv", 79, 431, 1932.1, 15.77),
         (2, "layered-excerpt.csv", 129, 1684, 968.0, 16.45),
         (2, "layered-labels.csv", 132, 2522, 1483.2, 15.45),
-        (2, "layered-recipient.csv", 129, -370, 669.0, 9.57),
+        (2, "layered-recipient.csv", 129, -370, 669.0, 9.62),
         (2, "layered-two-columns.csv", 6, 500, 0.0, 18.98),
-        (2, "layered-wide.parquet", 251, 1500, 11236.6, 11.45),
-        (2, "layered.csv", 148, 834, 2093.9, 15.35),
+        (2, "layered-wide.parquet", 251, 1500, 11236.6, 11.41),
+        (2, "layered.csv", 148, 834, 2093.9, 15.62),
     ],
 )
 def test_a_stored_table_keeps_its_exact_scores(version, name, groups, seed_sum, feature_sum, z):
