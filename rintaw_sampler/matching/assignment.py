@@ -6,7 +6,7 @@ import scipy  # which imports its slow submodules only when they are used
 from .bins import Bins
 
 # Two columns are compared at these quantiles. Leaving out both ends keeps outliers from setting the scale.
-QUANTILES = np.linspace(0.01, 0.99, 200)
+QUANTILES = np.linspace(0.02, 0.98, 200)
 # A column stays unpaired rather than cost more than this. Higher pairs more filtered columns, and more foreign ones.
 MAX_COST = 0.3
 # Supposing a change of units costs this much, so that of two columns of one shape, that in the same units wins.

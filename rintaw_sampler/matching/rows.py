@@ -38,6 +38,11 @@ MAX_SEARCHES = 5
 EM_STEPS = 4
 # The fit stops once a search raises the log likelihood ratio by less than this share of it.
 TOLERANCE = 0.05
+# Where copies are rare, foreign rows' chance matches would teach the links that cells are only roughly alike. So the
+# links learn under prior odds that are raised to this power. Without it `record_checks locate` fails on some tables.
+PRIOR_ODDS_EXPONENT = 4.0
+# The matches that are then left are scaled up to count for this many rows, so that they outweigh the links' priors.
+MIN_EFFECTIVE_MATCHES = 100.0
 # The M-step skips pairs with less than this share of the largest responsibility, which are most of them.
 MIN_RELATIVE_RESPONSIBILITY = 0.02
 # Only matches with this share of the largest responsibility revise the pairings. Lower lets in more false ones.
@@ -131,7 +136,7 @@ class Matcher:
 
     def totals(self, matches: Matches, counts: np.ndarray) -> np.ndarray:
         """The expected number of rows that come from each distinct candidate, if each row occurs `counts` times."""
-        expected = self._e_step(matches) * counts[:, None]
+        expected = _e_step(matches, self._prior_log_odds(matches)) * counts[:, None]
         return np.bincount(matches.rows.ravel(), expected.ravel(), len(self._codes))
 
     def certainty(self, matches: Matches) -> np.ndarray:
@@ -163,7 +168,7 @@ class Matcher:
             self._link(pairings)
             matches = self.match(self._training)
             for _ in range(EM_STEPS):
-                self._m_step(matches, self._e_step(matches))
+                self._em_step(matches)
                 shortlists, scores = self._ranked(matches.codes, matches.rows)
                 matches = replace(matches, rows=shortlists, scores=scores)
 
@@ -175,15 +180,17 @@ class Matcher:
                 return
             pairings = revised
 
-    def _e_step(self, matches: Matches) -> np.ndarray:
-        """The responsibilities: [suspect rows, shortlist]. The rest of a row's probability is that it is foreign."""
-        is_copy = expit(matches.total - matches.foreign + self._prior_log_odds(matches))
-        responsibilities: np.ndarray = softmax(matches.scores, axis=1) * is_copy[:, None]
-        return responsibilities
-
-    def _m_step(self, matches: Matches, responsibilities: np.ndarray) -> None:
-        copies = np.bincount(matches.is_changed, responsibilities.sum(1), 2)
+    def _em_step(self, matches: Matches) -> None:
+        """Updates the share of copies, and then the links."""
+        is_copy = _e_step(matches, self._prior_log_odds(matches)).sum(1)
+        copies = np.bincount(matches.is_changed, is_copy, 2)
         self._copied_shares = (copies + 1) / (np.bincount(matches.is_changed, minlength=2) + 2)  # Laplace's rule
+
+        log_odds = self._prior_log_odds(matches)
+        responsibilities = _e_step(matches, np.minimum(log_odds, PRIOR_ODDS_EXPONENT * log_odds))
+        shortfall = responsibilities.sum() / MIN_EFFECTIVE_MATCHES
+        if 0 < shortfall < 1:
+            responsibilities /= max(shortfall, responsibilities.max())  # No pair may count for more than one row.
         rows, places = np.nonzero(responsibilities > MIN_RELATIVE_RESPONSIBILITY * responsibilities.max())
         theirs = self._codes[matches.rows[rows, places]]
         for link, codes in zip(self._links, matches.codes, strict=True):
@@ -199,7 +206,7 @@ class Matcher:
         return float(np.logaddexp(matches.total - matches.foreign + np.log(shares), np.log1p(-shares)).mean())
 
     def _revised(self, pairings: list[Pairing], matches: Matches) -> list[Pairing]:
-        best = self._e_step(matches)[:, 0]
+        best = _e_step(matches, self._prior_log_odds(matches))[:, 0]
         rows = np.argsort(-best, kind="stable")
         rows = rows[best[rows] > MIN_REVISING_RESPONSIBILITY * best.max()]
         if best[rows].sum() < MIN_REVISING_MATCHES:
@@ -234,6 +241,13 @@ class Matcher:
             scores += link.scores(own[:, None], theirs[self._places[link.pairing.label]])
         order = np.argsort(-scores, 1, kind="stable")
         return np.take_along_axis(shortlists, order, 1), np.take_along_axis(scores, order, 1)
+
+
+def _e_step(matches: Matches, prior_log_odds: np.ndarray) -> np.ndarray:
+    """The responsibilities: [suspect rows, shortlist]. The rest of a row's probability is that it is foreign."""
+    is_copy = expit(matches.total - matches.foreign + prior_log_odds)
+    responsibilities: np.ndarray = softmax(matches.scores, axis=1) * is_copy[:, None]
+    return responsibilities
 
 
 def matchers(suspect: Suspect, candidates: Candidates) -> list[Matcher]:
