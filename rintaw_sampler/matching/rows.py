@@ -6,7 +6,7 @@ each column, and what share of the rows are copies.
 """
 
 from collections.abc import Iterator
-from copy import copy
+from copy import copy, deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
@@ -146,14 +146,17 @@ class Matcher:
         return certainty
 
     def grid_search(self) -> "Matcher":
-        """A copy with the likeliest links: those that were learnt, or some that give all the numbers the same noise.
+        """A copy that takes most rows to be copies, with the likeliest of a few sets of links.
 
         Among crowded candidates, shortlists hold too few true sources for EM to learn the noise, and it ends by calling
-        most rows foreign. These trials need no true sources. Together they take about as long as one search.
+        most rows foreign. So one trial learns again with the share of copies fixed, and each of the others gives all
+        the numbers the same noise. Together they take about as long as one search.
         """
+        relearnt = self._with(deepcopy(self._links))
+        relearnt._em(self._shortlisted, learns_shares=False)
+        assumed = (self._with([link.assuming(each) for link in self._links]) for each in NOISE_COMPONENTS)
+        trials = chain([relearnt], assumed)
         values = self._training[:, :: len(NOISE_COMPONENTS)]
-        assumed = ([link.assuming(component) for link in self._links] for component in NOISE_COMPONENTS)
-        trials = (self._with(links) for links in chain([self._links], assumed))
         return max(trials, key=lambda trial: trial.match(values).total.mean())
 
     def _with(self, links: list[Link]) -> "Matcher":
@@ -166,12 +169,7 @@ class Matcher:
         """Searches, runs EM on the shortlists and revises the pairings, until that stops helping."""
         for _ in range(MAX_SEARCHES):
             self._link(pairings)
-            matches = self.match(self._training)
-            for _ in range(EM_STEPS):
-                self._em_step(matches)
-                shortlists, scores = self._ranked(matches.codes, matches.rows)
-                matches = replace(matches, rows=shortlists, scores=scores)
-
+            self._shortlisted = matches = self._em(self.match(self._training), learns_shares=True)
             previous_fit, self.fit = self.fit, self._mean_log_likelihood_ratio(matches)
             if self.fit - previous_fit < TOLERANCE * abs(self.fit) + 1 / len(matches.rows):
                 return
@@ -180,12 +178,24 @@ class Matcher:
                 return
             pairings = revised
 
-    def _em_step(self, matches: Matches) -> None:
-        """Updates the share of copies, and then the links."""
+    def _em(self, matches: Matches, *, learns_shares: bool) -> Matches:
+        """Fits the model to these shortlists, and returns them as it then ranks them."""
+        for _ in range(EM_STEPS):
+            if learns_shares:
+                self._update_shares(matches)
+            self._update_links(matches)
+            shortlists, scores = self._ranked(matches.codes, matches.rows)
+            matches = replace(matches, rows=shortlists, scores=scores)
+        return matches
+
+    def _update_shares(self, matches: Matches) -> None:
+        """The M-step for the share of copies, smoothed by Laplace's rule."""
         is_copy = _e_step(matches, self._prior_log_odds(matches)).sum(1)
         copies = np.bincount(matches.is_changed, is_copy, 2)
-        self._copied_shares = (copies + 1) / (np.bincount(matches.is_changed, minlength=2) + 2)  # Laplace's rule
+        self._copied_shares = (copies + 1) / (np.bincount(matches.is_changed, minlength=2) + 2)
 
+    def _update_links(self, matches: Matches) -> None:
+        """The M-step for each link's mixture."""
         log_odds = self._prior_log_odds(matches)
         responsibilities = _e_step(matches, np.minimum(log_odds, PRIOR_ODDS_EXPONENT * log_odds))
         shortfall = responsibilities.sum() / MIN_EFFECTIVE_MATCHES
