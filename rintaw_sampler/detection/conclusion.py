@@ -98,7 +98,7 @@ def best_test(readings: Sequence[Reading], start: int) -> Reading:
     """The test that is most significant on the channels from `start` on, as a reading of its own."""
     pairs = [(reading, test) for reading in readings for test in reading.tests]
     reading, test = max(pairs, key=lambda pair: pair[1].outcome(start, pair[1].weight))
-    return Reading(reading.method, reading.version, [test])
+    return Reading(reading.method, reading.version, [test], test.weight)
 
 
 def mark_outcomes(readings: Sequence[Reading], key: Key, names: Sequence[str]) -> Iterator[tuple[Outcome, Reading]]:
@@ -120,17 +120,17 @@ def name_outcomes(
 ) -> Iterator[tuple[str, Outcome]]:
     """For each test, the outcomes on the names' own signs, from the best down to the first that fails alpha.
 
-    Every test hands half of its weight to the one that does best on the common channels. That choice costs nothing,
+    Half of the readings' alpha goes to the test that does best on the common channels. That choice costs nothing,
     since a name's own signs are independent of the common ones.
     """
     groups = [group for group in _by_names(readings, names, lambda each: each.naming_tests or each.tests) if group[0]]
-    halves = {test: split(test.weight, [1, 1]) for _, pairs in groups for _, test in pairs}
-    favourite = max(halves, key=lambda test: test.outcome(PERSONAL, test.weight), default=None)
-    handed_over = sum(half for _, half in halves.values())
+    every_test = (test for _, pairs in groups for _, test in pairs)
+    favourite = max(every_test, key=lambda test: test.outcome(PERSONAL, test.weight), default=None)
+    handed_over = split_evenly(sum(reading.share for reading in readings), 2)
     for its_names, pairs in groups:
         tests = [test for _, test in pairs]
         for test, sums in zip(tests, _personal_sums(tests, key, its_names), strict=True):
-            weight = split_evenly(halves[test][0] + handed_over * (test is favourite), len(its_names))
+            weight = split_evenly(split_evenly(test.weight, 2) + handed_over * (test is favourite), len(its_names))
             totals = test.evidence.sums[:PERSONAL].numpy()
             norm = float(np.linalg.norm(totals)) or math.inf
             for index in _descending(sums):

@@ -46,7 +46,7 @@ def joint_tests(tables: Sequence[Leaders], share: float) -> Iterator[Reading]:
             totals = torch.stack([test.evidence.sums / test.evidence.deviation() for test in tests]).sum(0)
             tables_share = split_evenly(share, len(counts) * math.comb(len(tables), count))
             weight = split_by_chances(tables_share, [test.weight for test in tests])
-            yield replace(ranked[0], tests=[Test(weight, Evidence(totals, totals.square()))])
+            yield replace(ranked[0], tests=[Test(weight, Evidence(totals, totals.square()))], share=weight)
 
 
 def _ranked(readings: list[Reading], start: int) -> list[Reading]:

@@ -40,9 +40,9 @@ def key_readings(
         others = [keyed(cells, config.key) for cells in sample.others.values()]
         guide = None if reference is None else keyed(reference.to(rows.device), config.key)
         for variant in islice(variants(rows, guide, others, share), config.max_variants):
-            for reading in variant_readings(variant, config.method):
-                made.append(reading)
-                p_value = min((each.p_value for each, _ in mark_outcomes([reading], config.key, names)), default=1.0)
+            for readings in variant_readings(variant, config.method):
+                made += readings
+                p_value = min(outcome.p_value for outcome, _ in mark_outcomes(readings, config.key, names))
                 if p_value < (stop_below or min(CONCLUSIVE, config.alpha)):
                     is_settled = True
                     break
@@ -51,13 +51,13 @@ def key_readings(
     return made
 
 
-def variant_readings(variant: Variant, method: Method | None) -> Iterator[Reading]:
+def variant_readings(variant: Variant, method: Method | None) -> Iterator[list[Reading]]:
     """With no method, all the usual ones are looked for."""
     methods = SOUGHT if method is None else {method: 1.0}
     for each, share in zip(methods, split(variant.share, methods.values()), strict=True):
-        for reading in each.read(variant.rows, variant.reference, share):
+        for readings in each.read(variant.rows, variant.reference, share):
             # The estimate of the marked share takes each row to have been chosen on its own.
-            yield replace(reading, marked_share=None) if variant.of_entities else reading
+            yield [replace(reading, marked_share=None) for reading in readings] if variant.of_entities else readings
 
 
 def unpromising_glance(config: DetectConfig, sample: Sample) -> Finding | None:

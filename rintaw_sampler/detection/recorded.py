@@ -1,6 +1,6 @@
 """The tests that use a record. Matching gives weights without a key, and only then are the signs looked at."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from ..format.keyed import keyed
+from ..format.polarity import BLOCKS
 from ..key import Key
 from ..matching.alignment import Alignment
 from ..matching.candidates import Candidates
@@ -48,7 +49,8 @@ def _readings(candidates: Candidates, weights: Weights, key: Key, share: float) 
     values, stands_for, chances = (
         torch.from_numpy(each).float() for each in (weights.values, weights.stands_for, weights.chances)
     )
-    weighted = Weighted(keyed(candidates.cells(positions), key), values, stands_for, chances, weights.matched)
+    rows = keyed(candidates.cells(positions), key)
+    weighted = Weighted(rows, values, stands_for, chances, _polarities(candidates, weights))
 
     def reading(some: Weighted, names: list[str], noise: Evidence | None, its_share: float) -> Reading:
         sharper = evidence.for_naming(some) if names else some
@@ -56,6 +58,7 @@ def _readings(candidates: Candidates, weights: Weights, key: Key, share: float) 
             method=candidates.facts.method,
             version=candidates.facts.version,
             tests=evidence.tests(some, noise, its_share),
+            share=its_share,
             names=names,
             naming_tests=None if sharper is some else evidence.tests(sharper, noise, its_share),
         )
@@ -69,6 +72,18 @@ def _readings(candidates: Candidates, weights: Weights, key: Key, share: float) 
     for name, members in apart.items():
         some = weighted.centred_on(torch.from_numpy(np.flatnonzero(members)))
         yield reading(some, [name], None, split_evenly(apart_share, len(apart)))
+
+
+def _polarities(candidates: Candidates, weights: Weights) -> torch.Tensor:
+    """Each weighted candidate's polarity, averaged over its draws by how much of each pool the suspect holds."""
+    places = np.full(len(candidates.distinct.first), -1, np.int32)
+    places[weights.rows] = np.arange(len(weights.rows))
+    positions = np.flatnonzero((places >= 0)[candidates.distinct.rows])
+    rows, pools = places[candidates.distinct.rows[positions]], candidates.pool_of(positions)
+    polarities = np.array([pool.facts.polarity for pool in candidates.pools])[pools]
+    shares = (weights.shares + np.finfo(float).eps)[pools]
+    totals = np.bincount(rows * BLOCKS + abs(polarities), np.copysign(shares, polarities), len(weights.rows) * BLOCKS)
+    return torch.from_numpy(totals.reshape(-1, BLOCKS) / np.bincount(rows, shares)[:, None]).float()
 
 
 def _matched_pools(candidates: Candidates, weights: Weights) -> dict[str, list[int]]:
@@ -92,7 +107,11 @@ def _evidence_for(candidates: Candidates, weights: Weights, key: Key) -> Weighte
     chances = masses / pool_sizes + SURVEY_FLOOR / len(candidates)
     survey = candidates.cells(candidates.sample(layered.survey_rows(release_rows, len(facts.labels)), chances))
     marked_for = MarkingSizes(float(release_rows), round(call_rows), round(pool_rows))
-    return WeightedEvidence(METHODS[facts.method](**facts.settings), keyed(survey, key), marked_for)
+    steady: Counter[int] = Counter()
+    for pool, mass in zip(candidates.pools, masses, strict=True):
+        steady.update(dict.fromkeys(pool.facts.steady, mass))
+    mostly_steady = [group for group, mass in steady.items() if mass > 0.5]
+    return WeightedEvidence(METHODS[facts.method](**facts.settings), keyed(survey, key), marked_for, mostly_steady)
 
 
 def _noise(candidates: Candidates, weights: Weights, weighted: Weighted) -> Evidence | None:

@@ -14,10 +14,10 @@ from .keyed import KeyedCells
 from .signs import CHANNELS
 
 
-def pool_digest(cells: KeyedCells, first_row: int) -> str:
-    """A name for these candidates in this order, in a call that follows so many rows."""
+def pool_digest(cells: KeyedCells, run_name: bytes = b"", first_row: int = 0) -> str:
+    """A name for these candidates in this order, in a call that follows so many rows of its run."""
     hashes = cells.row_hashes.cpu().numpy().astype("<i8")
-    return blake3(first_row.to_bytes(16, "little") + hashes.tobytes()).hexdigest(16)
+    return blake3(run_name + first_row.to_bytes(16, "little") + hashes.tobytes()).hexdigest(16)
 
 
 def noise_signs(key: Key, digest: str, count: int, device: torch.device) -> tuple[Tensor, Tensor]:

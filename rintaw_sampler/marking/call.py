@@ -10,7 +10,6 @@ import torch
 
 from ..errors import InputError, TooLittleVariety
 from ..format.cells import Column
-from ..methods.distortion import equivalent_rows
 from ..methods.tournament import LARGE_POOL
 from ..support.torch_settings import own_settings
 from ..tables.batch import Batch
@@ -30,15 +29,13 @@ ALL_IGNORED = "Every column is ignored, so nothing is left to carry the mark."
 class Call:
     """A request for `count` marked entities, which may take several pools."""
 
-    def __init__(self, marker: Marker, count: int, given: int = 0, job: range | None = None) -> None:
-        """`given` counts the entities of earlier calls. `job` numbers all those of a job that this call is part of."""
+    def __init__(self, marker: Marker, count: int) -> None:
         self.marker, self.count = marker, count
         self.run = marker.run_for(count)
-        first_row, asked = (given, count) if job is None else (job.start, len(job))
-        self.run.release_rows = equivalent_rows(first_row, max(1, asked))
         self.recording: Recording | None = None
         if marker.record is not None:
-            self.recording = Recording(marker.record, self.run, marker.config.recipient, first_row, count)
+            self.recording = Recording(marker.record, self.run, marker.config.recipient)
+        self.run.asked += count
 
     def choose(
         self, pool: Batch, keep: int | np.ndarray, strata: np.ndarray | None = None, totals: np.ndarray | None = None

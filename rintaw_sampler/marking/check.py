@@ -38,7 +38,7 @@ def check(marker: Marker, run: Run, batch: Batch, *, last: bool) -> None:
     if run.is_checked or not len(batch):
         return
     if run.unchecked is None:
-        if not run.is_shared and _best_z(marker, run) < HOPELESS_Z:
+        if (not run.is_shared or marker.has_passed(run)) and _best_z(marker, run) < HOPELESS_Z:
             raise _too_little_variety(marker, run, run.size, noun)
         run.unchecked = Unchecked(_doubted_forms(marker, run, batch))
 
@@ -49,9 +49,13 @@ def check(marker: Marker, run: Run, batch: Batch, *, last: bool) -> None:
         if not (is_complete or unchecked.is_full):
             return
     run.is_checked, run.unchecked = True, None
+    if run.is_shared and marker.has_passed(run):
+        return  # Its rows have gone out, so a miss by bad luck could only stop a loop that is as good as it was.
     for without in unchecked.forms:
         if not _is_found(marker, run, unchecked.source(without), without, batch.sequences):
+            marker.was_unlucky = marker.has_passed(run)
             raise _too_little_variety(marker, run, unchecked.count, noun)
+    marker.least_passed = min(marker.least_passed, run.size)
 
 
 def ignored_columns_hide_mark(marker: Marker, kept: Batch) -> bool:
@@ -155,8 +159,8 @@ def _too_little_variety(marker: Marker, run: Run, count: int, noun: str) -> TooL
             " the data's statistics, as with Layered(distortion=2)."
         )
     sentences.append("Identifiers do not count.")
-    if run.release_rows > 2 * run.size:
-        sentences.append(f"Or ask a new sampler for all the {noun} in one call.")
+    if run.release_rows > run.size:
+        sentences.append("Or make the job's shards larger, since each must be found on its own.")
     if marker.config.stratify:
         sentences.append("Or stratify by coarser columns.")
     return TooLittleVariety(" ".join(sentences))

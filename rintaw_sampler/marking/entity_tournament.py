@@ -38,6 +38,7 @@ class _Scores(NamedTuple):
     values: Tensor  # of each row, with variance 1
     match_chances: Tensor
     labels: tuple[str, ...]  # of the columns that were scored
+    steady_groups: tuple[int, ...]
 
 
 @dataclass(eq=False)
@@ -68,7 +69,8 @@ class EntityTournament:
                 scores.append(self._limited(owners, of_rows))
                 if self.marker.record is not None:
                     cells = self.marker.cells(self.batch.tables[name], columns[name])
-                    scored.append(ScoredTable(name, cells, of_rows.labels, self._method, self._release_rows(name)))
+                    marked_by = self._method, self._release_rows(name), of_rows.steady_groups
+                    scored.append(ScoredTable(name, cells, of_rows.labels, *marked_by))
         self.marker.latest = None
         if not scores and self.places.sum() >= MIN_DETECTABLE:
             raise TooLittleVariety("Every column is a key, an identifier or ignored, so nothing can carry a mark.")
@@ -124,13 +126,13 @@ class EntityTournament:
             history = marker.history(self.run, name, cells, self._method)
             strata = torch.zeros_like(cells.row_numbers)
             pool = Pool(cells, strata, strata[:1], self._kept_share, len(rows), marker.generator(cells.device))
-            pool, ranks = history.ranked(pool, self._release_rows(name), table)
+            pool, ranks = history.ranked(pool, self.run, self._release_rows(name), table)
             its_scores, its_chances = history.scorer.scores(pool.cells, ranks)
             # The survey may have missed a row that is common, and its copies in the pool show it.
             its_chances = its_chances.maximum((pool.copies - 1) * (pool.copies > 2) / len(pool))
             at = torch.from_numpy(rows)
             scores[at], chances[at] = its_scores.cpu(), its_chances.cpu()
-        return _Scores(scores, chances, pool.cells.labels)
+        return _Scores(scores, chances, pool.cells.labels, history.scorer.steady_groups)
 
     def _limited(self, owners: np.ndarray, scores: _Scores) -> RowScores:
         """The scores, with the weights that the limit on distortion allows them.

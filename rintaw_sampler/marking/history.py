@@ -5,6 +5,7 @@ None of these rows is ever handed out. They only show what the generator's rows 
 
 from bisect import bisect_left
 from collections import deque
+from dataclasses import replace
 from itertools import accumulate, islice
 
 from torch import Tensor
@@ -21,9 +22,9 @@ from ..support.devices import CPU, moved
 from ..support.torch_settings import own_settings
 from ..tables.batch import Table
 from ..tables.cells import joined
+from .run import Run
 
 OWN_RANKS = 1024  # a smaller pool has rough ranks, so it is ranked among recent candidates
-GROWTH = 1.25  # a fit for later calls suits a release this much larger, so that it is not redone at each
 FEW_REPEATS = 0.25  # copies of a row in the release, up to which columns that may be identifiers are not needed
 TELLING_ROWS = 100  # in fewer, any column may happen never to repeat
 PROSE_WORDS = 3  # text of so many words describes its row, even if it never repeats
@@ -31,19 +32,19 @@ ONLY_IDENTIFIERS = "Every column that is not ignored is an identifier, so nothin
 
 
 class History:
-    """Scores pools that have the same columns, and refits the method as the release grows and its rows change."""
+    """Scores pools that have the same columns, and fits the method anew for each run and as its rows change."""
 
-    def __init__(self, method: Method, channel_signs: Tensor) -> None:
-        self._method, self._channel_signs = method, channel_signs
+    def __init__(self, method: Method) -> None:
+        self._method = method
         self._recent: deque[KeyedCells] = deque()  # the latest first
         self._recent_rows = 0
         self._unsurveyed = 0  # rows that have come since the last fit
-        self._release_rows = 0.0
+        self._run: Run | None = None
         self.survey: Survey | None = None
         self.scorer: Scorer
         self._distributions: Distributions
 
-    def ranked(self, pool: Pool, release_rows: float, table: Table) -> tuple[Pool, Ranks]:
+    def ranked(self, pool: Pool, run: Run, release_rows: float, table: Table) -> tuple[Pool, Ranks]:
         """Takes note of a pool, and gives its scored columns with their ranks, for `scorer`.
 
         `table` is the one that the pool's cells were read from.
@@ -56,33 +57,38 @@ class History:
         while self._recent_rows - len(self._recent[-1]) >= 2 * wanted:
             self._recent_rows -= len(self._recent.pop())
         self._unsurveyed += len(pool)
-        if self.survey is None or self._is_stale(self.survey, release_rows, wanted):
-            self.survey = self._refit(pool.cells, release_rows * (1 if self.survey is None else GROWTH), wanted, table)
-        self._release_rows = release_rows
+        if self.survey is None or self._is_stale(self.survey, run, release_rows, wanted):
+            cells = self._new_survey(pool.cells, release_rows, wanted, table)
+            self.survey = self._fit(Survey(cells, Distributions(cells), run.signs, run.polarity, release_rows), pool)
+        elif run.polarity != self.survey.polarity:
+            self.survey = self._fit(replace(self.survey, polarity=run.polarity), pool)
+        self._run = run
         pool = pool.only(self.survey.cells.labels)
         is_small = len(pool) < min(OWN_RANKS, len(self.survey.cells))
         return pool, ranks_of(pool.cells, self._distributions if is_small else None)
 
-    def _is_stale(self, survey: Survey, release_rows: float, wanted: int) -> bool:
-        """Whether the release has outgrown the fit, the survey could be twice as large, or a new call can renew it."""
-        is_new_call = release_rows != self._release_rows  # the model may have changed since the last
-        can_improve = is_new_call or len(survey.cells) <= wanted / 2
-        return release_rows > survey.release_rows or (can_improve and self._unsurveyed >= len(survey.cells))
+    def _is_stale(self, survey: Survey, run: Run, release_rows: float, wanted: int) -> bool:
+        """Whether the fit was for a run of another size, or enough new rows have come to renew or double the survey."""
+        if run is not self._run and release_rows != survey.release_rows:
+            return True
+        may_have_changed = run is not self._run or run.is_shared  # The user may change a model between two calls.
+        return (may_have_changed or len(survey.cells) <= wanted / 2) and self._unsurveyed >= len(survey.cells)
 
     def _latest(self, wanted: int) -> KeyedCells:
         parts = bisect_left([*accumulate(map(len, self._recent))], wanted) + 1
         return joined([*islice(self._recent, parts)]).take(slice(wanted))
 
-    def _refit(self, pool: KeyedCells, release_rows: float, wanted: int, table: Table) -> Survey:
+    def _new_survey(self, pool: KeyedCells, release_rows: float, wanted: int, table: Table) -> KeyedCells:
         cells = self._latest(wanted)
         self._recent, self._recent_rows, self._unsurveyed = deque([cells]), len(cells), 0
-        cells = cells.only(self._scored_labels(max(pool, cells, key=len), cells, release_rows, table))
-        survey = Survey(cells, Distributions(cells), self._channel_signs, release_rows)
+        return cells.only(self._scored_labels(max(pool, cells, key=len), cells, release_rows, table))
+
+    def _fit(self, survey: Survey, pool: Pool) -> Survey:
         # Fitting is thousands of small operations, which suit the CPU whatever device the pools are on.
         with own_settings(0):
             scorer = self._method.fit(survey, None if self.survey is None else self.scorer)
-        fitted = scorer, survey.distributions
-        self.scorer, self._distributions = fitted if pool.device == CPU else moved(fitted, pool.device)
+        fitted, device = (scorer, survey.distributions), pool.cells.device
+        self.scorer, self._distributions = fitted if device == CPU else moved(fitted, device)
         return survey
 
     def _scored_labels(self, largest: KeyedCells, survey: KeyedCells, release_rows: float, table: Table) -> set[str]:

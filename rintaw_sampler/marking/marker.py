@@ -1,5 +1,6 @@
 """What marking keeps from one call to the next: the key, the random state and the statistics of the candidates."""
 
+import math
 import sys
 from collections.abc import Hashable, Sequence
 
@@ -18,7 +19,7 @@ from ..tables.cells import read_cells
 from .config import MarkConfig
 from .history import History
 from .pools import pool_limit
-from .run import MIN_DETECTABLE, SHARED_RUN_SIZE, Run
+from .run import MIN_DETECTABLE, SHARED_RUN_SIZE, Job, Run
 from .strata import Apportioner
 
 # A table's rows and its steps may each be scored with the ignored columns and without. Older columns are forgotten.
@@ -28,9 +29,10 @@ MAX_HISTORIES = 4
 class Marker:
     """The state that the calls of one sampler share. A `Call` marks with it."""
 
-    def __init__(self, key: Key, config: MarkConfig) -> None:
+    def __init__(self, key: Key, config: MarkConfig, job: Job | None = None) -> None:
         """The record that `config` names must have been begun."""
         self.key, self.config = require_key(key), config
+        self.job = job
         self.record = None if config.record is None else Record(config.record).of_key(key.fingerprint)
         self.max_pool_rows = sys.maxsize  # It falls when memory runs out.
         self.reset()
@@ -44,6 +46,8 @@ class Marker:
         """Drops the statistics of the candidates, as after a refit."""
         self._histories: dict[Hashable, dict[object, History]] = {}
         self._shared_run: Run | None = None
+        self.least_passed = math.inf  # This is the size of the smallest run that has passed the check.
+        self.was_unlucky = False  # The last run failed the check, though one of its size had passed.
         self.apportioner = Apportioner()
         self.latest: History | None = None
         """That of the last pool, if its entities were single rows."""
@@ -52,18 +56,27 @@ class Marker:
 
     def run_for(self, count: int) -> Run:
         """The run that a call for so many entities belongs to."""
+        self.was_unlucky = False
         is_small = count < MIN_DETECTABLE
         if is_small and self._shared_run is not None and not self._shared_run.is_checked:
             return self._shared_run
-        run = Run(SHARED_RUN_SIZE if is_small else count, is_small, channel_signs(self.key, self.config.recipient, CPU))
+        size = SHARED_RUN_SIZE if is_small else count
+        signs = channel_signs(self.key, self.config.recipient, CPU)
+        name, release_rows = (b"", size) if self.job is None else self.job
+        run = Run(size, release_rows, is_small, signs, name)
         if is_small:
             self._shared_run = run
         return run
 
+    def has_passed(self, run: Run) -> bool:
+        """Whether the model has already shown enough variety for a run like this one."""
+        return run.size >= self.least_passed
+
     def history(self, run: Run, table: Hashable, cells: KeyedCells, method: Method) -> History:
         """What is known of the candidates in a table with these columns."""
+        run.begin(cells)
         histories, kind = self._histories.setdefault(table, {}), (cells.labels, method)
-        history = histories.pop(kind, None) or History(method, run.signs)
+        history = histories.pop(kind, None) or History(method)
         histories[kind] = history
         if len(histories) > MAX_HISTORIES:
             del histories[next(iter(histories))]

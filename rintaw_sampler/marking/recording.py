@@ -31,6 +31,7 @@ class ScoredTable(NamedTuple):
     labels: tuple[str, ...]  # of the columns that were scored, which leaves out identifiers
     method: Method
     release_rows: float
+    steady_groups: tuple[int, ...]
 
 
 @dataclass(eq=False)
@@ -46,9 +47,9 @@ class _Waiting:
 class Recording:
     """One call's additions to a record."""
 
-    def __init__(self, record: Record, run: Run, recipient: str | None, first_row: int, count: int) -> None:
+    def __init__(self, record: Record, run: Run, recipient: str | None) -> None:
         self._record, self._run, self._recipient = record, run, recipient
-        self._first_row, self._count = first_row, count
+        self._first_row = run.asked
         self._first_digest = ""  # names the call
         self._units = 0  # The entities of a pool are numbered after those of the call's earlier pools.
         self._waiting: dict[Hashable, list[_Waiting]] = {}
@@ -59,10 +60,13 @@ class Recording:
         if failed._run is not self._run:
             self._run.parts += failed._run.parts
 
+    def _digest(self, cells: KeyedCells) -> str:
+        return pool_digest(cells, self._run.name, self._first_row)
+
     def offsets(self, pool: Pool, copies: Tensor) -> Tensor:
         """Where the noise of each distinct row begins within its first quantile. Its noise sign picks the half."""
         cells = pool.cells
-        signs, channels = noise_signs(cells.key, pool_digest(cells, self._first_row), len(copies), cells.device)
+        signs, channels = noise_signs(cells.key, self._digest(cells), len(copies), cells.device)
         signs *= self._run.signs.to(cells.device)[channels]
         return (pool.uniform(len(copies)) + (signs > 0)) / (2 * copies)
 
@@ -70,7 +74,7 @@ class Recording:
         """Records each scored table of a pool as one part. `kept` holds the numbers of the winners."""
         for table in tables:
             scored = table.cells.only(table.labels)
-            digest = pool_digest(scored, self._first_row)
+            digest = self._digest(scored)
             self._first_digest = self._first_digest or digest
             facts = Facts(
                 table=str(table.name),
@@ -81,10 +85,12 @@ class Recording:
                 pool=digest,
                 call=self._first_digest,
                 first_row=self._first_row,
-                call_rows=self._count,
+                call_rows=self._run.size,
                 release_rows=table.release_rows,
                 version=table.method.version,
                 entity=list(map(cell_text, pool.sequences)),
+                polarity=self._run.polarity,
+                steady=table.steady_groups,
             )
             frame, owners = pool.frames[table.name], pool.owners[table.name]
             if pool.added:

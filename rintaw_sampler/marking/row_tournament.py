@@ -45,8 +45,10 @@ class RowTournament:
             offsets=self.noise_offsets,
         )
         history = marker.latest = marker.history(self.run, name, cells, method)
-        pool, ranks = history.ranked(self._pool, self.run.release_rows, table)
-        scored = ScoredTable(name, cells, pool.cells.labels, method, self.run.release_rows)
+        pool, ranks = history.ranked(self._pool, self.run, self.run.release_rows, table)
+        scored = ScoredTable(
+            name, cells, pool.cells.labels, method, self.run.release_rows, history.scorer.steady_groups
+        )
         return history.scorer.priorities(pool, ranks), [scored]
 
     def winners(self, priorities: Tensor) -> np.ndarray:

@@ -1,11 +1,15 @@
-"""A run: the entities that are marked alike and checked together. It is one call, or a series of small calls."""
+"""A run: the entities that have one polarity and are checked together. It is one call, or a series of small calls."""
 
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from torch import Tensor
 
+from ..format.keyed import KeyedCells
+from ..format.noise_signs import pool_digest
+from ..format.polarity import NO_POLARITY, run_polarity
 from ..record.folder import Part
 from ..support.devices import CPU
 from ..tables.batch import Batch
@@ -65,27 +69,46 @@ class Unchecked:
         self._batches, self._cells = [], 0
 
 
+class Job(NamedTuple):
+    """A run that is split into shards, which are marked apart."""
+
+    name: bytes
+    size: int
+
+
 @dataclass(eq=False)
 class Run:
-    """The state of a run.
+    """The state of a run, or of one call's part of a job.
 
     Attributes:
-        size: how many entities it is to hold.
+        size: how many entities it is to hold. They are checked together.
+        release_rows: the number of entities that the mark must suit, which is the job's if there is one.
         is_shared: whether it is a series of small calls.
-        signs: what each channel's signs are multiplied by: [CHANNELS].
-        release_rows: the size of the release that the mark must suit.
+        signs: what the recipient's name multiplies each channel's signs by: [CHANNELS].
+        name: that of the job, or else the digest of the first pool. Other candidates so get another polarity.
+        polarity: it follows from the key and the name.
+        asked: how many entities its calls have asked for so far.
         parts: its pools in the record.
         unchecked: what it has handed out, while that is in doubt.
         is_checked: whether the detector has had its say.
     """
 
     size: int
+    release_rows: int
     is_shared: bool
     signs: Tensor
-    release_rows: float = 0.0
+    name: bytes = b""
+    polarity: int = NO_POLARITY
+    asked: int = 0
     parts: list[Part] = field(default_factory=list)
     unchecked: Unchecked | None = None
     is_checked: bool = False
+
+    def begin(self, first_pool: KeyedCells) -> None:
+        """Settles the polarity, unless an earlier pool has."""
+        if self.polarity == NO_POLARITY:
+            self.name = self.name or bytes.fromhex(pool_digest(first_pool))
+            self.polarity = run_polarity(first_pool.key, self.name)
 
 
 def _layout(batch: Batch) -> object:

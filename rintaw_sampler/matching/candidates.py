@@ -41,7 +41,7 @@ def families(parts: Sequence[Part]) -> list["Candidates"]:
     """The parts, gathered by table, scored columns and method. Most records have one family."""
 
     def kind(part: Part) -> str:
-        return repr((part.facts.table, part.facts.labels, part.facts.method, part.facts.settings))
+        return repr((part.facts.table, part.facts.labels, part.facts.method, part.facts.version, part.facts.settings))
 
     return [Candidates(list(alike)) for _, alike in groupby(sorted(parts, key=kind), kind)]
 

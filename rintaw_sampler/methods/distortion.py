@@ -1,7 +1,8 @@
 """The limit on distortion: how strong a mark a release of some size can bear.
 
-Distortion is the error of a statistic on marked rows ÷ its error on as many plain rows. A fixed key shifts a statistic
-by the same amount however many rows there are, while sampling error falls, so the shift must fall as 1/√rows.
+Distortion is the error of a statistic on marked rows ÷ its error on as many plain rows. One run shifts a statistic by
+the same amount however many rows it has, while sampling error falls, so the shift must fall as 1/√rows. Separate runs
+have polarities of their own, so their shifts add up as sampling error does.
 """
 
 import math
@@ -22,14 +23,6 @@ TRIPLE_PART, INDEPENDENT_TRIPLE_PART = 11.0, 0.3  # in any one triple of columns
 EARNED_PART = 0.8  # of the variance that evenly spaced noise saves on identical rows
 WEAK_Z, AMPLE_Z = 10.0, 14.0  # ideal scores; a real detector gets less
 MOST_STRENGTH = 0.975  # the rest is noise, which keeps every row's chance above 0 at a small cost in z
-
-
-def equivalent_rows(given: int, asked: int) -> float:
-    """The size of a single call whose strength suits `asked` more rows after `given`.
-
-    The shift of all the rows together may grow as √rows, so these rows may add √(given + asked) - √given.
-    """
-    return (math.sqrt(given) + math.sqrt(given + asked)) ** 2
 
 
 def tournament_shift(kept_share: float) -> float:

@@ -134,6 +134,7 @@ class Reading:
     """The tests for one format version of one method, on one variant of a table.
 
     Attributes:
+        share: the part of alpha that the tests may divide. Those that could not matter may be left out.
         attainable_z: what a fully marked table like this one would score.
         marked_share: estimates that share. It is called only if the mark is found.
         names: the only recipients whose rows these tests could show, if a record tells that.
@@ -143,6 +144,7 @@ class Reading:
     method: str
     version: int
     tests: list[Test]
+    share: float
     attainable_z: float = 0.0
     marked_share: Callable[[], MarkedShare | None] | None = None
     names: Sequence[str] | None = None

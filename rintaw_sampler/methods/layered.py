@@ -1,12 +1,14 @@
 """The default method: one tournament on the sum of the seed layer and the rank layer."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
 from ..format.keyed import KeyedCells
+from ..format.polarity import can_be_steady, polarity_signs
 from ..format.ranks import Ranks, ranks_of
 from ..format.seeds_v2 import GroupsV2
 from ..support.arguments import require_number
@@ -17,12 +19,16 @@ from .evidence import Reading
 from .layered_tests import layered_readings
 from .method import Method, Scorer, Strength, Survey
 from .rank_layer import RankLayer
-from .seed_layer import SeedScores, SeedWeights
+from .seed_layer import ChannelSigns, SeedScores, SeedWeights, steady_groups
 from .standard_scores import StandardScores
 from .tournament import Pool
 from .variety import MatchChances, RowVariety
 
-VERSION = 2
+VERSION = 3
+SIGNS_VERSION = 2  # Version 3 multiplies the signs of version 2 by a polarity.
+# Steady seeds get at least this share of the score's variance, and at most half of the seed layer's for that. More
+# finds smaller excerpts of pooled runs, and less survives more edits. `benchmarks.runs` set it.
+STEADY_VARIANCE = 0.18
 # The rank layer's weight in a score of variance 1. More survives edits better, and reaches the limit sooner.
 RANK_WEIGHT = 0.8
 # The seed layer keeps a part however high `robustness` is.
@@ -71,7 +77,7 @@ class Layered(Method):
     def fit(self, survey: Survey, previous: Scorer | None = None) -> Scorer:
         return _LayeredScorer(self, survey, previous if isinstance(previous, _LayeredScorer) else None)
 
-    def read(self, rows: KeyedCells, reference: KeyedCells | None, share: float) -> Iterator[Reading]:
+    def read(self, rows: KeyedCells, reference: KeyedCells | None, share: float) -> Iterator[list[Reading]]:
         return layered_readings(self.name, rows, reference, self.candidates, share)
 
 
@@ -98,23 +104,52 @@ class LayerWeights:
         rank_weight = self._rank_weights[pool_rows >= FEWEST_ROWS]
         return math.sqrt(1 - rank_weight**2), rank_weight
 
-    def of_seeds(self, survey: KeyedCells) -> SeedWeights:
+    def of_seeds(self, survey: KeyedCells, steady: Sequence[int] | None = None) -> SeedWeights:
+        """`steady` lists the groups with steady seeds, as a record does. By default the survey decides."""
         rows = max(CALIBRATION_ROWS, round(SEED_SURVEY * math.sqrt(self.limit.rows)))
-        most_chance = self.limit.match_chance(self.of_layers(FEWEST_ROWS)[0])
-        return SeedWeights(MatchChances(survey.take(slice(rows)), GroupsV2.of(survey)), most_chance)
+        chances = MatchChances(survey.take(slice(rows)), GroupsV2.of(survey))
+        if steady is None:
+            is_steady = steady_groups(chances)
+        else:
+            is_steady = can_be_steady(chances.groups)
+            is_steady &= torch.isin(is_steady.cumsum(0) - 1, survey.codes.new_tensor(steady))
+        seed_weight, _ = self.of_layers(FEWEST_ROWS)
+        steady_share = min(0.5, STEADY_VARIANCE / seed_weight**2)
+        return SeedWeights(chances, self.limit.match_chance(seed_weight), is_steady, steady_share)
 
     def felt(self, match_chances: Tensor, share: float) -> Tensor:
         """The part of each row's match chance that one statistic can feel. Identical rows share all of theirs."""
         return (share * match_chances).maximum(match_chances.clamp(max=self.variety.rare_chance))
 
 
+class _Fit:
+    """All of a scorer that does not depend on the run's polarity, and so can serve many runs."""
+
+    def __init__(self, method: Layered, survey: Survey) -> None:
+        self.cells, self.release_rows = survey.cells, survey.release_rows
+        ranks = ranks_of(survey.cells)
+        self.weights = LayerWeights(method, survey.cells, ranks, survey.release_rows)
+        self.waves = self.weights.ranks.waves(survey.cells, ranks, CALIBRATION_ROWS)
+        self.seeds = self.weights.of_seeds(survey.cells)
+        self.seed_signs = self.seeds.signs(survey.cells)
+
+    def suits(self, survey: Survey) -> bool:
+        """A scorer that was moved to a GPU holds a copy of the cells, and so is fitted anew."""
+        return self.cells is survey.cells and self.release_rows == survey.release_rows
+
+
 class _LayeredScorer(Scorer):
     def __init__(self, method: Layered, survey: Survey, previous: "_LayeredScorer | None") -> None:
-        cells, ranks = survey.cells, ranks_of(survey.cells)
-        self._weights = LayerWeights(method, cells, ranks, survey.release_rows)
-        raw_scores = self._weights.ranks.scorer(self._weights.triples, survey.channel_signs, VERSION)
-        self._rank_scores = StandardScores(raw_scores, self._weights.ranks.waves(cells, ranks, CALIBRATION_ROWS))
-        self._seeds = SeedScores(cells, self._weights.of_seeds(cells), survey.channel_signs)
+        cells = survey.cells
+        self._fit: _Fit = (
+            previous._fit if previous is not None and previous._fit.suits(survey) else _Fit(method, survey)
+        )
+        self._weights, self.steady_groups = self._fit.weights, self._fit.seeds.steady_places
+
+        flipping = survey.channel_signs * polarity_signs(survey.polarity, cells.device)
+        raw_scores = self._weights.ranks.scorer(self._weights.triples, flipping, SIGNS_VERSION)
+        self._rank_scores = StandardScores(raw_scores, self._fit.waves)
+        self._seeds = SeedScores(self._fit.seeds, self._fit.seed_signs, ChannelSigns(flipping, survey.channel_signs))
 
         self._layout: tuple[object, ...] = cells.labels, self._weights.ranks.places.tolist()
         earlier = previous._balancer if previous is not None and previous._layout == self._layout else None

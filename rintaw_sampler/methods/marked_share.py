@@ -13,11 +13,13 @@ from scipy.special import ndtri
 from torch import Tensor
 
 from ..format.keyed import KeyedCells
+from ..format.polarity import NO_POLARITY, polarity_signs
 from ..format.signs import CHANNELS, PERSONAL
 from .distortion import tournament_shift
 from .evidence import Evidence, MarkedShare
 from .frequencies import repeats_rows
-from .seed_layer import SeedScores, SeedWeights
+from .polarity_search import walsh_scores
+from .seed_layer import ChannelSigns, SeedScores, SeedWeights, steady_groups
 from .variety import MatchChances
 
 MOST_ROWS, PROBED_ROWS = 1 << 17, 2048
@@ -29,26 +31,51 @@ FEWEST_GROUPS = 4.0  # a score made of fewer is too far from normal
 LEAST_CORRELATION, USUAL_CORRELATION, CORRELATION_SPREAD = 0.2, 0.62, 0.15
 MODEL_ERRORS = np.array([0.03, 0.12, 0.15])  # relative; they cover rows marked unevenly, and tournaments of pairs
 LEAST_Z = 4.0  # of the mean score
+CROSS_TALK = 0.05  # This much of one polarity's z may show under another.
 MISFIT = 11.0  # a chi-squared past which no share explains the scores
 WITHIN_95 = 5.0  # of chi-squared above its least; over 3.84, since the errors are only roughly normal
 
 
-def marked_share(rows: KeyedCells, chances: MatchChances, best: Evidence, candidates: float) -> MarkedShare | None:
-    """The estimate from a table's distinct rows and their best test of seeds, or None if it cannot be told."""
-    start = 0 if best.z() >= best.z(PERSONAL) else PERSONAL  # a recipient's copy has other signs before that
-    if repeats_rows(rows) or best.z(start) < LEAST_Z:
+def marked_share(
+    rows: KeyedCells, chances: MatchChances, flipping: list[Evidence], steady: Evidence | None, candidates: float
+) -> MarkedShare | None:
+    """The estimate from a table's distinct rows and its tests of seeds, or None if it cannot be told.
+
+    `steady` is the evidence of the steady seeds, in the format version that has them and polarities.
+    """
+    # A recipient's copy has other signs before the common channels.
+    z, start, polarity = max(_best_seed_test(flipping, steady, start) for start in (0, PERSONAL))
+    if repeats_rows(rows) or z < LEAST_Z:
         return None
-    wanted_z = ENOUGH_OF_BEST * best.z(start) * math.sqrt(min(1, MOST_ROWS / len(rows)))
+    wanted_z = ENOUGH_OF_BEST * z * math.sqrt(min(1, MOST_ROWS / len(rows)))
     rows = rows.take(slice(MOST_ROWS))
     channels = (torch.arange(CHANNELS, device=rows.device) >= start).float()
+    flips = torch.zeros_like(channels) if polarity is None else channels * polarity_signs(polarity, rows.device)
+    is_steady = steady_groups(chances) & (steady is not None)
     for most_chance in (SHARED_ROWS / len(rows), *LOWER_CHANCES):
-        scorer = SeedScores(rows, SeedWeights(chances, most_chance), channels)
+        weights = SeedWeights(chances, most_chance, is_steady, steady_share=0.5)
+        scorer = SeedScores(weights, weights.signs(rows), ChannelSigns(flips, channels))
         scores = scorer.of(rows)[0].double()
         if scores.mean() * math.sqrt(len(rows)) >= wanted_z:
             groups_used = scorer.effective_groups(rows.take(slice(PROBED_ROWS)))
             if groups_used >= FEWEST_GROUPS:
                 return _solve(scores, groups_used, math.sqrt(1 - start / CHANNELS), candidates)
     return None
+
+
+def _best_seed_test(flipping: list[Evidence], steady: Evidence | None, start: int) -> tuple[float, int, int | None]:
+    """The best z on the channels from `start` on, `start`, and the polarity.
+
+    A table that pools several runs has no polarity. Only its steady seeds then score every marked row alike.
+    """
+    scores = max((walsh_scores(each, start) for each in flipping), key=lambda each: abs(each).max())
+    if steady is None:
+        return float(scores[NO_POLARITY]), start, NO_POLARITY
+    [*_, runner_up, row] = np.argsort(abs(scores[1:])) + 1
+    # Blocks differ a little in their evidence, so a strong polarity shows faintly under the others too.
+    if abs(scores[row]) < LEAST_Z or abs(scores[runner_up]) > LEAST_Z + CROSS_TALK * abs(scores[row]):
+        return steady.z(start), start, None
+    return float(abs(scores[row])), start, int(np.sign(scores[row]) * row)
 
 
 def _solve(scores: Tensor, groups_used: float, most_correlation: float, candidates: float) -> MarkedShare | None:

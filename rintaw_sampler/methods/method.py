@@ -36,6 +36,7 @@ class Survey:
     cells: KeyedCells
     distributions: Distributions
     channel_signs: Tensor  # [CHANNELS]: the recipient's
+    polarity: int  # that of the run
     release_rows: float  # the size of the release that the mark must suit
 
 
@@ -43,6 +44,7 @@ class Scorer(ABC):
     """A method, fitted to one generator, key and size of release."""
 
     strength: Strength | None = None  # of the last pool
+    steady_groups: tuple[int, ...] = ()  # These have steady seeds, counted among the groups that can have them.
 
     @abstractmethod
     def priorities(self, pool: Pool, ranks: Ranks) -> Tensor:
@@ -66,8 +68,11 @@ class Method(ABC):
         """Prepares to mark candidates like those of the survey. `previous` marked the rows so far."""
 
     @abstractmethod
-    def read(self, rows: KeyedCells, reference: KeyedCells | None, share: float) -> Iterator[Reading]:
-        """The tests on a table's distinct rows, for each format version. They divide this share of alpha."""
+    def read(self, rows: KeyedCells, reference: KeyedCells | None, share: float) -> Iterator[list[Reading]]:
+        """The tests on a table's distinct rows, for each format version. They divide this share of alpha.
+
+        Versions that are worked out together come in one list.
+        """
 
     @property
     def required_columns(self) -> tuple[object, ...]:

@@ -58,15 +58,14 @@ class Paper(Method):
             raise InputError(f"Paper(columns={list(self.required_columns)}) names a column that is absent or ignored.")
         return _PaperScorer(self, survey.channel_signs)
 
-    def read(self, rows: KeyedCells, reference: KeyedCells | None, share: float) -> Iterator[Reading]:
+    def read(self, rows: KeyedCells, reference: KeyedCells | None, share: float) -> Iterator[list[Reading]]:
         if len(self._fixed_labels(rows)) < len(self.required_columns):
-            yield Reading(self.name, VERSION, [])
             return
         ranks = ranks_of(rows, None if reference is None else Distributions(reference))
         seeds = torch.unique(self.seeds(rows, ranks)[:EVIDENCE_ROWS])
         evidence = Evidence.by_channel(*seed_signs(seeds, rows.key), binomial=True)
         shift = 0.5 if reference is not None or self.required_columns else 0.3
-        yield Reading(self.name, VERSION, [Test(share, evidence)], attainable_z=shift * math.sqrt(len(seeds)))
+        yield [Reading(self.name, VERSION, [Test(share, evidence)], share, shift * math.sqrt(len(seeds)))]
 
     def seeds(self, cells: KeyedCells, ranks: Ranks) -> Tensor:
         """Each row's seed: [rows] int64."""

@@ -164,6 +164,10 @@ class RankLayer:
             sums.view(-1)[places] = part
         return sums
 
+    def channels(self, version: int) -> Tensor:
+        """Each feature's channel: [triples, f³] int64."""
+        return self._signs.channels(version)
+
     def weighted(self, sums: Tensor, reliabilities: list[Tensor]) -> Tensor:
         """The sums as they are, and then with the waves weighted by each reliability: [weightings, triples, f³]."""
         wave_weights = [self.fade, *(self.fade * reliability for reliability in reliabilities)]

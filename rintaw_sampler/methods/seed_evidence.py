@@ -1,4 +1,4 @@
-"""The seed layer's evidence: how many more rows than usual fall in each bucket. Only `_by_channel` uses a sign."""
+"""The seed layer's evidence: how many more rows than usual fall in each bucket. No weight depends on a sign."""
 
 import math
 from collections.abc import Iterable
@@ -7,15 +7,19 @@ import torch
 from torch import Tensor
 
 from ..format.keyed import KeyedCells
+from ..format.polarity import can_be_steady, steady_signs
 from ..format.seeds import ColumnGroups
 from ..format.signs import CHANNELS
 from ..support.devices import blocks
 from .evidence import Evidence
+from .polarity_search import best_polarity_scores
 from .seed_layer import HIGHEST_CUTOFF, preference
 from .variety import MatchChances
 
 SURVEY_ROWS = 4096
 LOWEST_SHOWN = 2e-5  # the lowest cutoff that is applied to measured match chances
+# A marker makes a group steady if its survey shows no repeat there. A typical survey has so many rows.
+MARKER_SURVEY_ROWS = 2000
 
 
 class SeedEvidence:
@@ -36,6 +40,8 @@ class SeedEvidence:
         means = torch.cat(
             [_less_mean(excess[some], len(rows)) for some in blocks(len(excess), 4 * groups.BUCKETS, rows.device)]
         )
+        self._steady = can_be_steady(groups).nonzero()[:, 0]
+        self._steady_excess = excess[self._steady]
         self._terms, self._squares = self._by_channel(excess)
         # How many times the variance of the counts exceeds that of rows that never share a seed.
         self._dispersion = (self._squares.sum(1) / (groups.BUCKETS * means * mass.square().mean())).clamp_(min=1)
@@ -64,10 +70,19 @@ class SeedEvidence:
         weights = self._groups.weights * shown * suggested / self._dispersion
         return weights / weights.max().clamp(min=1e-30)
 
-    def of_best_group(self) -> tuple[Evidence, int]:
+    def of_steady_seeds(self, cutoff: float) -> Evidence:
+        """The evidence of the steady signs. Each group counts by the chance that the marker saw no repeat in it."""
+        steady = self._steady
+        expected_repeats = self.chances.repeats[steady] * (MARKER_SURVEY_ROWS / self.chances.rows) ** 2
+        weights = (self._weights(cutoff)[steady].clamp(min=1e-30).log() - expected_repeats).softmax(0)
+        terms = steady_signs(self._groups.take(steady), self._rows).mul_(self._steady_excess)
+        return _weighted(weights[None], terms, self._squares[steady])[0]
+
+    def of_best_group(self, *, has_polarity: bool) -> tuple[Evidence, int]:
         """The evidence of the group that scores best, and the number of groups that it was picked from."""
         weights = self._squares.sum(1).clamp(min=1e-18).rsqrt()
-        best = (self._terms.sum(1) * weights).argmax()[None]
+        totals = best_polarity_scores(self._terms) if has_polarity else self._terms.sum(1)
+        best = (totals * weights).argmax()[None]
         [evidence] = _weighted(weights[None, best], self._terms[best], self._squares[best])
         return evidence, len(weights)
 

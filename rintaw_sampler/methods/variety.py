@@ -19,20 +19,20 @@ class MatchChances:
     """The chance that another of a generator's rows has the same seed as a given one, estimated from a survey."""
 
     def __init__(self, survey: KeyedCells, groups: ColumnGroups) -> None:
-        self.groups, self._rows = groups, len(survey)
+        self.groups, self.rows = groups, len(survey)
         self._seeds = survey.codes.new_empty((len(groups.numbers), len(survey)))
         for some, rows, seeds in groups.tiles(survey):
             self._seeds[some, rows] = seeds
         sort_rows(self._seeds)
 
     def _blocks(self) -> Iterator[tuple[slice, Tensor]]:
-        return ((some, self._seeds[some]) for some in blocks(len(self._seeds), 4 * self._rows, self._seeds.device))
+        return ((some, self._seeds[some]) for some in blocks(len(self._seeds), 4 * self.rows, self._seeds.device))
 
     @cached_property
     def of_rare_seeds(self) -> Tensor:
         """The mean chance for seeds that are not common, by Good and Turing's rule: [groups] float32."""
         # A seed that k rows share equals the one `gap` places on in k - gap of them.
-        equal = self._seeds.new_full((COMMON + 3, len(self._seeds)), self._rows, dtype=torch.float32)
+        equal = self._seeds.new_full((COMMON + 3, len(self._seeds)), self.rows, dtype=torch.float32)
         for some, seeds in self._blocks():
             same = repeats = _repeats(seeds)
             for gap in range(1, COMMON + 3):
@@ -41,26 +41,31 @@ class MatchChances:
         seeds_held = equal.diff(n=2, dim=0)
         k = torch.arange(1, COMMON + 2, device=equal.device)[:, None]  # seeds_held counts those that k rows hold
         matches = (k * (k - 1) * seeds_held).sum(0) + 1  # one is added, since none may be seen by luck
-        return matches / (self._rows * ((k * seeds_held)[:-1].sum(0) + 0.1)).clamp_(min=matches)
+        return matches / (self.rows * ((k * seeds_held)[:-1].sum(0) + 0.1)).clamp_(min=matches)
+
+    @cached_property
+    def repeats(self) -> Tensor:
+        """How many rows of the survey have the same seed as an earlier one: [groups] float32."""
+        return torch.cat([_repeats(seeds).sum(1) for _, seeds in self._blocks()])
 
     def rare_shares(self) -> Tensor:
         """The share of the rows that have a seed that is not common: [groups]."""
-        most = (RARE_RANGE * self._rows * self.of_rare_seeds).long().clamp_(min=COMMON - 2) + 1  # rows for one seed
-        places, counts = torch.arange(self._rows, device=most.device), []
+        most = (RARE_RANGE * self.rows * self.of_rare_seeds).long().clamp_(min=COMMON - 2) + 1  # rows for one seed
+        places, counts = torch.arange(self.rows, device=most.device), []
         for some, seeds in self._blocks():
             # A seed that k > most rows share equals the one `most` places on in an unbroken run of k - most of them.
             later = places + most[some, None]
-            is_past = (seeds.gather(1, later.clamp(max=self._rows - 1)) == seeds) & (later < self._rows)
+            is_past = (seeds.gather(1, later.clamp(max=self.rows - 1)) == seeds) & (later < self.rows)
             is_present = seeds >= 0
             past = is_past.logical_and_(is_present).float()
             runs = past.sum(1) - (past[:, 1:] * past[:, :-1]).sum(1)
             counts.append(is_present.sum(1) - past.sum(1) - most[some] * runs)
-        return torch.cat(counts) / self._rows
+        return torch.cat(counts) / self.rows
 
     def by_bucket(self, groups: Tensor) -> Tensor:
         """The mean chance for the rows in each bucket of the groups at these places: [groups, buckets]."""
         chances = self.of_rare_seeds.new_zeros((len(groups), self.groups.BUCKETS))
-        for some in blocks(len(groups), 4 * max(self._rows, self.groups.BUCKETS), chances.device):
+        for some in blocks(len(groups), 4 * max(self.rows, self.groups.BUCKETS), chances.device):
             seeds = self._seeds.index_select(0, groups[some])
             repeats, has_seed = _repeats(seeds), (seeds >= 0).float()
             total = repeats.cumsum(1)
@@ -68,7 +73,7 @@ class MatchChances:
             buckets = seeds.bitwise_and_(self.groups.BUCKETS - 1)
             rows = torch.zeros_like(chances[some]).scatter_add_(1, buckets, has_seed)
             pairs = chances[some].scatter_add_(1, buckets, earlier.mul_(has_seed))
-            torch.threshold_(pairs, math.comb(COMMON, 2) - 0.5, 0).div_(rows.clamp_(min=1).mul_(self._rows / 2))
+            torch.threshold_(pairs, math.comb(COMMON, 2) - 0.5, 0).div_(rows.clamp_(min=1).mul_(self.rows / 2))
         return chances.clamp_(min=self.of_rare_seeds[groups, None])
 
 

@@ -5,7 +5,7 @@ marker did. The evidence for a sign is the sum of weight × coefficient over the
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -15,13 +15,15 @@ from torch import Tensor
 from ..format.keyed import KeyedCells
 from ..format.noise_signs import noise_signs
 from ..format.paper_seeds import seed_signs
+from ..format.polarity import BLOCKS, walsh_rows
 from ..format.ranks import Distributions, Ranks, ranks_of
 from ..format.signs import CHANNELS, PERSONAL
+from ..support.devices import take_rows
 from .budget import split_evenly
 from .evidence import Evidence, Test, blend
-from .layered import VERSION, Layered, LayerWeights
+from .layered import SIGNS_VERSION, Layered, LayerWeights
 from .paper import Paper
-from .seed_layer import SeedScores
+from .seed_layer import ChannelSigns, SeedScores
 
 # So many sure matches name their recipient anyway, so the time for a sharper test is saved.
 AMPLE_ROWS = 400
@@ -43,30 +45,34 @@ class MarkingSizes:
 
 @dataclass(frozen=True, eq=False)
 class Weighted:
-    """Candidates and their weights, as `matching.weights.Weights` describes them."""
+    """Candidates and their weights, as `matching.weights.Weights` describes them.
+
+    `polarities` has each candidate's polarity as coefficients of the Walsh rows: [rows, BLOCKS]. One that was drawn in
+    several runs has the mean of theirs.
+    """
 
     rows: KeyedCells
     values: Tensor
     stands_for: Tensor
     chances: Tensor
-    matched: float
+    polarities: Tensor
 
     def centred_on(self, members: Tensor) -> "Weighted":
         """Some of them, with weights that add up to 0 again."""
         values, stands_for = self.values[members], self.stands_for[members]
         values = values - stands_for * values.sum() / stands_for.sum()
-        return Weighted(self.rows.take(members), values, stands_for, self.chances[members], self.matched)
+        return Weighted(self.rows.take(members), values, stands_for, self.chances[members], self.polarities[members])
 
 
 class WeightedEvidence:
     """Tests weights on candidates that are like those of a survey."""
 
-    def __init__(self, method: Layered | Paper, survey: KeyedCells, sizes: MarkingSizes) -> None:
+    def __init__(self, method: Layered | Paper, survey: KeyedCells, sizes: MarkingSizes, steady: Sequence[int]) -> None:
         self._method, self._sizes, self._distributions = method, sizes, Distributions(survey)
         if isinstance(method, Layered):
             self._layers = LayerWeights(method, survey, ranks_of(survey), sizes.release_rows)
-            self._seeds = self._layers.of_seeds(survey)
-            self._signs = self._seeds.groups.signs(survey)
+            self._seeds = self._layers.of_seeds(survey, steady)
+            self._signs = self._seeds.signs(survey)
 
     def tests(self, weighted: Weighted, noise: Evidence | None, share: float) -> list[Test]:
         """The marker's own blend of the layers, and that with the evidence of any noise signs."""
@@ -85,8 +91,8 @@ class WeightedEvidence:
 
         seed_weight, rank_weight = self._layers.of_layers(self._sizes.pool_rows)
         # Seeds are rare, so they need no sample to stand for the other candidates, which would only add noise.
-        of_seeds, strengths = self._of_seeds(rows, weighted.values / weighted.stands_for)
-        of_ranks = self._of_ranks(rows, ranks, weighted.values * strengths)
+        of_seeds, strengths = self._of_seeds(rows, weighted.values / weighted.stands_for, weighted.polarities)
+        of_ranks = self._of_ranks(rows, ranks, weighted.values * strengths, weighted.polarities)
         return blend((seed_weight, of_seeds), (rank_weight, of_ranks))
 
     def for_naming(self, weighted: Weighted) -> Weighted:
@@ -99,16 +105,21 @@ class WeightedEvidence:
         if isinstance(self._method, Paper) or weighted.chances.square().sum() > AMPLE_ROWS:
             return weighted
         rows, layer, triples = weighted.rows, self._layers.ranks, self._layers.triples
+        # Only the rows of the commonest polarity are weighed anew.
+        usual = weighted.chances @ weighted.polarities
+        walsh_row = usual.abs().argmax()
+        has_it = (weighted.polarities[:, walsh_row] * usual[walsh_row].sign()).clamp(min=0)
         is_common = (torch.arange(CHANNELS, device=rows.device) >= PERSONAL).float()
+        signs = ChannelSigns(is_common * walsh_rows(rows.device)[walsh_row] * usual[walsh_row].sign(), is_common)
+
         waves, part = layer.waves(rows, ranks_of(rows, self._distributions)), 1 - PERSONAL / CHANNELS
         spread = layer.row_variances(waves, triples).mean().sqrt().clamp(min=_TINY)
-        of_ranks = (layer.scorer(triples, is_common, VERSION)(waves) / spread).clamp(
-            -MAX_COMMON_SCORE, MAX_COMMON_SCORE
-        )
-        of_seeds = SeedScores(rows, self._seeds, is_common).of(rows)[0] * math.sqrt(part)
+        of_ranks = layer.scorer(triples, signs.flipping, SIGNS_VERSION)(waves) / spread
+        of_ranks = of_ranks.clamp(-MAX_COMMON_SCORE, MAX_COMMON_SCORE)
+        of_seeds = SeedScores(self._seeds, self._signs, signs).of(rows)[0] * math.sqrt(part)
         seed_weight, rank_weight = self._layers.of_layers(self._sizes.pool_rows)
-        _, strengths = self._of_seeds(rows, weighted.values)
-        common = strengths * (seed_weight * of_seeds + rank_weight * of_ranks)
+        _, strengths = self._of_seeds(rows, weighted.values, weighted.polarities)
+        common = has_it * strengths * (seed_weight * of_seeds + rank_weight * of_ranks)
         # How far the common signs put each row above the cut, in standard deviations of the rest of its priority.
         margins = (common + float(ndtri(self._kept_share))) / (1 - part * strengths.square()).sqrt()
         kept = torch.special.ndtr(margins) * weighted.chances + self._kept_share * (1 - weighted.chances)
@@ -119,10 +130,11 @@ class WeightedEvidence:
     def _kept_share(self) -> float:
         return 1 / self._method.candidates
 
-    def _of_seeds(self, rows: KeyedCells, weights: Tensor) -> tuple[Evidence, Tensor]:
+    def _of_seeds(self, rows: KeyedCells, weights: Tensor, polarities: Tensor) -> tuple[Evidence, Tensor]:
         """The seed layer's evidence, and the rows' strengths."""
         seeds, tally, strengths = self._seeds, torch.zeros_like(self._signs), torch.empty_like(weights)
         seed_weight, _ = self._layers.of_layers(self._sizes.pool_rows)
+        by_block = polarities @ walsh_rows(rows.device)[:, :BLOCKS]
         for some, of_rows in seeds.groups.seeds(rows):
             buckets = of_rows & seeds.groups.BUCKETS - 1
             terms = seeds.by_bucket.gather(1, buckets) * (of_rows >= 0)
@@ -130,19 +142,26 @@ class WeightedEvidence:
             chances = (terms.square() * seeds.chances.gather(1, buckets)).sum(0)
             felt = self._layers.felt(chances, seed_weight**2 * seeds.felt_share)
             strengths[some] = self._layers.limit.row_strengths(felt, torch.ones_like(chances), self._sizes.call_rows)
-            tally.scatter_add_(1, buckets, terms * (weights[some] * strengths[some]))
+            flips = by_block[some].T.gather(0, buckets & BLOCKS - 1).masked_fill_(seeds.is_steady[:, None], 1)
+            tally.scatter_add_(1, buckets, terms * flips * (weights[some] * strengths[some]))
         channels = torch.arange(seeds.groups.BUCKETS, device=rows.device).remainder(CHANNELS).expand_as(tally)
         return Evidence.by_channel((tally - tally.mean(1, keepdim=True)) * self._signs, channels), strengths
 
-    def _of_ranks(self, rows: KeyedCells, ranks: Ranks, weights: Tensor) -> Evidence:
+    def _of_ranks(self, rows: KeyedCells, ranks: Ranks, weights: Tensor, polarities: Tensor) -> Evidence:
         layer = self._layers.ranks
         waves = layer.waves(rows, ranks)
         # A row is kept or not by the sign of its score, so one whose score is apt to be large should count no more.
         variances = layer.row_variances(waves, self._layers.triples)
         weights = weights / (variances / variances.mean().clamp(min=_TINY) + MIN_VARIANCE).sqrt()
-        # A feature is a product of three waves, so it takes a row's weight if each wave takes the cube root.
-        sums = layer.raw_sums(waves * weights.sign() * weights.abs() ** (1 / 3)) * self._layers.triples[:, None]
-        return layer.evidence(layer.weighted(sums, []), VERSION)[0]
+        sums = layer.raw_sums(waves[:, :, :0])
+        for walsh_row, coefficients in zip(walsh_rows(rows.device), polarities.T, strict=True):
+            if len(members := coefficients.nonzero()[:, 0]):
+                # A feature is a product of three waves, so it takes a row's weight if each wave takes the cube root.
+                its = (weights * coefficients)[members]
+                weighted_waves = take_rows(waves, members) * its.sign() * its.abs() ** (1 / 3)
+                sums += layer.raw_sums(weighted_waves) * walsh_row[layer.channels(SIGNS_VERSION)]
+        sums *= self._layers.triples[:, None]
+        return layer.evidence(layer.weighted(sums, []), SIGNS_VERSION)[0]
 
 
 def noise_evidence(

@@ -21,7 +21,7 @@ KEPT = "rintaw:kept"
 UNIT = "rintaw:unit"
 
 # The versions of each method's mark that a record may hold.
-KNOWN_VERSIONS = {"layered": (2,), "paper": (1,)}
+KNOWN_VERSIONS = {"layered": (2, 3), "paper": (1,)}
 
 _METADATA = b"rintaw-record"
 
@@ -37,11 +37,13 @@ class Facts:
     labels: list[str]  # of the columns that were scored
     pool: str  # a digest of the candidates, which names their noise signs
     call: str  # the digest of the first pool of the same call
-    first_row: int  # how many rows the release had before the call
+    first_row: int  # how many rows its run had before the call
     call_rows: int
     release_rows: float  # the size of release that the mark was made to suit
     version: int = 2  # of the mark
     entity: Sequence[str] = ()  # the columns that name each row's sequence
+    polarity: int = 0  # that of the pool's run, which only version 3 of the mark uses. Older records have 0.
+    steady: Sequence[int] = ()  # the column groups with steady seeds, counted among those that can have them
 
     @classmethod
     def read(cls, stored: dict[str, Any]) -> "Facts":
@@ -52,6 +54,7 @@ class Facts:
         if has_unknown_fact or stored["version"] not in KNOWN_VERSIONS.get(stored["method"], ()):
             raise InputError(f"{NEWER} to read version {stored['version']} of the mark {stored['method']!r}")
         stored["entity"] = tuple(stored.get("entity", ()))
+        stored["steady"] = tuple(stored.get("steady", ()))
         return cls(**stored)
 
 

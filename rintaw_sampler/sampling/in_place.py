@@ -12,20 +12,15 @@ from ..tables.entities import Schema
 
 
 class Tournaments:
-    """Those of one call. Each family of tables has its own, and the largest is checked and counts in the release."""
+    """Those of one call. Each family of tables has its own, and the largest is checked."""
 
-    def __init__(self, marker: Marker, given: int) -> None:
-        self.ratio, self._marker, self._given = marker.config.method.candidates, marker, given
+    def __init__(self, marker: Marker) -> None:
+        self.ratio, self._marker = marker.config.method.candidates, marker
         self._calls: dict[Hashable, Call] = {}  # by root table
-
-    @property
-    def count(self) -> int:
-        """How many entities the largest family has."""
-        return max((call.count for call in self._calls.values()), default=0)
 
     def keep(self, tables: Mapping[Any, Any], relationships: Any, root: Hashable, totals: Mapping[Any, int]) -> Any:
         pool = Batch.read(tables, Schema.related([root], relationships))
-        call = self._calls[root] = Call(self._marker, totals[root], self._given)
+        call = self._calls[root] = Call(self._marker, totals[root])
         kept = call.choose(pool, totals[root], totals=np.array([totals[name] for name in pool.owners]))
         return pool.take(kept).unwrap()
 

@@ -24,21 +24,20 @@ class Replies:
     def __init__(self, ignore: Sequence[Hashable]) -> None:
         self._ignore = ignore
         self._first: tuple[str, set[Hashable], set[Hashable]] | None = None
-        self._seen: dict[int, int] = {}  # each batch's signature, and the rows that had been given before its call
+        self._seen: dict[int, None] = {}  # each batch's signature, with the oldest first
         self._excused: set[int] = set()  # those seen before the caller could last have reseeded the model
-        self._given = 0
-        self.repeats: int | None = None
-        """If the call repeats an earlier one, the rows that had been given before that one."""
+        self.repeats = False
+        """Whether the call repeats an earlier one."""
         self._last, self._run = 0, 0
         self._counters: set[Hashable] = set()
         self.columns: int | None = None
         """The table's width, once the call has had a reply."""
         self._position = 0
 
-    def begin_call(self, given: int, *, may_replay: bool) -> None:
+    def begin_call(self, *, may_replay: bool) -> None:
         """A new call may have other columns. It may repeat an earlier one if the caller has reseeded the model."""
-        self._first = self.columns = self.repeats = None
-        self._given = given
+        self._first = self.columns = None
+        self.repeats = False
         if self._is_watching and (may_replay or self._position != global_position()):
             self._excused, self._run = set(self._seen), 0
 
@@ -92,10 +91,9 @@ class Replies:
                 " for repeatable output, pass seed= to WatermarkedSampler."
             )
         if len(set(head)) >= _TELLING:
-            if signature in self._excused and self.repeats is None:
-                self.repeats = self._seen[signature]
+            self.repeats |= signature in self._excused
             self._excused.discard(signature)
-            self._seen.setdefault(signature, self._given)
+            self._seen.setdefault(signature)
             if len(self._seen) > _REMEMBERED:
                 del self._seen[next(iter(self._seen))]
 

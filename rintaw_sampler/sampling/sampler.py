@@ -141,8 +141,12 @@ class WatermarkedSampler:
     def start_shard(self, first_row: int, *, job: range | None = None) -> None:
         """Become the part of a larger job that begins at this row, with other rows and keys than any other part.
 
-        `job` numbers all of the job's rows, as in `range(1_000_000)`, so that each part is marked for that size.
         With `seed=`, a shard's rows depend only on the seed, these arguments and the calls made after this one.
+
+        Args:
+            first_row: the number of the shard's first row.
+            job: all of the job's rows, as in `range(1_000_000)`. Shards with the same `seed=` and job are one run: they
+                share a polarity and are marked for that size. Without a seed, each call is a run of its own.
         """
         first_row = whole_number(first_row, "first_row")
         if job is not None and not (isinstance(job, range) and job.step == 1 and first_row in job):
@@ -156,7 +160,7 @@ class WatermarkedSampler:
         return self
 
     def save(self, filepath: str | os.PathLike[str], *, include_key: bool = False) -> None:
-        """Pickle the model, the settings, the seed's position and the count of rows given, to a private file."""
+        """Pickle the model, the settings and the seed's position to a private file."""
         try:
             with self._stream.turn(), atomic_write(filepath, private=True) as file:
                 cloudpickle.dump(self, file)

@@ -9,11 +9,12 @@ from .. import adapter as adapter_module
 from ..adapter import Adapter
 from ..errors import InputError
 from ..marking.config import MarkConfig
+from ..marking.run import Job
 from ..methods import layered, paper
 from .randomness import PrivateRandom
 from .registry import adapter_for
 
-FORMAT = 2
+FORMAT = 3
 _METHODS: dict[str, Any] = {"Layered": layered.Layered, "Paper": paper.Paper}
 
 # Version 1 pickled objects under their modules' paths, and these modules have moved since. Its other paths still hold:
@@ -33,8 +34,7 @@ class State:
     config: MarkConfig
     random: PrivateRandom | None
     first_row: int = 0
-    job: range | None = None
-    given: int = 0
+    job: Job | None = None
 
 
 def pack(state: State) -> dict[str, Any]:
@@ -48,14 +48,15 @@ def pack(state: State) -> dict[str, Any]:
         "settings": state.config.keywords() | {"method": saved_method},
         "random": state.random and state.random.states,
         "first_row": state.first_row,
-        "job": state.job,
-        "given": state.given,
+        "job": state.job and tuple(state.job),
     }
 
 
 def unpack(saved: dict[str, Any]) -> State:
     if saved.get("format") == 1:
         saved = _from_version_1(saved)
+    if saved.get("format") == 2:  # Its job has no name that shards could share, so each call is a run.
+        saved = saved | {"format": FORMAT, "job": None}
     if saved.get("format") != FORMAT:
         raise InputError("This sampler was saved by another release of rintaw-sampler. Load it with that release.")
     adapter, method = saved["adapter"], saved["settings"]["method"]
@@ -64,10 +65,10 @@ def unpack(saved: dict[str, Any]) -> State:
         vars(adapter).update(saved["adapter"])
     config = MarkConfig.of(**saved["settings"] | {"method": method and _METHODS[method[0]](**method[1])})
     random = saved["random"] and PrivateRandom(saved["random"])
-    return State(adapter, config, random, saved["first_row"], saved["job"], saved["given"])
+    return State(adapter, config, random, saved["first_row"], saved["job"] and Job(*saved["job"]))
 
 
 def _from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
-    """Version 1 did not count the rows given. Settings and method fields that it lacked take their defaults."""
+    """Settings and method fields that version 1 lacked take their defaults."""
     config, first_row = MarkConfig.of(**vars(saved["settings"])), saved["_first_row"]
-    return pack(State(saved["adapter"], config, saved["_random"], first_row, given=first_row))
+    return pack(State(saved["adapter"], config, saved["_random"], first_row))

@@ -18,6 +18,7 @@ from ..marking.call import Call
 from ..marking.loop import Request, Winners, marked_batches
 from ..marking.marker import Marker
 from ..marking.pools import SMALLEST_POOL_LIMIT
+from ..marking.run import Job
 from ..support.arguments import whole_number
 from ..tables.batch import Batch
 from ..tables.containers import numbered
@@ -25,6 +26,7 @@ from ..tables.entities.ids import UsedIds
 from .candidates import Reader, config_for, in_one_stratum, under_seed
 from .changes import Changes
 from .in_place import Tournaments
+from .jobs import named_job
 from .pending import Pending
 from .per_row import PerRow
 from .randomness import PrivateRandom, lineage
@@ -34,7 +36,8 @@ from .sequence_guard import SequenceGuard
 from .supply import Buffer, Draw, Supply
 
 _FIRST_CALL_ROWS = 32_768  # asked for before the table's width, and so the memory per row, is known
-_REMEMBERED_SEEDS = 4096
+# A model that has passed the check can still miss it by bad luck. The call is then drawn anew, up to so many times.
+MAX_ATTEMPTS = 20
 _WRITES_ROWS = re.compile(r"save|out(put)?_?(file|path|dir|folder)")
 
 
@@ -43,7 +46,7 @@ class Stream:
 
     def __init__(self, state: State, key: Key | None) -> None:
         self.adapter, self.config = state.adapter, state.config
-        self._first_row, self._job, self._random, self._given = state.first_row, state.job, state.random, state.given
+        self._first_row, self._job, self._random = state.first_row, state.job, state.random
         self._lineage, self._lock = lineage(), threading.RLock()
         self._marker: Marker | None = None
         self._replies = Replies(self.config.ignore)
@@ -54,35 +57,41 @@ class Stream:
     def rows(self, n: int, /, *args: Any, **options: Any) -> Any:
         """n marked, finished rows. The other arguments go to the adapter's `draw`."""
         n = whole_number(n, "The number of rows")
-        with self.turn():
+
+        def attempt() -> Any:
             pending = self._plain_call(n, args, options, in_order=False)
             if n == 0:
                 return self._finished(pending, self._no_rows(pending.supply), UsedIds())
             with self._kept_for_retry(pending):
                 self._mark_all(pending)
-                batch = pending.gathered()[0]
-                rows = self._finished(pending, batch, UsedIds())
-                self._deliver(pending, rows, len(batch), last=True)
+                rows = self._finished(pending, pending.gathered()[0], UsedIds())
+                self._deliver(pending, rows, last=True)
                 return rows
+
+        with self.turn():
+            return self._until_found(attempt)
 
     def rows_for(self, strata: np.ndarray, draw: DrawFor, finish: Callable[[Any, np.ndarray], Any]) -> Any:
         """A marked row for each entry of `strata`, as `rintaw_sampler.adapter.Stream` describes."""
 
-        def draw_batch(wanted: np.ndarray) -> tuple[Batch, np.ndarray]:
+        def draw_batch(reader: Reader, wanted: np.ndarray) -> tuple[Batch, np.ndarray]:
             candidates, met = draw(wanted)
             return reader.read(candidates) if len(met) else Batch([]), met
 
-        with self.turn():
+        def attempt() -> Any:
             self._begin_call(may_replay=True)
             reader = Reader(self.adapter, self.marker.config.schema)
-            pending = self._pending(len(strata), strata, draw_batch, reader, top_up=False)
+            pending = self._pending(len(strata), strata, partial(draw_batch, reader), reader, top_up=False)
             self._mark_all(pending)
             if not pending.marked:
                 return finish(None, np.arange(0))
             batch, entries = pending.gathered()
             rows = finish(batch.content, entries)
-            self._deliver(pending, rows, len(batch), last=True)
+            self._deliver(pending, rows, last=True)
             return rows
+
+        with self.turn():
+            return self._until_found(attempt)
 
     def batches(self, n: int, /, *args: Any, **options: Any) -> Iterator[Any]:
         """The rows of `rows(n)` as a series of tables, each drawn when it is asked for."""
@@ -107,31 +116,28 @@ class Stream:
                         rest = [(batch.take(np.arange(size, len(batch))), entries[size:])]
                         batch = batch.take(np.arange(size))
                     rows = self._finished(pending, batch, used, done)
-                    self._deliver(pending, rows, size, last=done + size == n)
+                    self._deliver(pending, rows, last=done + size == n)
                     pending.marked = rest
                 done += size
                 yield rows
 
     def during(self, sample: Callable[[Tournaments], Any]) -> Any:
         """Runs a model's own sampling, inside which its adapter has the entities chosen."""
-        with self.turn():
+
+        def attempt() -> Any:
             self._begin_call(may_replay=True)
-            tournaments = Tournaments(self.marker, self._given)
-            result = self._draw(sample, tournaments)
-            self._given += tournaments.count
-            return result
+            return self._draw(sample, Tournaments(self.marker))
+
+        with self.turn():
+            return self._until_found(attempt)
 
     @contextmanager
     def with_seed(self, seed: int) -> Iterator["Stream"]:
-        """A stream for one call that brings its own random seed. Rows that a seed gives again are counted once."""
+        """A stream for one call that brings its own random seed. The call is a run of its own."""
+        seed = whole_number(seed, "The seed")
         with self.turn():
-            key = self.marker.key
-            if len(self._given_before) > _REMEMBERED_SEEDS:
-                self._given_before.clear()
-            given = self._given_before.setdefault(whole_number(seed, "The seed"), self._given)
-            state = State(self.adapter, replace(self.config, seed=seed), PrivateRandom.from_seed(seed), given=given)
-            yield (stream := Stream(state, key))
-            self._given = max(self._given, stream._given)
+            state = State(self.adapter, replace(self.config, seed=seed), PrivateRandom.from_seed(seed))
+            yield Stream(state, self.marker.key)
 
     @contextmanager
     def turn(self) -> Iterator[None]:
@@ -151,19 +157,18 @@ class Stream:
         return self._marker
 
     def set_key(self, key: Key) -> None:
-        """Start afresh with this key, from wherever the model and the seed now stand. Another key has a new count."""
+        """Start afresh with this key, from wherever the model and the seed now stand."""
         # A fixed default leaves the output as repeatable as the model is. The mark's secrecy lies in the key alone.
         seeds = np.random.SeedSequence([self.config.seed or 0, self._first_row]).generate_state(2).tolist()
         # This comes before anything changes, since a record that has gone or is another key's is refused.
-        marker = Marker(require_key(key), replace(config_for(self.adapter, self.config), seed=seeds[0]))
+        marker = Marker(require_key(key), replace(config_for(self.adapter, self.config), seed=seeds[0]), self._job)
         if self._marker is not None and self._marker.key != key:
-            self._given, self._replies = self._first_row, Replies(self.config.ignore)
-        self._replies.begin_call(self._given, may_replay=True)
+            self._replies = Replies(self.config.ignore)
+        self._replies.begin_call(may_replay=True)
         self._marker, self._shuffle = marker, np.random.default_rng(seeds[1])
         is_guarded = type(self.adapter) is Adapter and self.config.schema is None and not self.config.rows_stand_alone
         self._guard = SequenceGuard((*self.config.ignore, *self.config.stratify)) if is_guarded else None
         self._changes, self._failed = Changes(self.adapter.model), None
-        self._given_before: dict[int, int] = {}  # the count of rows when a call first brought each seed
 
     def rewind(self, first_row: int | None = None, job: range | None = None) -> None:
         """Go back to the start of the seed, or of the shard that begins at `first_row`."""
@@ -171,17 +176,23 @@ class Stream:
             marker, seed = self.marker, self.config.seed
             if seed is None and first_row is not None:
                 seed = secrets.randbits(128)
-            self._first_row, self._job = first_row or 0, job
+            self._first_row, self._job = first_row or 0, self._named(job)
             self._random = None if seed is None else PrivateRandom.from_seed(seed, self._first_row)
             with nullcontext() if seed is None else PrivateRandom.from_seed(seed, self._first_row).installed():
                 self.adapter.start_at(first_row)
-            # A model that cannot be rewound goes on to new rows, which add to the same release.
+            # A model that cannot be rewound goes on to new rows, so a replay is still its own fault.
             if seed is not None or type(self.adapter).start_at is not Adapter.start_at:
-                self._given, self._replies = self._first_row, Replies(self.config.ignore)
+                self._replies = Replies(self.config.ignore)
             self.set_key(marker.key)
 
+    def _named(self, job: range | None) -> Job | None:
+        """Without a seed, shards have nothing in common by which to tell their job from another. Each is then a run."""
+        if job is None or self.config.seed is None:
+            return None
+        return named_job(self.adapter, self.config, self.config.seed, job)
+
     def twin(self, adapter: Adapter) -> "Stream":
-        """A copy with the same key, count and seed position."""
+        """A copy with the same key and seed position."""
         return Stream(replace(self._state(), adapter=adapter), None if self._marker is None else self._marker.key)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -193,7 +204,7 @@ class Stream:
     def _state(self) -> State:
         with self.turn():
             random = self._random and PrivateRandom(self._random.states)
-            return State(self.adapter, self.config, random, self._first_row, self._job, self._given)
+            return State(self.adapter, self.config, random, self._first_row, self._job)
 
     def _begin_call(self, *, may_replay: bool) -> Pending | None:
         """Allows for what was done to the model since the last call. Returns that call, if it failed."""
@@ -201,7 +212,7 @@ class Stream:
         change = self._changes.since_last_draw(self.adapter.model)
         if change.refitted or change.flagged:
             self.set_key(key)
-        self._replies.begin_call(self._given, may_replay=may_replay or change.any)
+        self._replies.begin_call(may_replay=may_replay or change.any)
         self._failed = None
         return None if change.refitted else failed
 
@@ -262,14 +273,13 @@ class Stream:
 
     def _pools(self, pending: Pending) -> Iterator[Winners]:
         """Starts the draw loop. The model's first reply shows how wide its table is, and whether it was reseeded."""
-        request, supply, marker, given = pending.request, pending.supply, self.marker, self._given
+        request, supply, marker = pending.request, pending.supply, self.marker
         if len(request.waiting):
             supply.fill(request.next_pool(min(_FIRST_CALL_ROWS, supply.call_rows)).quota)
-        if self._replies.repeats is not None:
+        if self._replies.repeats:
             # Rows that come again are marked as they were then, and must not pass for a lack of variety.
             marker.reset()
-            given = self._replies.repeats
-        failed, pending.call = pending.call, Call(marker, request.count, given, self._job)
+        failed, pending.call = pending.call, Call(marker, request.count)
         if failed is not None and failed.recording is not None and pending.call.recording is not None:
             pending.call.recording.resume(failed.recording)
         limit = marker.pool_rows(self._replies.columns or 1)
@@ -283,11 +293,20 @@ class Stream:
             numbered(rows, done if batch.entities is None else 0)
         return self.adapter.finish(rows)
 
-    def _deliver(self, pending: Pending, rows: Any, count: int, *, last: bool) -> None:
-        """Has the finished rows of so many entities checked, recorded and counted."""
+    def _deliver(self, pending: Pending, rows: Any, *, last: bool) -> None:
+        """Has finished rows checked and recorded."""
         assert pending.call is not None
         pending.call.deliver(pending.reader.read(rows), last=last)
-        self._given += count
+
+    def _until_found(self, attempt: Callable[[], Any]) -> Any:
+        """The result of a whole call. A model that has passed the check at this size is not refused for bad luck."""
+        for _ in range(MAX_ATTEMPTS - 1):
+            try:
+                return attempt()
+            except TooLittleVariety:
+                if not self.marker.was_unlucky:
+                    raise
+        return attempt()
 
     @contextmanager
     def _kept_for_retry(self, pending: Pending, handed_out: int = 0) -> Iterator[None]:
