@@ -103,15 +103,18 @@ def normals(n: int, random: np.random.Generator, columns: int, correlation: floa
 
 def interaction_t_values(table: pd.DataFrame) -> np.ndarray:
     """Regresses each column on the others and all their pairs. Gives the t of every pair's coefficient."""
-    values, found = table.to_numpy(), []
-    for response in range(values.shape[1]):
-        others = np.delete(values, response, 1)
-        pairs = [one * other for one, other in combinations(others.T, 2)]
-        design = np.column_stack([*pairs, np.ones(len(values)), others])
-        inverse = np.linalg.inv(design.T @ design)
-        coefficients = inverse @ (design.T @ values[:, response])
-        variance = (values[:, response] - design @ coefficients).var()
-        found.append((coefficients / np.sqrt(np.diag(inverse) * variance))[: len(pairs)])
+    values, columns = table.to_numpy(), range(table.shape[1])
+    terms = [*combinations(columns, 2), *combinations(columns, 1), ()]
+    design = np.column_stack([values[:, term].prod(1) for term in terms])
+    gram, found = design.T @ design, []
+    for column in columns:
+        response = terms.index((column,))
+        used = [place for place, term in enumerate(terms) if column not in term]
+        inverse = np.linalg.inv(gram[np.ix_(used, used)])
+        coefficients = inverse @ gram[used, response]
+        variance = (gram[response, response] - coefficients @ gram[used, response]) / len(values)
+        t_values = coefficients / np.sqrt(np.diag(inverse) * variance)
+        found.append(t_values[[len(terms[place]) == 2 for place in used]])
     return np.concatenate(found)
 
 

@@ -18,7 +18,7 @@ from torch import Tensor
 # some of it back.
 SEED_PART, MOST_SEED_PART = 0.3, 0.75
 # On average over the directions of the rank score, by the size of the release: balancing pairs takes many rows.
-RANK_PARTS, UNBALANCED_RANK_PART = {2000: 1.0, 50_000: 5.6}, 0.25
+RANK_PARTS, UNBALANCED_RANK_PART = {2000: 1.0, 50_000: 4.5}, 0.25
 TRIPLE_PART, INDEPENDENT_TRIPLE_PART = 11.0, 0.3  # in any one triple of columns
 EARNED_PART = 0.8  # of the variance that evenly spaced noise saves on identical rows
 WEAK_Z, AMPLE_Z = 10.0, 14.0  # ideal scores; a real detector gets less
@@ -55,6 +55,11 @@ class Limit:
         """The most weight for one feature of each triple of columns: [triples]."""
         caps = torch.full_like(lacks_interaction, self._weight(TRIPLE_PART), dtype=torch.float32)
         return caps.masked_fill_(lacks_interaction, self._weight(INDEPENDENT_TRIPLE_PART))
+
+    @property
+    def slowest_feature_weight(self) -> float:
+        """The most weight for the product of three slowest waves, which is nearly a regression's interaction term."""
+        return self._weight(INDEPENDENT_TRIPLE_PART)
 
     def _weight(self, part: float) -> float:
         """The weight of one direction of the score that uses this part of the allowance."""

@@ -147,7 +147,8 @@ class _LayeredScorer(Scorer):
         self._weights, self.steady_groups = self._fit.weights, self._fit.seeds.steady_places
 
         flipping = survey.channel_signs * polarity_signs(survey.polarity, cells.device)
-        raw_scores = self._weights.ranks.scorer(self._weights.triples, flipping, SIGNS_VERSION)
+        slowest_cap = self._weights.limit.slowest_feature_weight
+        raw_scores = self._weights.ranks.scorer(self._weights.triples, flipping, SIGNS_VERSION, slowest_cap)
         self._rank_scores = StandardScores(raw_scores, self._fit.waves)
         self._seeds = SeedScores(self._fit.seeds, self._fit.seed_signs, ChannelSigns(flipping, survey.channel_signs))
 

@@ -136,9 +136,14 @@ class RankLayer:
             weights = (weights * growth.clamp(max=most_growth)).minimum(caps)
         return weights, math.sqrt(weights.square() @ energy)
 
-    def scorer(self, triple_weights: Tensor, channel_signs: Tensor, version: int) -> "FeatureScores":
+    def scorer(
+        self, triple_weights: Tensor, channel_signs: Tensor, version: int, slowest_cap: float = math.inf
+    ) -> "FeatureScores":
+        """`slowest_cap` is the most weight for the product of a triple's three slowest waves."""
+        weights = self._products(self.fade) * triple_weights[:, None]
+        weights[:, 0].clamp_(max=slowest_cap)
         signs = self._signs.signs(version) * channel_signs[self._signs.channels(version)]
-        return FeatureScores(self._plan, self._products(self.fade) * triple_weights[:, None] * signs)
+        return FeatureScores(self._plan, weights * signs)
 
     def sums(self, all_waves: Tensor) -> Tensor:
         """Each feature's sum over the rows, times its triple's weight: [triples, f³].
