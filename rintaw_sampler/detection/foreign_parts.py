@@ -40,4 +40,5 @@ def require_own_parts(record: Record, key: Key) -> None:
 def _has_own_digest(part: Part, key: Key) -> bool:
     frame = part.candidates()
     scored = [column for column in columns_of(frame) if column.label in part.facts.labels]
-    return pool_digest(keyed(read_cells(frame, CPU, scored), key), part.facts.first_row) == part.facts.pool
+    cells = keyed(read_cells(frame, CPU, scored), key)
+    return pool_digest(cells, first_row=part.facts.first_row) == part.facts.pool

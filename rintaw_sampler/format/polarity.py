@@ -22,7 +22,7 @@ from .signs import CHANNELS, sign_bits, sign_streams
 
 BLOCKS = 8
 NO_POLARITY = 0
-POLARITIES = (*range(1 - BLOCKS, 0), *range(1, BLOCKS))
+POLARITIES: tuple[int, ...] = (*range(1 - BLOCKS, 0), *range(1, BLOCKS))
 # A group can have steady seeds if it holds so many columns, or all that there are.
 STEADY_COLUMNS = 7
 
