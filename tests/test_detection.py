@@ -68,7 +68,7 @@ def test_untouched_rows_with_added_columns_may_all_be_marked(key):
 
 def test_the_result_names_the_method_and_version(key, marked):
     found, absent = detect(marked, key), detect(customers(1000), key)
-    assert (found.method, found.version, absent.method, absent.version) == ("layered", 2, None, None)
+    assert (found.method, found.version, absent.method, absent.version) == ("layered", 3, None, None)
 
 
 def test_a_reference_restores_renamed_and_shuffled_columns(key, marked):

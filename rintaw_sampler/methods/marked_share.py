@@ -51,7 +51,8 @@ def marked_share(
     rows = rows.take(slice(MOST_ROWS))
     channels = (torch.arange(CHANNELS, device=rows.device) >= start).float()
     flips = torch.zeros_like(channels) if polarity is None else channels * polarity_signs(polarity, rows.device)
-    is_steady = steady_groups(chances) & (steady is not None)
+    # Steady seeds span many columns, so an edit can take them away and leave the others.
+    is_steady = steady_groups(chances) & (steady is not None and steady.z(start) >= LEAST_Z)
     for most_chance in (SHARED_ROWS / len(rows), *LOWER_CHANCES):
         weights = SeedWeights(chances, most_chance, is_steady, steady_share=0.5)
         scorer = SeedScores(weights, weights.signs(rows), ChannelSigns(flips, channels))

@@ -58,28 +58,61 @@ def sign(secret, use, group, position):
     return 2 * (int.from_bytes(block, "little") >> position % 512 & 1) - 1
 
 
-def seed_z(secret, table, version=2):
+POLARITIES = [*range(-7, 0), *range(1, 8)]
+
+
+def z_by_polarity(terms):
+    """The z of (channel, term) pairs under each polarity. Polarity 0 is versions 1 and 2."""
+    blocks = [sum(term for channel, term in terms if channel % 8 == block) for block in range(8)]
+    deviation = math.hypot(*(term for _, term in terms))
+    return {
+        p: math.copysign(1, p) * sum((-1) ** (abs(p) & b).bit_count() * blocks[b] for b in range(8)) / deviation
+        for p in [0, *POLARITIES]
+    }
+
+
+def z_of(terms, version):
+    scores = z_by_polarity(terms)
+    return max(scores[p] for p in POLARITIES) if version == 3 else scores[0]
+
+
+def seed_z(secret, table, version=3):
     """Each bucket of each pair of columns counts if one row is in it."""
-    use, size, digits = {1: ("seed coins", 8192, None), 2: ("seed signs 2", 4096, 3)}[version]
-    signs = []
+    use, size, digits = ("seed coins", 8192, None) if version == 1 else ("seed signs 2", 4096, 3)
+    terms = []
     for a, b in combinations(columns_of(secret, table, digits), 2):
         buckets = Counter((x + y) % size for x, y in zip(a[1], b[1], strict=True))
-        signs += [sign(secret, use, a[0] + b[0], bucket) for bucket, count in buckets.items() if count == 1]
-    return sum(signs) / math.sqrt(len(signs))
+        terms += [(bucket, sign(secret, use, a[0] + b[0], bucket)) for bucket, count in buckets.items() if count == 1]
+    return z_of(terms, version)
 
 
-def rank_z(secret, table, version=2, frequencies=4):
+def steady_z(secret, table):
+    """Each row's steady sign in the coarse group of all columns, and in the eight groups of seven."""
+    columns = columns_of(secret, table, 3)
+    groups = [columns]
+    for j in range(49, 57):
+        groups.append(sorted(columns, key=lambda column, j=j: mix(column[0] + j & MASK) ^ 2**63)[:7])
+    signs = {}
+    for group in groups:
+        number = sum(column[0] for column in group) + 1
+        for words in zip(*(column[1] for column in group), strict=True):
+            signs[number, sum(words) % 4096] = sign(secret, "steady seed signs", number, sum(words) % 4096)
+    return sum(signs.values()) / math.sqrt(len(signs))
+
+
+def rank_z(secret, table, version=3, frequencies=4):
     waves = []
     for tag, _, low, high in columns_of(secret, table):
         low, high = np.array([low, high]) / len(table)
         turns = [math.pi * f for f in range(1, frequencies + 1)]
         waves.append((tag, [math.sqrt(2) * (np.sin(t * high) - np.sin(t * low)) / (t * (high - low)) for t in turns]))
-    terms = [
-        (a[f] * b[g] * c[h]).sum() * sign(secret, "carrier coins", i + j + k, 256 * (version - 1) + 36 * f + 6 * g + h)
-        for (i, a), (j, b), (k, c) in combinations(waves, 3)
-        for f, g, h in product(range(frequencies), repeat=3)
-    ]
-    return sum(terms) / math.hypot(*terms)
+    terms = []
+    for (i, a), (j, b), (k, c) in combinations(waves, 3):
+        for f, g, h in product(range(frequencies), repeat=3):
+            position = (0 if version == 1 else 256) + 36 * f + 6 * g + h
+            term = (a[f] * b[g] * c[h]).sum() * sign(secret, "carrier coins", i + j + k, position)
+            terms.append((mix(i + j + k + position & MASK) % 4096, term))
+    return z_of(terms, version)
 
 
 def paper_seeds(secret, table, count):

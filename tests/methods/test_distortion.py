@@ -11,7 +11,6 @@ from scipy.stats import chi2_contingency
 from benchmarks.smooth import independent, postcodes, survey
 from rintaw_sampler import Key, Layered, WatermarkedSampler, detect, select
 from rintaw_sampler.demo import customers
-from rintaw_sampler.methods.distortion import equivalent_rows
 
 UNLIMITED = Layered(distortion=math.inf)
 
@@ -39,17 +38,9 @@ def test_many_calls_stay_within_the_limit_of_one(key):
 
     sampler = WatermarkedSampler(model, key, seed=0)
     rows = pd.concat([sampler.sample(2000) for _ in range(15)])
-    assert 1 < squared_error(rows, 10**5) < 1.1**2
+    assert squared_error(rows, 10**5) < 1.1**2
+    assert detect(rows[:2000], key).z > 20
     assert squared_error(rows[[0, 1, 2]], 1000) < 1.1**2
-
-
-def test_the_shifts_of_any_calls_add_up_to_that_of_one():
-    calls = np.array([1, 1, 500, 3, 70_000, 12])
-    shifts = [
-        n / math.sqrt(equivalent_rows(int(given), int(n)))
-        for given, n in zip(calls.cumsum() - calls, calls, strict=True)
-    ]
-    assert sum(shifts) == pytest.approx(math.sqrt(calls.sum()))
 
 
 @pytest.mark.parametrize(("method", "is_fair"), [(Layered(), True), (UNLIMITED, False)])

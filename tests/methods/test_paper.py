@@ -24,7 +24,7 @@ def test_the_choices_are_those_of_the_plain_algorithms(key, columns, names, mask
     table = customers(600)[names or slice(None)]
     cells = cells_of(table, key)
     pool = Pool(cells, torch.zeros(600, dtype=torch.int64), torch.tensor([300]), 0.5, 300, torch.Generator())
-    scorer = Paper(columns, masking).fit(Survey(cells, Distributions(cells), torch.ones(4096), 300))
+    scorer = Paper(columns, masking).fit(Survey(cells, Distributions(cells), torch.ones(4096), 0, 300))
     pool.random.manual_seed(1)
     pairs, skips = pool.shuffled(600).view(-1, 2).tolist(), (pool.uniform(300) < masking).tolist()
     pool.random.manual_seed(1)
@@ -38,7 +38,7 @@ def test_the_statistic_counts_each_seed_once(key):
     marked = select(table, key, method=Paper(), seed=0)
     bits = [plain.paper_bit(SECRET, seed) for seed in set(plain.paper_seeds(SECRET, marked, 3))]
     rows = cells_of(pd.concat([marked] * 5), key).distinct()
-    evidence = next(Paper().read(rows, None)).tests[0].evidence
+    evidence = next(Paper().read(rows, None, 1.0))[0].tests[0].evidence
     assert evidence.z() == pytest.approx((sum(bits) - len(bits) / 2) / math.sqrt(len(bits) / 4))
     assert evidence.tail(evidence.z(), 0) == pytest.approx(binom.sf(sum(bits) - 1, len(bits), 0.5))
 

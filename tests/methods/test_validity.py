@@ -13,8 +13,10 @@ from rintaw_sampler import InputError, Key, Layered, Paper, detect, select, trac
 from rintaw_sampler.demo import customers
 from rintaw_sampler.detection.keyed_readings import variant_readings
 from rintaw_sampler.detection.variants import variants
-from rintaw_sampler.format import features, seeds
+from rintaw_sampler.format import features, polarity, seeds
+from rintaw_sampler.methods import polarity_search
 from rintaw_sampler.methods.evidence import tail_bound
+from rintaw_sampler.methods.seed_evidence import SeedEvidence
 
 from .cells import cells_of
 
@@ -66,24 +68,35 @@ def test_the_tail_bound_holds_for_any_weights(weights):
 def all_tests(table, key, method=None, reference=None):
     rows, reference = (t if t is None else cells_of(t, key).distinct() for t in (table, reference))
     tried = variants(rows, reference, [], 1.0)
-    return [test for variant in tried for reading in variant_readings(variant, method) for test in reading.tests]
+    readings = [reading for variant in tried for some in variant_readings(variant, method) for reading in some]
+    return [test for reading in readings for test in reading.tests]
 
 
-def test_other_signs_change_the_sums_and_never_the_evidence(key, monkeypatch):
+@pytest.fixture
+def every_polarity(monkeypatch):
+    """The detector pays for all the polarities, but tests only the likeliest. This makes it test them all."""
+    monkeypatch.setattr(polarity_search, "_common_guesses", lambda _: polarity.POLARITIES)
+    monkeypatch.setattr(polarity_search, "likeliest_polarities", lambda *_: [])
+
+
+def test_other_signs_change_the_sums_and_never_the_evidence(key, monkeypatch, every_polarity):
     table = pd.concat([customers(400), customers(400).head(200)]).assign(id=lambda t: t["balance"].astype(str) + "x")
     before = all_tests(table, key, Layered())
-    for module in (seeds, features):
+    for module in (seeds, features, polarity):
         monkeypatch.setattr(module, "sign_bits", lambda streams, _, count: torch.ones(len(streams), count))
     pairs = list(zip(before, all_tests(table, key, Layered()), strict=True))
     assert all(one.weight == other.weight for one, other in pairs)
     changed = [one for one, other in pairs if not torch.equal(one.evidence.squares, other.evidence.squares)]
-    assert max(test.weight for test in changed) < 1e-4  # the best groups, which pay for being chosen
+    # These are the best groups, which pay for being chosen from a hundred or so.
+    assert 50 * max(test.weight for test in changed) < max(test.weight for test in before)
     assert not torch.equal(pairs[0][0].evidence.sums, pairs[0][1].evidence.sums)
 
 
 @pytest.mark.parametrize("method", [None, Layered(), Paper()])
 @pytest.mark.parametrize("with_reference", [False, True])
-def test_the_weights_of_all_tests_add_up_to_at_most_one(key, method, with_reference):
+def test_the_weights_of_all_tests_add_up_to_at_most_one(key, method, with_reference, every_polarity, monkeypatch):
+    of_best_group = SeedEvidence.of_best_group  # It stands for all the groups, so here it gets the share of them all.
+    monkeypatch.setattr(SeedEvidence, "of_best_group", lambda *args, **kwargs: (of_best_group(*args, **kwargs)[0], 1))
     table = customers(400).assign(id=range(400), day=np.arange(400) // 2 * 86_400_000 + 1_700_006_400_000)
     tests = all_tests(table, key, method, customers(400, seed=1).add_prefix("x") if with_reference else None)
-    assert 0.96 < sum(test.weight for test in tests) <= 1 + 1e-9
+    assert sum(test.weight for test in tests) == pytest.approx(1)
