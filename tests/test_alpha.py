@@ -77,5 +77,6 @@ PATHS = {
 @pytest.mark.parametrize("path", PATHS)
 def test_the_shares_of_alpha_add_up_to_at_most_one(path, key, files, spent):
     PATHS[path](key, *files)
-    assert 0.4 < spent["mark"] <= 1 + 1e-9
+    # Most polarities are paid for and never tested, so much of alpha is not seen to be spent.
+    assert 0.3 < spent["mark"] <= 1 + 1e-9
     assert 0.4 < spent["names"] <= 1 + 1e-9

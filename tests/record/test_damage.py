@@ -119,7 +119,7 @@ def test_another_keys_part_in_format_1_is_told_by_its_digest(old_record):
     require_own_parts(Record(old_record), KEY.derive("rows"))
     own = Record(old_record).parts[0]
     cells = keyed(read_cells(own.candidates(), CPU), KEY)
-    digest = pool_digest(cells, 0)
+    digest = pool_digest(cells)
     table = pq.read_table(own.path)
     noted = json.loads(table.schema.metadata[b"rintaw-record"])
     noted["facts"] |= {"pool": digest, "call": digest}

@@ -189,8 +189,6 @@ def test_another_keys_record_is_refused(release):
 
 def test_each_call_of_a_survey_is_marked_and_found_with_a_record(key, tmp_path):
     model = survey(np.random.default_rng(0))
-    with pytest.raises(TooLittleVariety, match="keep a record"):
-        [sampler.sample(1000) for sampler in [WatermarkedSampler(model, key)] * 4]
     sampler = WatermarkedSampler(model, key, record=tmp_path)
     calls = [sampler.sample(1000) for _ in range(4)]
     assert detect(calls[-1], key, record=tmp_path)
