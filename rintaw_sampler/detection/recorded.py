@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from ..format.keyed import keyed
-from ..format.polarity import BLOCKS
+from ..format.polarity import POLARITIES
 from ..key import Key
 from ..matching.alignment import Alignment
 from ..matching.candidates import Candidates
@@ -75,15 +75,16 @@ def _readings(candidates: Candidates, weights: Weights, key: Key, share: float) 
 
 
 def _polarities(candidates: Candidates, weights: Weights) -> torch.Tensor:
-    """Each weighted candidate's polarity, averaged over its draws by how much of each pool the suspect holds."""
+    """The share of each candidate's draws that had each polarity. A draw counts as much as its pool is held."""
     places = np.full(len(candidates.distinct.first), -1, np.int32)
     places[weights.rows] = np.arange(len(weights.rows))
     positions = np.flatnonzero((places >= 0)[candidates.distinct.rows])
     rows, pools = places[candidates.distinct.rows[positions]], candidates.pool_of(positions)
     polarities = np.array([pool.facts.polarity for pool in candidates.pools])[pools]
     shares = (weights.shares + np.finfo(float).eps)[pools]
-    totals = np.bincount(rows * BLOCKS + abs(polarities), np.copysign(shares, polarities), len(weights.rows) * BLOCKS)
-    return torch.from_numpy(totals.reshape(-1, BLOCKS) / np.bincount(rows, shares)[:, None]).float()
+    totals = np.zeros((len(weights.rows), 1 + len(POLARITIES)))
+    np.add.at(totals, (rows, polarities), shares)
+    return torch.from_numpy(totals / totals.sum(1, keepdims=True)).float()
 
 
 def _matched_pools(candidates: Candidates, weights: Weights) -> dict[str, list[int]]:

@@ -1,8 +1,8 @@
 """Format version 3: each run has a polarity, which multiplies its signs, so that a fixed key shifts nothing on average.
 
-The channels fall into eight blocks. A polarity is a row of the Walsh-Hadamard matrix over those blocks, other than the
-constant one, or its negative. So every sign is as often flipped as not, and any two runs are orthogonal, the same or
-opposite. The constant row, which flips nothing, is version 2.
+The eight polarities are the words of a simplex code, repeated along the channels. Each channel is flipped by exactly
+four of them. Any two have a correlation of -1/7, so none is the opposite of another. That matters because the rows that
+a run drops carry the opposite of its mark.
 
 Steady seeds are too rare to bend any statistic. They have signs of their own, which no polarity flips, so that an
 excerpt of many pooled runs still shows the mark.
@@ -20,9 +20,11 @@ from .seeds import ColumnGroups
 from .seeds_v2 import PRESENT
 from .signs import CHANNELS, sign_bits, sign_streams
 
-BLOCKS = 8
-NO_POLARITY = 0
-POLARITIES: tuple[int, ...] = (*range(1 - BLOCKS, 0), *range(1, BLOCKS))
+NO_POLARITY = 0  # This flips nothing, as in versions 1 and 2.
+POLARITIES = range(1, 9)
+WORD_LENGTH = 7
+# Every odd channel is flipped as well, so that no polarity looks like version 2. The signs so repeat after this many.
+PERIOD = 2 * WORD_LENGTH
 # A group can have steady seeds if it holds so many columns, or all that there are.
 STEADY_COLUMNS = 7
 
@@ -34,17 +36,20 @@ def run_polarity(key: Key, run_name: bytes) -> int:
 
 
 @cache
-def walsh_rows(device: torch.device) -> Tensor:
-    """Row j has the sign of each channel c: -1 if j & c has an odd number of set bits. [BLOCKS, CHANNELS] float32."""
-    signs = [[(-1.0) ** (row & block).bit_count() for block in range(BLOCKS)] for row in range(BLOCKS)]
+def polarity_table(device: torch.device) -> Tensor:
+    """What each polarity multiplies each channel's signs by, with NO_POLARITY first: [9, CHANNELS] float32."""
+    rows = [[1.0] * PERIOD]
+    for polarity in POLARITIES:
+        flips = [channel + ((polarity - 1) & (1 + channel % WORD_LENGTH)).bit_count() for channel in range(PERIOD)]
+        rows.append([(-1.0) ** count for count in flips])
     with torch.inference_mode(False):  # The cache outlives any caller's mode.
-        return torch.tensor(signs, dtype=torch.float32, device=device).repeat(1, CHANNELS // BLOCKS)
+        period = torch.tensor(rows, dtype=torch.float32, device=device)
+        return period[:, torch.arange(CHANNELS, device=device) % PERIOD]
 
 
 def polarity_signs(polarity: int, device: torch.device) -> Tensor:
-    """What a polarity multiplies each channel's signs by: [CHANNELS]."""
-    row = walsh_rows(device)[abs(polarity)]
-    return -row if polarity < 0 else row
+    """One polarity's row of that table: [CHANNELS]."""
+    return polarity_table(device)[polarity]
 
 
 def can_be_steady(groups: ColumnGroups) -> Tensor:

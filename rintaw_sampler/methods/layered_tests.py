@@ -13,7 +13,6 @@ from ..format.keyed import KeyedCells
 from ..format.ranks import Distributions, ranks_of
 from ..format.seeds_v1 import GroupsV1
 from ..format.seeds_v2 import GroupsV2
-from ..format.signs import PERSONAL
 from .budget import split, split_evenly
 from .damage import reliability_under_noise
 from .distortion import tournament_shift
@@ -32,8 +31,6 @@ SMALL_RELEASE_CUTOFF = 5e-4
 LARGE_RELEASE_CUTOFF = 2e-6
 # Steady seeds carry about a fifth of the variance, so they count this much beside the flipping signs.
 STEADY_WEIGHT = 0.5
-# The rows that a run dropped look like a run of the opposite polarity, but their steady seeds score below this.
-DROPPED_ROWS_Z = -3.5
 
 # The rank layer is tested on so many rows at most. In more, the data's own structure outweighs chance.
 MAX_RANK_ROWS = 65_536
@@ -110,8 +107,6 @@ class _Plan:
     def with_polarity(self, share: float) -> list[Test]:
         """The same under the likeliest polarities, and the test of steady seeds alone, which needs none."""
         each = split_evenly(share, len(self.named) + 2)
-        if min(self.steady.z(0), self.steady.z(PERSONAL)) < DROPPED_ROWS_Z:
-            return [Test(each, self.steady)]
         best_group, groups = self.seeds.of_best_group(has_polarity=True)
         tests = [Test(each, self.steady), *polarity_tests(best_group, split_evenly(each, groups))]
         for name, evidence in self.named.items():

@@ -13,12 +13,12 @@ from scipy.special import ndtri
 from torch import Tensor
 
 from ..format.keyed import KeyedCells
-from ..format.polarity import NO_POLARITY, polarity_signs
+from ..format.polarity import NO_POLARITY, WORD_LENGTH, polarity_signs
 from ..format.signs import CHANNELS, PERSONAL
 from .distortion import tournament_shift
 from .evidence import Evidence, MarkedShare
 from .frequencies import repeats_rows
-from .polarity_search import walsh_scores
+from .polarity_search import polarity_scores
 from .seed_layer import ChannelSigns, SeedScores, SeedWeights, steady_groups
 from .variety import MatchChances
 
@@ -31,7 +31,7 @@ FEWEST_GROUPS = 4.0  # a score made of fewer is too far from normal
 LEAST_CORRELATION, USUAL_CORRELATION, CORRELATION_SPREAD = 0.2, 0.62, 0.15
 MODEL_ERRORS = np.array([0.03, 0.12, 0.15])  # relative; they cover rows marked unevenly, and tournaments of pairs
 LEAST_Z = 4.0  # of the mean score
-CROSS_TALK = 0.05  # This much of one polarity's z may show under another.
+CROSS_TALK = 0.05  # The other polarities' scores may be off by this much of the best one's.
 MISFIT = 11.0  # a chi-squared past which no share explains the scores
 WITHIN_95 = 5.0  # of chi-squared above its least; over 3.84, since the errors are only roughly normal
 
@@ -69,14 +69,16 @@ def _best_seed_test(flipping: list[Evidence], steady: Evidence | None, start: in
 
     A table that pools several runs has no polarity. Only its steady seeds then score every marked row alike.
     """
-    scores = max((walsh_scores(each, start) for each in flipping), key=lambda each: abs(each).max())
+    scores = max((polarity_scores(each, start) for each in flipping), key=np.max)
     if steady is None:
         return float(scores[NO_POLARITY]), start, NO_POLARITY
-    [*_, runner_up, row] = np.argsort(abs(scores[1:])) + 1
-    # Blocks differ a little in their evidence, so a strong polarity shows faintly under the others too.
-    if abs(scores[row]) < LEAST_Z or abs(scores[runner_up]) > LEAST_Z + CROSS_TALK * abs(scores[row]):
+    *others, best = np.argsort(scores[1:]) + 1
+    z = float(scores[best])
+    # One run scores -z/7 under each of the other polarities.
+    is_one_run = abs(scores[others] + z / WORD_LENGTH).max() <= LEAST_Z + CROSS_TALK * z
+    if z < LEAST_Z or not is_one_run:
         return steady.z(start), start, None
-    return float(abs(scores[row])), start, int(np.sign(scores[row]) * row)
+    return z, start, int(best)
 
 
 def _solve(scores: Tensor, groups_used: float, most_correlation: float, candidates: float) -> MarkedShare | None:

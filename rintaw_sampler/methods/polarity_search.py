@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..format.polarity import POLARITIES, polarity_signs, walsh_rows
+from ..format.polarity import POLARITIES, polarity_signs, polarity_table
 from ..format.signs import PERSONAL
 from ..support.devices import CPU
 from .budget import split_evenly
@@ -15,39 +15,37 @@ from .evidence import Evidence, Test, blend
 
 # A recipient's copy shows its polarity only on the common channels, where it is faint. So this many are tried.
 COMMON_GUESSES = 2
+# Dropped rows score -z under their run's polarity, and so z/7 under each of the others. They are told by a worst score
+# that is at least so many times as far from 0 as the best, and as any that chance gives.
+DROPPED_RATIO = 3.0
+CHANCE_Z = 3.0
 
 
 def polarity_tests(flipping: Evidence, share: float, steady: tuple[float, Evidence] | None = None) -> list[Test]:
     """Tests of the evidence under the likeliest polarities. `steady` is added to each, with its relative weight."""
     tests = []
-    for polarity in dict.fromkeys([*likeliest_polarities(flipping, 0)[:1], *_common_guesses(flipping)]):
-        evidence = under_polarity(flipping, polarity)
+    for polarity in likeliest_polarities(flipping):
+        evidence = Evidence(flipping.sums * polarity_signs(polarity, CPU), flipping.squares)
         evidence = evidence if steady is None else blend((1, evidence), steady)
         tests.append(Test(split_evenly(share, len(POLARITIES)), evidence))
     return tests
 
 
-def under_polarity(evidence: Evidence, polarity: int) -> Evidence:
-    return Evidence(evidence.sums * polarity_signs(polarity, CPU), evidence.squares)
+def likeliest_polarities(evidence: Evidence) -> list[int]:
+    """The best on all channels and the best few on the common ones; or none, for the rows that a run dropped."""
+    overall, common = (polarity_scores(evidence, start)[1:] for start in (0, PERSONAL))
+    if -common.min() > DROPPED_RATIO * max(common.max(), CHANCE_Z):
+        return []
+    places = [overall.argmax(), *np.argsort(-common)[:COMMON_GUESSES]]
+    return [POLARITIES[place] for place in dict.fromkeys(places)]
 
 
-def walsh_scores(evidence: Evidence, start: int) -> np.ndarray:
-    """The z of the channels from `start` on, under the polarities 0, 1, 2 and so on: [BLOCKS]."""
-    scores: np.ndarray = walsh_rows(CPU).numpy()[:, start:] @ evidence.sums.numpy()[start:] / evidence.deviation(start)
-    return scores
-
-
-def likeliest_polarities(evidence: Evidence, start: int) -> list[int]:
-    """One polarity for each Walsh row, with the best score first."""
-    scores = walsh_scores(evidence, start)
-    rows = sorted(range(1, len(scores)), key=lambda row: -abs(scores[row]))
-    return [row if scores[row] > 0 else -row for row in rows]
+def polarity_scores(evidence: Evidence, start: int) -> np.ndarray:
+    """The z of the channels from `start` on, under no polarity and then under each one."""
+    totals: np.ndarray = polarity_table(CPU).numpy()[:, start:] @ evidence.sums.numpy()[start:]
+    return totals / evidence.deviation(start)
 
 
 def best_polarity_scores(sums: Tensor) -> Tensor:
     """The greatest total of each row of sums under any polarity: [rows, CHANNELS] to [rows]."""
-    return torch.matmul(sums, walsh_rows(sums.device)[1:].T).abs().amax(1)
-
-
-def _common_guesses(evidence: Evidence) -> list[int]:
-    return likeliest_polarities(evidence, PERSONAL)[:COMMON_GUESSES]
+    return torch.matmul(sums, polarity_table(sums.device)[1:].T).amax(1)

@@ -15,7 +15,7 @@ from torch import Tensor
 from ..format.keyed import KeyedCells
 from ..format.noise_signs import noise_signs
 from ..format.paper_seeds import seed_signs
-from ..format.polarity import BLOCKS, walsh_rows
+from ..format.polarity import PERIOD, polarity_table
 from ..format.ranks import Distributions, Ranks, ranks_of
 from ..format.signs import CHANNELS, PERSONAL
 from ..support.devices import take_rows
@@ -47,8 +47,8 @@ class MarkingSizes:
 class Weighted:
     """Candidates and their weights, as `matching.weights.Weights` describes them.
 
-    `polarities` has each candidate's polarity as coefficients of the Walsh rows: [rows, BLOCKS]. One that was drawn in
-    several runs has the mean of theirs.
+    `polarities` has a column for each row of the polarity table, with the share of each candidate's draws that had that
+    polarity. A candidate can have been drawn in several runs.
     """
 
     rows: KeyedCells
@@ -106,11 +106,10 @@ class WeightedEvidence:
             return weighted
         rows, layer, triples = weighted.rows, self._layers.ranks, self._layers.triples
         # Only the rows of the commonest polarity are weighed anew.
-        usual = weighted.chances @ weighted.polarities
-        walsh_row = usual.abs().argmax()
-        has_it = (weighted.polarities[:, walsh_row] * usual[walsh_row].sign()).clamp(min=0)
+        usual = (weighted.chances @ weighted.polarities).argmax()
+        has_it = weighted.polarities[:, usual]
         is_common = (torch.arange(CHANNELS, device=rows.device) >= PERSONAL).float()
-        signs = ChannelSigns(is_common * walsh_rows(rows.device)[walsh_row] * usual[walsh_row].sign(), is_common)
+        signs = ChannelSigns(is_common * polarity_table(rows.device)[usual], is_common)
 
         waves, part = layer.waves(rows, ranks_of(rows, self._distributions)), 1 - PERSONAL / CHANNELS
         spread = layer.row_variances(waves, triples).mean().sqrt().clamp(min=_TINY)
@@ -134,7 +133,7 @@ class WeightedEvidence:
         """The seed layer's evidence, and the rows' strengths."""
         seeds, tally, strengths = self._seeds, torch.zeros_like(self._signs), torch.empty_like(weights)
         seed_weight, _ = self._layers.of_layers(self._sizes.pool_rows)
-        by_block = polarities @ walsh_rows(rows.device)[:, :BLOCKS]
+        first_channels = polarities @ polarity_table(rows.device)[:, :PERIOD]
         for some, of_rows in seeds.groups.seeds(rows):
             buckets = of_rows & seeds.groups.BUCKETS - 1
             terms = seeds.by_bucket.gather(1, buckets) * (of_rows >= 0)
@@ -142,7 +141,7 @@ class WeightedEvidence:
             chances = (terms.square() * seeds.chances.gather(1, buckets)).sum(0)
             felt = self._layers.felt(chances, seed_weight**2 * seeds.felt_share)
             strengths[some] = self._layers.limit.row_strengths(felt, torch.ones_like(chances), self._sizes.call_rows)
-            flips = by_block[some].T.gather(0, buckets & BLOCKS - 1).masked_fill_(seeds.is_steady[:, None], 1)
+            flips = first_channels[some].T.gather(0, buckets % PERIOD).masked_fill_(seeds.is_steady[:, None], 1)
             tally.scatter_add_(1, buckets, terms * flips * (weights[some] * strengths[some]))
         channels = torch.arange(seeds.groups.BUCKETS, device=rows.device).remainder(CHANNELS).expand_as(tally)
         return Evidence.by_channel((tally - tally.mean(1, keepdim=True)) * self._signs, channels), strengths
@@ -154,12 +153,12 @@ class WeightedEvidence:
         variances = layer.row_variances(waves, self._layers.triples)
         weights = weights / (variances / variances.mean().clamp(min=_TINY) + MIN_VARIANCE).sqrt()
         sums = layer.raw_sums(waves[:, :, :0])
-        for walsh_row, coefficients in zip(walsh_rows(rows.device), polarities.T, strict=True):
+        for flips, coefficients in zip(polarity_table(rows.device), polarities.T, strict=True):
             if len(members := coefficients.nonzero()[:, 0]):
                 # A feature is a product of three waves, so it takes a row's weight if each wave takes the cube root.
                 its = (weights * coefficients)[members]
                 weighted_waves = take_rows(waves, members) * its.sign() * its.abs() ** (1 / 3)
-                sums += layer.raw_sums(weighted_waves) * walsh_row[layer.channels(SIGNS_VERSION)]
+                sums += layer.raw_sums(weighted_waves) * flips[layer.channels(SIGNS_VERSION)]
         sums *= self._layers.triples[:, None]
         return layer.evidence(layer.weighted(sums, []), SIGNS_VERSION)[0]
 

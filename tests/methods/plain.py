@@ -58,22 +58,16 @@ def sign(secret, use, group, position):
     return 2 * (int.from_bytes(block, "little") >> position % 512 & 1) - 1
 
 
-POLARITIES = [*range(-7, 0), *range(1, 8)]
-
-
-def z_by_polarity(terms):
-    """The z of (channel, term) pairs under each polarity. Polarity 0 is versions 1 and 2."""
-    blocks = [sum(term for channel, term in terms if channel % 8 == block) for block in range(8)]
-    deviation = math.hypot(*(term for _, term in terms))
-    return {
-        p: math.copysign(1, p) * sum((-1) ** (abs(p) & b).bit_count() * blocks[b] for b in range(8)) / deviation
-        for p in [0, *POLARITIES]
-    }
+def flip(polarity, channel):
+    return (-1) ** (channel + ((polarity - 1) & (1 + channel % 7)).bit_count())
 
 
 def z_of(terms, version):
-    scores = z_by_polarity(terms)
-    return max(scores[p] for p in POLARITIES) if version == 3 else scores[0]
+    """The z of (channel, term) pairs. In version 3, that is under the best of the eight polarities."""
+    deviation = math.hypot(*(term for _, term in terms))
+    if version < 3:
+        return sum(term for _, term in terms) / deviation
+    return max(sum(flip(polarity, channel) * term for channel, term in terms) for polarity in range(1, 9)) / deviation
 
 
 def seed_z(secret, table, version=3):

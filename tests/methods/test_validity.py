@@ -75,8 +75,7 @@ def all_tests(table, key, method=None, reference=None):
 @pytest.fixture
 def every_polarity(monkeypatch):
     """The detector pays for all the polarities, but tests only the likeliest. This makes it test them all."""
-    monkeypatch.setattr(polarity_search, "_common_guesses", lambda _: polarity.POLARITIES)
-    monkeypatch.setattr(polarity_search, "likeliest_polarities", lambda *_: [])
+    monkeypatch.setattr(polarity_search, "likeliest_polarities", lambda _: polarity.POLARITIES)
 
 
 def test_other_signs_change_the_sums_and_never_the_evidence(key, monkeypatch, every_polarity):

@@ -1,0 +1,41 @@
+"""Polarities cancel on average, and the rows that a run drops are never taken for a release."""
+
+import numpy as np
+import pytest
+import torch
+
+from benchmarks.smooth import postcodes
+from rintaw_sampler import Key, detect, select
+from rintaw_sampler.demo import customers
+from rintaw_sampler.format.polarity import POLARITIES, polarity_table, run_polarity
+
+from . import plain
+
+
+def test_each_channel_is_flipped_by_half_of_the_polarities():
+    table = polarity_table(torch.device("cpu"))
+    assert table[1:].tolist() == [[plain.flip(each, channel) for channel in range(4096)] for each in POLARITIES]
+    assert not table[1:].sum(0).any()
+
+
+def test_no_polarity_is_like_another_or_like_version_2():
+    table = polarity_table(torch.device("cpu"))
+    correlations = (table @ table.T / 4096).fill_diagonal_(0)
+    assert correlations.abs().max() < 1 / 7 + 0.01
+    assert correlations[0].abs().max() < 0.01
+
+
+def test_every_polarity_is_as_likely(key):
+    counts = np.bincount([run_polarity(key, name.to_bytes(16)) for name in range(8000)])
+    assert counts[0] == 0
+    assert counts[1:] == pytest.approx([1000] * 8, abs=120)
+
+
+@pytest.mark.parametrize("recipient", [None, "acme"])
+@pytest.mark.parametrize("rows", [600, 3000, 30_000])
+@pytest.mark.parametrize("model", [customers, lambda n: postcodes(n, np.random.default_rng(0))], ids=["fine", "coarse"])
+def test_dropped_rows_are_not_found(model, rows, recipient):
+    key, candidates = Key(rows.to_bytes(32)), model(2 * rows)
+    kept, names = select(candidates, key, recipient=recipient, seed=0), recipient and [recipient]
+    assert detect(kept, key, recipients=names)
+    assert not detect(candidates.drop(kept.index), key, recipients=names)
