@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from ..format.keyed import KeyedCells
+from ..format.keyed import KeyedCells, keyed
 from ..format.noise_signs import noise_signs, pool_digest
 from ..format.values import cell_text
+from ..key import Key
 from ..methods.method import Method
 from ..methods.tournament import Pool
 from ..record.folder import Facts, Part, Record
@@ -39,6 +40,7 @@ class _Waiting:
     """The kept rows of a part that have not gone out yet."""
 
     part: Part
+    key: Key  # The hashes depend on it.
     labels: tuple[str, ...]  # of the columns that the hashes cover
     positions: np.ndarray
     hashes: np.ndarray
@@ -100,7 +102,8 @@ class Recording:
             part = self._record.add(frame, rows, facts, units)
             self._run.parts.append(part)
             hashes = table.cells.row_hashes.cpu().numpy()[rows]
-            self._waiting.setdefault(table.name, []).append(_Waiting(part, table.cells.labels, rows, hashes))
+            waiting = _Waiting(part, table.cells.key, table.cells.labels, rows, hashes)
+            self._waiting.setdefault(table.name, []).append(waiting)
         self._units += len(pool)
 
     def deliver(self, batch: Batch) -> None:
@@ -120,7 +123,7 @@ def _handed_out(frame: pd.DataFrame, waiting: list[_Waiting]) -> list[HandedOut]
     An adapter may have put the rows in another order and given them other ids, so they are known by their other cells.
     """
     hashed = [column for column in columns_of(frame) if column.label in waiting[0].labels]
-    hashes = read_cells(frame, CPU, hashed or None).row_hashes.numpy()
+    hashes = keyed(read_cells(frame, CPU, hashed or None), waiting[0].key).row_hashes.numpy()
     rows, is_exact = _paired(np.concatenate([each.hashes for each in waiting]), hashes)
     unhashed = frame.drop(columns=[column.name for column in hashed]) if is_exact else frame
     handed_out = []

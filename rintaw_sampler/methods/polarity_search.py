@@ -34,7 +34,7 @@ def polarity_tests(flipping: Evidence, share: float, steady: tuple[float, Eviden
 def likeliest_polarities(evidence: Evidence) -> list[int]:
     """The best on all channels and the best few on the common ones; or none, for the rows that a run dropped."""
     overall, common = (polarity_scores(evidence, start)[1:] for start in (0, PERSONAL))
-    if -common.min() > DROPPED_RATIO * max(common.max(), CHANCE_Z):
+    if any(-scores.min() > DROPPED_RATIO * max(scores.max(), CHANCE_Z) for scores in (overall, common)):
         return []
     places = [overall.argmax(), *np.argsort(-common)[:COMMON_GUESSES]]
     return [POLARITIES[place] for place in dict.fromkeys(places)]
@@ -42,8 +42,8 @@ def likeliest_polarities(evidence: Evidence) -> list[int]:
 
 def polarity_scores(evidence: Evidence, start: int) -> np.ndarray:
     """The z of the channels from `start` on, under no polarity and then under each one."""
-    totals: np.ndarray = polarity_table(CPU).numpy()[:, start:] @ evidence.sums.numpy()[start:]
-    return totals / evidence.deviation(start)
+    totals = polarity_table(CPU).numpy()[:, start:] @ evidence.sums.numpy()[start:]
+    return np.asarray(totals / evidence.deviation(start))
 
 
 def best_polarity_scores(sums: Tensor) -> Tensor:

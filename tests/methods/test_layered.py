@@ -26,12 +26,12 @@ BY_CHANCE = 3.4  # The best of the eight polarities passes this as rarely as one
 
 @pytest.fixture(scope="module")
 def marked(key):
-    return select(customers(2000), key, seed=0)
+    return select(customers(3000), key, seed=0)
 
 
 @pytest.mark.parametrize("statistic", [plain.seed_z, plain.rank_z, plain.steady_z])
 def test_a_detector_written_from_the_specification_finds_each_layer(marked, statistic):
-    assert statistic(SECRET, marked) > 5
+    assert statistic(SECRET, marked) > 6
     assert abs(statistic(bytes(32), marked)) < BY_CHANCE
 
 
@@ -41,7 +41,7 @@ SINGLE_EDITS += ["noise", "jitter", "round", "quantise", "standardise", "resampl
 
 @pytest.mark.parametrize("edit", SINGLE_EDITS)
 def test_the_mark_survives(key, marked, edit):
-    editor = Editor(customers(1000, seed=1), "left", np.random.default_rng(0))
+    editor = Editor(customers(1500, seed=1), "left", np.random.default_rng(0))
     assert detect(EDITS[edit][1](marked, editor), key).detected
 
 
@@ -52,7 +52,7 @@ def test_the_mark_survives_several_edits_at_once(key):
 
 
 def test_without_robustness_only_the_seeds_carry_the_mark(key):
-    rows = select(customers(2000), key, method=Layered(robustness=0), seed=0)
+    rows = select(customers(3000), key, method=Layered(robustness=0), seed=0)
     assert plain.seed_z(SECRET, rows) > 10
     assert abs(plain.rank_z(SECRET, rows)) < BY_CHANCE
 
@@ -169,9 +169,9 @@ def test_awkward_real_tables_carry_the_mark(key, shared, name):
 
 
 def test_a_table_of_coarse_labels_can_lose_a_column(key):
-    table = pd.DataFrame(np.random.default_rng(0).choice(list("abc"), (2000, 14)))
+    table = pd.DataFrame(np.random.default_rng(0).choice(list("abc"), (3000, 14)))
     rows = select(table, key, method=Layered(robustness=0), seed=0)
-    assert min(detect(rows.drop(columns=name), key).z for name in range(4)) > 4.5
+    assert min(detect(rows.drop(columns=name), key).z for name in range(4)) > 5
 
 
 def test_a_part_of_a_wide_table_is_read_with_the_groups_that_marked_it(key):

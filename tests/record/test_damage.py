@@ -46,7 +46,7 @@ def test_the_loss_or_change_of_any_file_shows_with_no_commitment(record, tmp_pat
     [part, _] = Record(record).parts
     deliver(Record(record), [HandedOut(part, np.array([0]), pd.DataFrame({"age": [1]}))])
     names = Record(record).files[1:]
-    assert len(names) == 8  # two parts, three notes, and the ids or changed cells of each note
+    assert len(names) == 6  # two parts, three notes, and the changed cells
     for number, name in enumerate(names):
         copy = shutil.copytree(record, tmp_path / str(number))
         damage(copy / name)
