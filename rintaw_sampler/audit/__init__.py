@@ -3,7 +3,7 @@
 from .auditing import audit
 from .detection_report import report_detection
 from .entities import EntityAudit
-from .results import Audit, Distortion, Estimate, Fidelity, Release, Screened, Survival, Tally
+from .results import Audit, Distortion, Estimate, Fidelity, PooledRuns, Release, Screened, Survival, Tally
 
 __all__ = [
     "Audit",
@@ -11,6 +11,7 @@ __all__ = [
     "EntityAudit",
     "Estimate",
     "Fidelity",
+    "PooledRuns",
     "Release",
     "Screened",
     "Survival",

@@ -10,14 +10,19 @@ from ..errors import TooLittleVariety
 from ..key import Key
 from ..marking.config import MarkConfig
 from ..marking.marker import Marker
+from ..marking.run import MIN_DETECTABLE
 from ..marking.select import choose_among
 from ..methods.method import Strength
 from ..tables.batch import Batch
 
+# A pool has this many runs if the deck allows. A shift that they all share grows with their number.
+MAX_RUNS = 50
+MIN_RUNS = 2
+
 
 @dataclass(frozen=True, eq=False)
 class Deal:
-    """One tournament.
+    """One tournament, or those of several runs taken together.
 
     Attributes:
         candidates: all that took part.
@@ -25,6 +30,7 @@ class Deal:
         plain: up to twice as many others, which took no part.
         refusal: the error with which a sampler would have refused the kept ones, if any.
         strength: how strongly they were marked, if the method has such a notion.
+        runs: how many separate runs kept them.
     """
 
     candidates: Batch
@@ -32,6 +38,7 @@ class Deal:
     plain: Batch
     refusal: TooLittleVariety | None
     strength: Strength | None
+    runs: int = 1
 
     @cached_property
     def marked(self) -> Batch:
@@ -75,6 +82,19 @@ class Deck:
         except TooLittleVariety as refusal:
             return replace(deal, refusal=refusal)
         return deal
+
+    def pool_of_runs(self) -> Deal:
+        """The whole deck, dealt into runs that share nothing but the key, as those of a nightly script do.
+
+        No candidate is dealt twice, since a row that came again would look like a generator with less variety.
+        """
+        runs = len(self.drawn) // self.candidates_for(MIN_DETECTABLE)
+        runs = min(MAX_RUNS, max(MIN_RUNS, runs))
+        kept = []
+        for members in map(np.sort, np.array_split(self.random.permutation(len(self.drawn)), runs)):
+            run = self.mark(self.drawn.take(members), is_checked=False)
+            kept.append(members[run.kept])
+        return Deal(self.drawn, np.concatenate(kept), head(self.drawn, 0), None, None, runs)
 
 
 def head(batch: Batch, count: int) -> Batch:

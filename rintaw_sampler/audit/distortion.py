@@ -1,4 +1,4 @@
-"""Holds one release to the limit on distortion, and tests it for interactions that are not there."""
+"""Holds a release or a pool of runs to the limit on distortion, and tests for interactions that are not there."""
 
 import math
 from itertools import combinations

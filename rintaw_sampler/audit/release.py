@@ -1,4 +1,6 @@
-"""Marks one large release, and measures its distortion and what is found in parts of it."""
+"""Marks one large release and a pool of runs, and measures their distortion and what is found in the release."""
+
+from dataclasses import replace
 
 import pandas as pd
 
@@ -6,7 +8,7 @@ from ..tables.batch import Batch
 from .deck import Deck, head
 from .distortion import interactions, judge, made_independent
 from .edits import ALL_EDITS, Editor
-from .results import Distortion, Release, Survival, Tally
+from .results import Distortion, PooledRuns, Release, Survival, Tally
 from .trials import Tester
 
 EXCERPT_ROWS, JITTERED_ROWS = 500, 10_000
@@ -43,3 +45,11 @@ def measure_release(deck: Deck, count: int, test: Tester) -> tuple[Distortion, R
     rejected = interactions(independent.marked.unwrap(), deck.random)
     release = Release(len(marked), deal.refusal is not None, deal.strength, parts, len(rejected), sum(rejected))
     return judge(candidates, deal.kept, deck.config.method, deck.random), release
+
+
+def with_pooled_runs(of_release: Distortion, deck: Deck) -> Distortion:
+    """The verdict on the release and a pool of runs together. Both are held to the same limit."""
+    pool = deck.pool_of_runs()
+    of_pool = judge(pool.candidates.unwrap(), pool.kept, deck.config.method, deck.random)
+    pooled = PooledRuns(pool.runs, len(pool.kept), of_pool.passed, of_pool.errors, of_pool.limits)
+    return replace(of_release, passed=of_release.passed and pooled.passed, pooled=pooled)

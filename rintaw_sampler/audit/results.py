@@ -87,32 +87,66 @@ class Fidelity:
 
 
 @dataclass(frozen=True)
-class Distortion:
-    """A release's error ÷ plain, against the limit.
+class PooledRuns:
+    """Error ÷ plain of many separate runs under the one key, put together as a customer would put them.
 
     Attributes:
+        runs: how many there were.
+        rows: how many rows they have in all.
         passed: False if any family's whole interval lies above its limit.
         errors: error ÷ plain, for each family of statistics that the table has. 1 is no cost.
         limits: the most that each family may have.
     """
 
+    runs: int
+    rows: int
     passed: bool
     errors: dict[str, Estimate]
     limits: dict[str, float]
 
     def __str__(self) -> str:
-        def figure(family: str) -> str:
-            return f"{self.errors[family].value:.2f} for {family} (limit {self.limits[family]:g})"
+        return f"In {self.runs} runs pooled, of {self.rows:,} rows in all, {_against_limits(self.errors, self.limits)}"
 
+
+@dataclass(frozen=True)
+class Distortion:
+    """Error ÷ plain against the limit, in one release and in a pool of runs.
+
+    Attributes:
+        passed: False if any family's whole interval lies above its limit, in the release or in the pool.
+        errors: the release's error ÷ plain, for each family of statistics that the table has. 1 is no cost.
+        limits: the most that each family may have.
+        pooled: the same for the pool of runs. Every audit measures one.
+    """
+
+    passed: bool
+    errors: dict[str, Estimate]
+    limits: dict[str, float]
+    pooled: PooledRuns | None = None
+
+    def __str__(self) -> str:
+        sentences = [_against_limits(self.errors, self.limits)]
+        if self.pooled is not None:
+            sentences.append(str(self.pooled))
         if not self.passed:
-            over = [figure(family) for family, error in self.errors.items() if error.low > self.limits[family]]
-            return f"error ÷ plain is {', '.join(over)}. Use Layered with a lower `distortion`."
-        # Where no row repeats, whole rows give exactly 1, which tells the reader nothing.
-        telling = [family for family, error in self.errors.items() if round(error.high - error.low, 2)]
-        nearest = max(telling or self.errors, key=lambda family: self.errors[family].value / self.limits[family])
-        if self.errors[nearest].value > self.limits[nearest]:
-            return f"no family is over its limit by more than noise. Error ÷ plain is {figure(nearest)}."
-        return f"every family is within its limit. The nearest has an error ÷ plain of {figure(nearest)}."
+            sentences.append("Use Layered with a lower `distortion`.")
+        return " ".join(sentences)
+
+
+def _against_limits(errors: dict[str, Estimate], limits: dict[str, float]) -> str:
+    """The end of a sentence, which names the families that are over their limits, or else the nearest."""
+
+    def figure(family: str) -> str:
+        return f"{errors[family].value:.2f} for {family} (limit {limits[family]:g})"
+
+    if over := [figure(family) for family, error in errors.items() if error.low > limits[family]]:
+        return f"error ÷ plain is {', '.join(over)}."
+    # Where no row repeats, whole rows give exactly 1, which tells the reader nothing.
+    telling = [family for family, error in errors.items() if round(error.high - error.low, 2)]
+    nearest = max(telling or errors, key=lambda family: errors[family].value / limits[family])
+    if errors[nearest].value > limits[nearest]:
+        return f"no family is over its limit by more than noise. Error ÷ plain is {figure(nearest)}."
+    return f"every family is within its limit. The nearest has an error ÷ plain of {figure(nearest)}."
 
 
 @dataclass(frozen=True)
@@ -168,7 +202,7 @@ class Audit:
         columns_left_out: those in `ignore`, and the keys and personal data that are generated apart from the model.
         trials: the most tables that were tested at one size, or after one edit.
         refusals: how many tables a sampler would have refused, as having too little variety.
-        distortion: whether the large release is within the limit.
+        distortion: whether the large release and a pool of runs are within the limit.
         release: its size, its strength, and what is found in it.
         fidelity: what the mark costs in a release of `rows`.
         rows_needed: the fewest rows in which the key alone found the mark 95% of the time; None if `rows` were too few.

@@ -15,7 +15,7 @@ from .deck import Deal, Deck
 from .edits import ALL_EDITS, PRINTING, Editor, describe
 from .error_ratio import against_candidates
 from .fidelity import TEST_SHARE, classifier_auc, spread
-from .release import measure_release
+from .release import measure_release, with_pooled_runs
 from .results import Audit, Estimate, Fidelity, Screened, Survival, Tally
 from .trials import MIN_TRIALS, Edit, Tester, is_lost, run_trials
 
@@ -67,7 +67,7 @@ def audit_rows(
         columns_left_out=left_out,
         trials=trials,
         refusals=len(deck.refusals),
-        distortion=distortion,
+        distortion=with_pooled_runs(distortion, deck),
         release=large,
         fidelity=Fidelity(
             marginal_error=_error_ratio(errors, "1-way tables"),

@@ -22,6 +22,7 @@ from rintaw_sampler.audit import Estimate, Fidelity, Screened, Survival, Tally, 
 from rintaw_sampler.audit.deck import Deck
 from rintaw_sampler.audit.edits import ALL_EDITS, PRINTING
 from rintaw_sampler.cli.main import main
+from rintaw_sampler.marking import run
 from rintaw_sampler.marking.call import Call
 from rintaw_sampler.marking.config import MarkConfig
 from rintaw_sampler.marking.marker import Marker
@@ -170,6 +171,34 @@ def test_a_release_within_the_limit_passes_and_gives_its_strength(audited):
     assert min(result.printing[name] for name in ("%g", "4 decimals", "3 digits")) > 0.5
 
 
+def test_a_pool_of_runs_deals_each_candidate_once(key):
+    random = np.random.default_rng(0)
+    pool = Deck(Batch(goods(2000, random)), key, MarkConfig.of(), random).pool_of_runs()
+    assert (pool.runs, len(pool.candidates), len(set(pool.kept))) == (5, 2000, 1000)
+    assert len(pool.kept) == 1000
+
+
+def test_a_pool_of_runs_fails_the_audit_without_polarity_and_passes_with_it(key, brief, monkeypatch, tmp_path):
+    def audited():
+        options = {"rows": 500, "release": 50_000, "seed": 0, "report": tmp_path / "audit.html"}
+        return audit(lambda n: np.random.randint(10, size=(n, 3)), key, **options), Page(tmp_path / "audit.html")
+
+    result, page = audited()
+    pooled = result.distortion.pooled
+    assert (result.distortion.passed, pooled.passed, pooled.runs, pooled.rows) == (True, True, 50, 50_000)
+    assert pooled.errors["3-way tables"].high < 1.1
+    assert "In 50 runs pooled, of 50,000 rows in all, every family is within its limit" in page.text
+
+    monkeypatch.setattr(run, "run_polarity", lambda key, name: 1)
+    result, page = audited()
+    error = result.distortion.pooled.errors["3-way tables"]
+    assert not result.distortion.passed
+    assert error.low > 2
+    assert "FAIL. In a release of 50,000 rows, every family is within its limit" in str(result)
+    assert f"{error.value:.2f} for 3-way tables (limit 1.1)" in str(result)
+    assert f"{error.low:.2f} to {error.high:.2f}" in page.text
+
+
 def test_diamonds_fail_without_a_limit_and_pass_with_it(shared, key, brief, tmp_path):
     draw = generator("diamonds", shared("data"))
 
@@ -210,13 +239,18 @@ def test_a_recipient_is_marked_and_looked_for(key, brief, monkeypatch):
     assert audit(goods, key, rows=500, recipient="acme", seed=0).survival["none"].key_only.rate == 0
 
 
-def test_an_array_of_sequences_is_audited_as_entities_under_the_same_rule_for_a_recipient(key, monkeypatch):
+def test_an_array_of_sequences_is_audited_as_entities_under_the_same_rule_for_a_recipient(key, monkeypatch, tmp_path):
     def walks(n):
         return np.random.normal(size=(n, 3, 4)).cumsum(1)
 
     options = {"rows": 500, "release": 500, "recipient": "acme", "seed": 0}
-    result = audit(walks, key, **options)
+    result = audit(walks, key, report=tmp_path / "audit.html", **options)
+    pooled = result.pooled_distortion["single columns"]
     assert (result.entities, result.unmarked.rows, result.unmarked.rate) == (500, 1500, 0)
+    assert (result.pooled_runs, result.pooled_entities) == (3, 750)
+    assert f"in 3 runs pooled, of 750 entities in all:\n  single columns: {pooled:.2f}" in str(result)
+    assert f"{result.distortion['single columns']:.2f}{pooled:.2f}" in Page(tmp_path / "audit.html").text
+    assert pooled < 1.2
     assert result.survival["unedited"].rate == result.survival["half the entities dropped"].rate == 1
     monkeypatch.setattr(deck, "Marker", lambda key, config: Marker(key, replace(config, recipient="other")))
     monkeypatch.setattr("rintaw_sampler.audit.entities.EDITS", {})
@@ -255,7 +289,9 @@ def test_the_command_prints_json_and_writes_the_page(key, brief, tmp_path, capsy
     key.save(tmp_path / "my.key")
     options = ["--key", str(tmp_path / "my.key"), "--rows", "500", "--json", "--report", str(tmp_path / "audit.html")]
     assert main(["audit", "tests.audit.helpers:goods", *options, "--seed", "0"]) == 0
-    assert json.loads(capsys.readouterr().out)["model"] == "goods"
+    printed = json.loads(capsys.readouterr().out)
+    assert printed["model"] == "goods"
+    assert (printed["distortion"]["pooled"]["runs"], printed["distortion"]["pooled"]["passed"]) == (5, True)
     Page(tmp_path / "audit.html").assert_inert(key)
 
 

@@ -68,6 +68,9 @@ def test_an_audit_of_related_tables(key, tmp_path):
     assert len(result.survival) == 5
     assert result.unmarked.rate == 0
     assert max(result.distortion.values()) < 1.25
+    assert (result.pooled_runs, result.pooled_entities) == (3, 600)
+    assert result.pooled_distortion.keys() == result.distortion.keys()
+    assert max(result.pooled_distortion.values()) < 1.25
     assert "parent to child" in str(result)
     assert "ids renumbered" in (tmp_path / "audit.html").read_text()
 
