@@ -42,9 +42,9 @@ def test_the_number_of_threads_does_not_change_the_choice(key):
 
 def test_tiny_and_large_pools_take_turns_and_keep_gradients(key):
     marker, scale = Marker(key, MarkConfig(seed=0)), torch.ones(4, requires_grad=True)
-    for given, rows in enumerate((2, 5000, 2, 600, 100, 600)):
-        table = torch.randn(rows, 4, generator=torch.Generator().manual_seed(given)) * scale
-        assert len(Call(marker, rows // 2, given).choose(Batch(table), rows // 2)) == rows // 2
+    for seed, rows in enumerate((2, 5000, 2, 600, 100, 600)):
+        table = torch.randn(rows, 4, generator=torch.Generator().manual_seed(seed)) * scale
+        assert len(Call(marker, rows // 2).choose(Batch(table), rows // 2)) == rows // 2
     with pytest.warns(UserWarning, match="Fewer than"):
         assert select(table[:20], key).requires_grad
 

@@ -24,6 +24,8 @@ from .marker import Marker
 from .run import MIN_DETECTABLE, SHARED_RUN_SIZE, Columns, Run, Unchecked
 
 SAFE_P = DEFAULT_ALPHA / 10  # This leaves a margin for saving the rows in a file.
+# A run is checked against its own part of the record. Other runs with the same rows will later blur the match.
+SAFE_P_BY_RECORD = SAFE_P / 10
 HOPELESS_Z = 4.0  # A run that can score no more than this is refused at its first batch, and not at its last.
 
 
@@ -61,7 +63,8 @@ def check(marker: Marker, run: Run, batch: Batch, *, last: bool) -> None:
 def ignored_columns_hide_mark(marker: Marker, kept: Batch) -> bool:
     """Whether the entities are found without the ignored columns, and missed if those stay in the file."""
     excerpt = _excerpt(kept)
-    return _is_conclusive(marker, excerpt, marker.config.ignore) and not _is_conclusive(marker, excerpt, ())
+    unscored = (*marker.config.ignore, *kept.sequences)  # The quick test does not set ids aside, as `detect` does.
+    return _is_conclusive(marker, excerpt, unscored) and not _is_conclusive(marker, excerpt, ())
 
 
 def warn(message: str) -> None:
@@ -110,10 +113,10 @@ def _as_written(table: Table, without: Columns) -> Sample:
 def _is_found(marker: Marker, run: Run, source: object, without: Columns, sequences: Sequence[Hashable]) -> bool:
     """Whether `detect` finds the run. Warns if it then needs an argument that the user may not think of."""
 
-    def shows_mark(**evidence: Any) -> bool:
-        return _p_value(marker, source, without, SAFE_P, **evidence) <= SAFE_P
+    def shows_mark(threshold: float = SAFE_P, **evidence: Any) -> bool:
+        return _p_value(marker, source, without, threshold, **evidence) <= threshold
 
-    if shows_mark() or (run.parts and shows_mark(parts=run.parts, entity=sequences)):
+    if shows_mark() or (run.parts and shows_mark(SAFE_P_BY_RECORD, parts=run.parts, entity=sequences)):
         return True
     if sequences and shows_mark(entity=sequences):
         given = sequences[0] if len(sequences) == 1 else list(sequences)

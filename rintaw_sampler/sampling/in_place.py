@@ -31,3 +31,6 @@ class Tournaments:
         for name, call in self._calls.items():
             if name != root and call.recording is not None:
                 call.recording.deliver(batch)
+            # No check ends the run of a lesser family, which would otherwise keep one polarity for all of its calls.
+            if call.run is not self._calls[root].run and call.run.asked >= call.run.size:
+                call.run.is_checked = True

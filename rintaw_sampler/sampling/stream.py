@@ -3,8 +3,8 @@
 import re
 import secrets
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -47,6 +47,7 @@ class Stream:
     def __init__(self, state: State, key: Key | None) -> None:
         self.adapter, self.config = state.adapter, state.config
         self._first_row, self._job, self._random = state.first_row, state.job, state.random
+        self._is_shard = state.first_row > 0 or state.job is not None
         self._lineage, self._lock = lineage(), threading.RLock()
         self._marker: Marker | None = None
         self._replies = Replies(self.config.ignore)
@@ -97,6 +98,19 @@ class Stream:
         """The rows of `rows(n)` as a series of tables, each drawn when it is asked for."""
         if n == 0:
             return
+
+        def attempt() -> tuple[Any, Generator[Any, None, None]]:
+            batches = self._batches(n, args, options)
+            return next(batches), batches
+
+        with self.turn():  # Until its first batch has gone out, a call can still be drawn anew.
+            first, rest = self._until_found(attempt)
+        with closing(rest):
+            yield first
+            del first  # Only one batch is held at a time.
+            yield from rest
+
+    def _batches(self, n: int, args: tuple[Any, ...], options: dict[str, Any]) -> Generator[Any, None, None]:
         with self.turn():
             pending = self._plain_call(n, args, options, in_order=True)
         began, used, done, pools = lineage(), UsedIds(), 0, None
@@ -177,13 +191,19 @@ class Stream:
             if seed is None and first_row is not None:
                 seed = secrets.randbits(128)
             self._first_row, self._job = first_row or 0, self._named(job)
+            self._is_shard = first_row is not None
             self._random = None if seed is None else PrivateRandom.from_seed(seed, self._first_row)
             with nullcontext() if seed is None else PrivateRandom.from_seed(seed, self._first_row).installed():
                 self.adapter.start_at(first_row)
             # A model that cannot be rewound goes on to new rows, so a replay is still its own fault.
-            if seed is not None or type(self.adapter).start_at is not Adapter.start_at:
+            if seed is not None or self._has_counters:
                 self._replies = Replies(self.config.ignore)
             self.set_key(marker.key)
+
+    @property
+    def _has_counters(self) -> bool:
+        """Whether the adapter has a position of its own to rewind, such as the number of its next key."""
+        return type(self.adapter).start_at is not Adapter.start_at
 
     def _named(self, job: range | None) -> Job | None:
         """Without a seed, shards have nothing in common by which to tell their job from another. Each is then a run."""
@@ -304,7 +324,8 @@ class Stream:
             try:
                 return attempt()
             except TooLittleVariety:
-                if not self.marker.was_unlucky:
+                # The refused rows have used up keys, so a shard that drew them again would run into the next one's.
+                if not self.marker.was_unlucky or (self._is_shard and self._has_counters):
                     raise
         return attempt()
 

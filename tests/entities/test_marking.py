@@ -97,7 +97,8 @@ def test_tables_that_share_signs_are_not_counted_as_independent():
     source, scores = torch.Generator().manual_seed(0), []
     for _ in range(300):
         sums = torch.randn(4096, generator=source, dtype=torch.float64)
-        copies = [[evidence.Reading("layered", 2, [evidence.Test(1.0, evidence.Evidence(sums, sums.square()))])]] * 4
+        tests = [evidence.Test(1.0, evidence.Evidence(sums, sums.square()))]
+        copies = [[evidence.Reading("layered", 2, tests, share=1.0)]] * 4
         scores.append(list(joint_tests(copies, 1.0))[2].tests[0].evidence.z())
     assert np.std(scores) == pytest.approx(1, abs=0.15)  # as independent tables, they would give 2
 

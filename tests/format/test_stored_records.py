@@ -103,16 +103,16 @@ def test_a_saved_sampler_goes_on_with_its_record(tmp_path):
     after = released_rows(record)
     pd.testing.assert_frame_equal(after[:200], before)
     assert sorted(after["a"][200:]) == sorted(rows["a"])
-    assert sorted(part.facts.first_row for part in Record(record).parts) == [0, 200]
+    assert sorted((part.facts.version, part.facts.call_rows) for part in Record(record).parts) == [(2, 200), (3, 300)]
     for leak in (before.add_prefix("new "), rows * 1000):
         assert recipients(detect(leak, KEY, record=record)) == ["Acme"]
 
 
 @pytest.mark.stored_pickle
-def test_a_saved_sampler_that_has_given_rows_keeps_its_settings_its_count_and_its_place_in_the_seed():
+def test_a_saved_sampler_that_has_given_rows_keeps_its_settings_and_its_place_in_the_seed():
     sampler = WatermarkedSampler.load(SAMPLERS / "used.pkl", KEY)
     state = sampler.__getstate__()
-    assert (state["given"], state["settings"]["ignore"]) == (1000, ("f",))
+    assert state["settings"]["ignore"] == ("f",)
     unused = WatermarkedSampler(model, KEY, seed=1, method=Layered(candidates=3), batch_size=500)
     first, second = unused.sample(1000), unused.sample(1000)
     rows = sampler.sample(1000)

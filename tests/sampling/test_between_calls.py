@@ -1,19 +1,15 @@
 """What a sampler holds from one call to the next, and what it leaves alone."""
 
-import copy
 import gc
 import multiprocessing
-import pickle
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from scipy import stats
 from sklearn.mixture import GaussianMixture
 
-from rintaw_sampler import InputError, Key, WatermarkedSampler, detect
-from rintaw_sampler.marking.call import Call
+from rintaw_sampler import InputError, WatermarkedSampler, detect
 from rintaw_sampler.tables.containers import as_frame
 
 from .generators import Toy, table
@@ -90,58 +86,6 @@ def test_rows_in_hand_never_cross_a_fork(key):
     assert pd.concat(in_workers(lambda: sampler.sample(100)))["score"].nunique() == 300
     next(batches := sampler.iter_batches(500))
     assert [type(result) for result in in_workers(lambda: next(batches), 1)] == [InputError]
-
-
-@pytest.fixture
-def counts(monkeypatch):
-    """The rows given before each call, and its job."""
-    seen, begin = [], Call.__init__
-    monkeypatch.setattr(Call, "__init__", lambda *args: seen.append(args[-2:]) or begin(*args))
-    return seen
-
-
-class Fittable(Toy):
-    def fit(self):
-        self.weights = [1.0]
-
-
-@pytest.mark.parametrize(
-    "carry_on",
-    [
-        copy.copy,
-        copy.deepcopy,
-        lambda sampler: pickle.loads(pickle.dumps(sampler)).set_key(Key(bytes(range(32)))),
-        lambda sampler: sampler.set_key(Key(bytes(range(32)))),
-        lambda sampler: sampler.fit() or sampler,
-        lambda sampler: sampler.reset_sampling() or sampler,
-    ],
-    ids=["copy", "deep copy", "pickle", "same key", "refit", "reset that rewinds nothing"],
-)
-def test_the_count_of_rows_given_is_kept(key, counts, carry_on):
-    sampler = WatermarkedSampler(Fittable(), key)
-    sampler.sample(30)
-    carry_on(sampler).sample(1)
-    assert counts == [(0, None), (30, None)]
-
-
-def test_the_count_starts_again_with_another_key_a_rewound_seed_or_a_shard(key, counts):
-    sampler = WatermarkedSampler(Toy(), key, seed=0)
-    sampler.sample(30)
-    sampler.set_key(Key(bytes(32))).sample(30)
-    sampler.reset_sampling()
-    sampler.sample(30)
-    sampler.start_shard(700, job=range(1000))
-    pickle.loads(pickle.dumps(sampler)).set_key(key).sample(30)
-    assert counts == [(0, None), (0, None), (0, None), (700, range(1000))]
-    with pytest.raises(InputError, match="job"):
-        sampler.start_shard(700, job=range(10))
-
-
-def test_calls_with_their_own_seeds_add_to_the_count_once(key, counts):
-    sampler = WatermarkedSampler(stats.multivariate_normal(np.zeros(4)), key)
-    for seed in (1, 2, 1, None):
-        sampler.rvs(30, random_state=seed)
-    assert [given for given, _ in counts] == [0, 30, 0, 60]
 
 
 def test_a_seed_never_shows_on_the_model_and_its_own_changes_are_kept(key):
