@@ -24,8 +24,9 @@ from .marker import Marker
 from .run import MIN_DETECTABLE, SHARED_RUN_SIZE, Columns, Run, Unchecked
 
 SAFE_P = DEFAULT_ALPHA / 10  # This leaves a margin for saving the rows in a file.
-# A run is checked against its own part of the record. Other runs with the same rows will later blur the match.
-SAFE_P_BY_RECORD = SAFE_P / 10
+# A run is checked against its own part of the record. Other runs with the same rows will later change the
+# weights of the test, which can cost it more than 1 in z.
+SAFE_P_BY_RECORD = SAFE_P / 1000
 HOPELESS_Z = 4.0  # A run that can score no more than this is refused at its first batch, and not at its last.
 
 
