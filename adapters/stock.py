@@ -43,7 +43,7 @@ def fingerprint(name: str) -> str | None:
     """The same for any comments, docstrings, annotations, layout and Python. None if there is no source to read."""
     try:
         return _digest(tuple((code.co_filename, code) for code in _code_in(resolve_name(name))))
-    except (ImportError, AttributeError, OSError, SyntaxError):
+    except ImportError, AttributeError, OSError, SyntaxError:
         return None
 
 

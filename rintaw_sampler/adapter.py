@@ -80,7 +80,7 @@ class Stream(Protocol):
     def during(self, sample: Callable[[Tournaments], Any]) -> Any:
         """The result of `sample`, which runs the model under the sampler's random seed and holds the tournaments."""
 
-    def with_seed(self, seed: int) -> AbstractContextManager["Stream"]:
+    def with_seed(self, seed: int) -> AbstractContextManager[Stream]:
         """A stream for one call that brings its own random seed. The same seed gives the same rows."""
 
 

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Callable
 from functools import wraps
-from typing import ParamSpec, TypeVar
 
 KEY_TEXT = re.compile(r"(?i)(rintaw-key-v\d+:)[0-9a-f:]+")
 # Each pattern's group is what comes before a password, and the rest of the match is hidden.
@@ -17,8 +16,6 @@ _PASSWORDS = [
     # hidden, up to the end of the line or of a quoted path.
     re.compile(r"(?im)((?:password|passwd|pwd|secret|token|accountkey)(?:\s*=|%3d|['\"]\s*:\s*['\"])).*?(?=['\"]: |$)"),
 ]
-_P = ParamSpec("_P")
-_R = TypeVar("_R")
 
 
 def hide_keys(text: str) -> str:
@@ -49,11 +46,11 @@ class TooLittleVariety(GeneratorError):
     """Rows that are too alike to carry a mark."""
 
 
-def refusing_key_text(function: Callable[_P, _R]) -> Callable[_P, _R]:
+def refusing_key_text[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Stops a key's text at the door, since debuggers and error trackers print the variables of every frame."""
 
     @wraps(function)
-    def call(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
         if any(isinstance(a, str | os.PathLike) and KEY_TEXT.search(str(a)) for a in (*args, *kwargs.values())):
             del args, kwargs
             raise InputError("Expected a Key or a path, not a key's text (rintaw-key-v1:...). Use Key.parse(text).")

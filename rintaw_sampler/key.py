@@ -8,7 +8,6 @@ import unicodedata
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import ParamSpec, TypeVar
 
 from blake3 import blake3
 
@@ -20,15 +19,13 @@ _DERIVED_BYTES = 28
 _TEXT = re.compile(rb"rintaw-key-v(\d+):([0-9a-f]{64}):([0-9a-f]{16})")
 _LONGEST_FILE = 4096
 _NOT_TEXT = b"\x00\xef\xbb\xbf\xfe\xff"  # what an editor's byte order mark or UTF-16 adds around ASCII
-_P = ParamSpec("_P")
-_R = TypeVar("_R")
 
 
-def _hiding_locals(function: Callable[_P, _R]) -> Callable[_P, _R]:
+def _hiding_locals[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Cuts the function's frames from its errors, since debuggers and error trackers print each frame's variables."""
 
     @wraps(function)
-    def call(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
         try:
             return function(*args, **kwargs)
         except BaseException as error:
@@ -51,13 +48,13 @@ class Key:
         self._secret = bytes(secret)
 
     @classmethod
-    def generate(cls) -> "Key":
+    def generate(cls) -> Key:
         """A new key from the operating system's random source."""
         return cls(secrets.token_bytes(KEY_BYTES))
 
     @classmethod
     @_hiding_locals
-    def parse(cls, text: str | bytes) -> "Key":
+    def parse(cls, text: str | bytes) -> Key:
         """The key in the text of a key file, as a secret store or an environment variable would hold it."""
         content = text.encode(errors="replace") if isinstance(text, str) else text
         match = _TEXT.fullmatch(content.translate(None, _NOT_TEXT).strip().lower())
@@ -72,7 +69,7 @@ class Key:
 
     @classmethod
     @_hiding_locals
-    def load(cls, path: str | os.PathLike[str]) -> "Key":
+    def load(cls, path: str | os.PathLike[str]) -> Key:
         """Read a key file."""
         # No message repeats the path, since a secret pasted in its place would then be shown.
         try:
@@ -96,7 +93,7 @@ class Key:
             raise InputError(f"Cannot write the key to {path}: {error.strerror}.") from None
 
     @_hiding_locals
-    def derive(self, name: str) -> "Key":
+    def derive(self, name: str) -> Key:
         """The key of one release. An auditor who is shown it learns nothing of this key, or of any other."""
         if not isinstance(name, str) or not (text := unicodedata.normalize("NFC", name).strip()):
             raise InputError("A derived key is named by a text that is not empty, such as '2027-03 acme'.")

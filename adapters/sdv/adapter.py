@@ -116,7 +116,7 @@ class SDVAdapter(Adapter):
                 try:
                     with columns.deferred(self.model, given):
                         return self._unwrap(sample())
-                except (KeyError, AttributeError):
+                except KeyError, AttributeError:
                     pass  # a constraint reads a generated column; any other fault comes up again below
             if self._next_row is not None and columns.generated(self.model):
                 raise GeneratorError("This model's keys cannot be generated apart from its rows, so it has no shards.")

@@ -100,7 +100,7 @@ def _labels(encoder: Any, positions: np.ndarray) -> np.ndarray | None:
         return None
     if ends[-1] < min(positions.max(), 1) or (np.diff(ends, prepend=0) <= 0).any():
         return None
-    return labels.take(ends[:-1].searchsorted(positions.clip(0, 1)))
+    return np.asarray(labels.take(ends[:-1].searchsorted(positions.clip(0, 1))))
 
 
 def _numbers(formatter: Any, values: np.ndarray, rounds: bool) -> np.ndarray | None:

@@ -44,7 +44,7 @@ def number_keys(model: Any, rows: pd.DataFrame, first_row: int) -> None:
         elif pd.api.types.is_numeric_dtype(rows[name]) or generator.function_name == "random_int":
             values = pd.Series(numbers)
         else:
-            values, dtype = pd.Series(map(_with_number, rows[name], numbers.tolist())), object
+            values, dtype = pd.Series(map(_with_number, rows[name], numbers.tolist(), strict=False)), object
         if pd.api.types.is_integer_dtype(dtype) and int(values.iloc[-1]) > np.iinfo(dtype.type).max:
             raise GeneratorError(f"The key {name!r} is stored as {dtype}, too small for this job. Refit with int64.")
         rows[name] = values.astype(object if dtype == "category" else dtype).set_axis(rows.index)

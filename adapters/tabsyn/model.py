@@ -59,7 +59,7 @@ class TabSyn:
         solver: Solver | None = None,
         precision: torch.dtype = torch.float32,
         verify: bool = True,
-    ) -> "TabSyn":
+    ) -> TabSyn:
         """Reads a checkpoint, and runs nothing that it holds.
 
         Args:

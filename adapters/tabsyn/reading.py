@@ -21,7 +21,7 @@ def blaming(path: Path) -> Iterator[None]:
     """Turns any failure into a one-line error that names this file."""
     try:
         yield
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except FileNotFoundError:
         raise InputError(f"{path} is missing, and TabSyn cannot sample without it.") from None

@@ -183,7 +183,8 @@ class _Comparison:
         """The sum of the groups' own squared ratios, each weighted by its rows; and the sum of the weights."""
         for pair in self._some(2, MOST_GROUPINGS):
             groups = self._crossed(pair) + 1
-            for place in self.random.permutation([place for place in self.numbers if place not in pair])[:MOST_MEANS]:
+            others = self.random.permutation([place for place in self.numbers if place not in pair])
+            for place in others[:MOST_MEANS].tolist():
                 known = np.isfinite(self.numbers[place])
                 codes, numbers = groups * known, np.where(known, self.numbers[place], 0)
                 (own, rows), (own_sum, total) = self._sums(codes), self._sums(codes, numbers)

@@ -28,7 +28,7 @@ class Tally:
     detected: tuple[bool, ...]
 
     @classmethod
-    def of(cls, rows: int, results: Iterable[Detection]) -> "Tally":
+    def of(cls, rows: int, results: Iterable[Detection]) -> Tally:
         z, detected = zip(*((round(result.z, 2), result.detected) for result in results), strict=True)
         return cls(rows, z, detected)
 

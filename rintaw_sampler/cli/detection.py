@@ -54,7 +54,7 @@ def _detect(args: Namespace) -> int:
     return FOUND if result.detected else NOT_FOUND
 
 
-def _bundle(args: Namespace, key: Key, keywords: dict[str, Any]) -> "Detection":
+def _bundle(args: Namespace, key: Key, keywords: dict[str, Any]) -> Detection:
     if args.bundle is None or args.record is None:
         raise InputError("--commitment goes with --bundle, and --bundle needs --record.")
     if args.report:

@@ -97,7 +97,7 @@ def _key_file(path: str, args: Namespace) -> Key:
     return key
 
 
-def _method(args: Namespace) -> "Method | None":
+def _method(args: Namespace) -> Method | None:
     from ..methods.layered import Layered
     from ..methods.paper import Paper
 

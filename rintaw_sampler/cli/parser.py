@@ -2,11 +2,11 @@
 
 import argparse
 from collections.abc import Callable
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn
 
 from ..errors import InputError
 
-Commands: TypeAlias = "argparse._SubParsersAction[Parser]"
+type Commands = argparse._SubParsersAction[Parser]
 
 
 class Parser(argparse.ArgumentParser):

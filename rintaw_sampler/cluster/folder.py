@@ -44,7 +44,7 @@ class Manifest:
         digits = max(5, len(str(len(parts))))
         return {f"part-{index:0{digits}}.parquet": part for index, part in enumerate(parts)}
 
-    def differences(self, other: "Manifest") -> list[str]:
+    def differences(self, other: Manifest) -> list[str]:
         """What tells this stored job from another. A setting of the method that it does not name may be anything."""
         alike = {
             "model": bool(set(self.model) & set(other.model)),
@@ -144,7 +144,7 @@ class Folder:
                 content = json.loads((self.path / MANIFEST).read_bytes())
                 if content.pop("format") == FORMAT:
                     return Manifest(**content)
-            except (ValueError, TypeError, KeyError, AttributeError):
+            except ValueError, TypeError, KeyError, AttributeError:
                 pass
             raise InputError("it is damaged, or from another release; start the job again in a new folder")
 

@@ -43,7 +43,7 @@ class Recipe:
     fast: bool
 
     @classmethod
-    def of(cls, model: object, config: MarkConfig, *, fast: bool = True) -> "Recipe":
+    def of(cls, model: object, config: MarkConfig, *, fast: bool = True) -> Recipe:
         if isinstance(model, WatermarkedSampler | Key):
             raise InputError("Pass the model itself and then the key, as in cluster.sample(model, key, rows, folder).")
         if isinstance(model, str | os.PathLike):

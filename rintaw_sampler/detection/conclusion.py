@@ -58,7 +58,7 @@ class Finding:
     marked_share: Callable[[], MarkedShare | None] | None = None
     alignment: Alignment | None = None
 
-    def without_rows(self) -> "Finding":
+    def without_rows(self) -> Finding:
         """The finding, less its hold on the table's memory."""
         return replace(self, marked_share=None, alignment=None)
 

@@ -63,7 +63,7 @@ class Detection:
     method: str | None = None
     version: int | None = None
     recipients: list[Match] = field(default_factory=list, hash=False)
-    tables: dict[str, "Detection"] = field(default_factory=dict, hash=False)
+    tables: dict[str, Detection] = field(default_factory=dict, hash=False)
     matched_columns: dict[Hashable, str] = field(default_factory=dict, hash=False)
     matched_rows: int | None = None
     searched_rows: int | None = None

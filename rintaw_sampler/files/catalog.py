@@ -60,7 +60,7 @@ class Contents:
     # The write-ahead logs and Delta logs that the tables depend on: where a copy needs each, and where it really is.
     logs: dict[Path, Path] = field(default_factory=dict)
 
-    def extend(self, other: "Contents") -> None:
+    def extend(self, other: Contents) -> None:
         self.tables.extend(other.tables)
         self.skipped.update(other.skipped)
         self.unreadable.update(other.unreadable)

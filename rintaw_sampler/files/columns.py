@@ -48,7 +48,7 @@ def to_arrow(column: pd.Series) -> pa.Array:
                 return to_arrow(column.astype(object))
             if column.dtype != object or is_text(array.type) or _is_faithful(array, column.dropna()):
                 return array
-    except (pa.ArrowException, OverflowError, TypeError, UnicodeError):
+    except pa.ArrowException, OverflowError, TypeError, UnicodeError:
         pass
     return each_as_text(column)
 

@@ -107,7 +107,7 @@ def _duckdb(source: Source) -> Iterator[Any]:
         try:
             try:
                 connection = duckdb.connect(os.path.realpath(source.path), read_only=True, config=_SEALED)
-            except (duckdb.IOException, duckdb.ConnectionException):  # A program that has it open allows no readers.
+            except duckdb.IOException, duckdb.ConnectionException:  # A program that has it open allows no readers.
                 connection = duckdb.connect(_private_copy(source, stack), read_only=True, config=_SEALED)
             yield stack.enter_context(connection)
         except duckdb.Error as error:
@@ -249,7 +249,7 @@ def _engine(source: Source, stack: ExitStack) -> Any:
         return sql.create_engine(re.sub("^postgres:", "postgresql:", source.path), poolclass=sql.NullPool)
     except ImportError as error:
         cause = f"its driver is not installed ({error}); for PostgreSQL, install rintaw-sampler[postgres]"
-    except (sql.exc.ArgumentError, ValueError):
+    except sql.exc.ArgumentError, ValueError:
         cause = "it is not the URL of a database that SQLAlchemy knows; if it names a file, download that first"
     raise InputError(cause)
 

@@ -136,7 +136,7 @@ def _delta_files(folder: Path) -> tuple[set[Path], list[Path]]:
             if action.get("add"):
                 live[action["add"]["path"]] = action["add"]
         schema = [action["metaData"]["schemaString"] for action in actions if action.get("metaData")][-1]
-    except (LookupError, ValueError, TypeError, AttributeError):
+    except LookupError, ValueError, TypeError, AttributeError:
         raise InputError("its Delta log is damaged or incomplete") from None
     is_plain = "columnMapping.physicalName" not in schema and not any(action.get("sidecar") for action in actions)
     is_plain &= not any(action.get("add") and action["add"].get("deletionVector") for action in actions)

@@ -76,4 +76,4 @@ def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
             return pa.nulls(len(column), kind)
         return (spelled(column.combine_chunks()) if is_text(kind) else column).cast(kind)
 
-    return pa.Table.from_arrays(list(map(cast, table.columns, schema.types)), schema=schema)
+    return pa.Table.from_arrays(list(map(cast, table.columns, schema.types, strict=False)), schema=schema)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from functools import reduce
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import pandas as pd
 
@@ -22,7 +22,6 @@ _INDEX = re.compile(r"\s*|__index_level_\d+__|__null_dask_index__")
 _INDEX_SAVED_AGAIN = re.compile(r"Unnamed: 0(\.\d+)?|\.\.\.1")
 
 Guessed = Iterator[tuple[pd.DataFrame, list[Guess]]]
-_Batch = TypeVar("_Batch")
 
 
 @refusing_key_text
@@ -115,7 +114,7 @@ def _parts(source: TableSource, exact: bool, skipped: dict[str, str] | None) -> 
     yield from chained({part.as_posix(): _part(source, part, exact) for part in source.parts}, skipped)
 
 
-def chained(parts: Mapping[Any, Iterator[_Batch]], skipped: dict[str, str] | None) -> Iterator[_Batch]:
+def chained[Batch](parts: Mapping[Any, Iterator[Batch]], skipped: dict[str, str] | None) -> Iterator[Batch]:
     """The batches of each part in turn. With `skipped`, a part that breaks is noted there, unless all of them do."""
     causes: dict[str, str] = {}
     for name, batches in parts.items():

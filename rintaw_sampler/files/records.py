@@ -66,7 +66,7 @@ class _Scanner:
                 lines += buffer.count("\n", 0, at)
                 self.characters += at
                 buffer, at = buffer[at:] + more, 0
-            except (RecursionError, ValueError):
+            except RecursionError, ValueError:
                 raise InputError("its JSON is nested too deeply, or has a number with thousands of digits") from None
             else:
                 yield value

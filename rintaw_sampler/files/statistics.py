@@ -83,7 +83,7 @@ def _moment(count: float, example: object, kind: str) -> object:
         unit = dt.timedelta(days=1)
     try:
         moment = origin + count * unit
-    except (OverflowError, ValueError):  # The second is for a missing count.
+    except OverflowError, ValueError:  # The second is for a missing count.
         return None
     if isinstance(example, dt.time):
         return moment - origin

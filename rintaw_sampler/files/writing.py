@@ -210,6 +210,6 @@ def _json_text(cell: Any) -> str:
         text = _encode(plain(cell))
         if cell_text(json.loads(text)) == cell_text(cell):
             return cell_text(text)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     return _encode(cell_text(cell))

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import accumulate
-from typing import Self, TypeAlias, TypeVar
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -18,11 +18,10 @@ from .hashing import hash_text, mix
 TEXT_RANGE = (2.0**97, 2.0**113)
 NO_TEXTS = pa.table({"level": pa.array([], pa.float64()), "text": pa.array([], pa.large_binary())})
 _MISSING_BITS = 0x7FC00000
-Bits = TypeVar("Bits", Tensor, np.ndarray)
 _salt = lru_cache(1 << 12)(hash_text)
 _LAST, _NAN = torch.iinfo(torch.int64).max, np.array([np.nan])
 # A column as (numbers, index): cell i holds numbers[index[i]], or with no index numbers[i]. NaN is missing.
-Entries: TypeAlias = tuple[np.ndarray, np.ndarray | None]
+type Entries = tuple[np.ndarray, np.ndarray | None]
 
 
 @dataclass(frozen=True)
@@ -227,7 +226,7 @@ def ordinals(numbers: Tensor) -> Tensor:
     return _mirrored((numbers + 0.0).view(torch.int64)).masked_fill_(numbers.isnan(), _LAST)
 
 
-def _mirrored(bits: Bits) -> Bits:
+def _mirrored[Bits: (Tensor, np.ndarray)](bits: Bits) -> Bits:
     """Swaps between a float64's bits and an integer of the same order."""
     mirrored: Bits = bits >> 63
     mirrored &= _LAST

@@ -95,7 +95,7 @@ def _days(parts: _Parts) -> Floats:
     months = ((year - 1970) * 12 + month - 1).astype(np.int64).view("datetime64[M]")
     start, end = ((months + np.timedelta64(step, "M")).astype("datetime64[D]").view(np.int64) for step in (0, 1))
     is_real = (year_first | (parts.length("c") > 1)) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= end - start)
-    return np.where(is_real, start + day - 1, np.nan)
+    return np.asarray(np.where(is_real, start + day - 1, np.nan))
 
 
 def parse_durations(texts: pa.Array) -> Floats:

@@ -16,7 +16,7 @@ class Ranks:
     middle: Tensor  # [levels] float64; 0.5 if missing
     width: Tensor  # [levels] float64; 0 if missing
 
-    def within(self, spans: list[slice]) -> "Ranks":
+    def within(self, spans: list[slice]) -> Ranks:
         return Ranks(*(torch.cat([each[span] for span in spans]) for each in (self.middle, self.width)))
 
 

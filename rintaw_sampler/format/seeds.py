@@ -71,15 +71,15 @@ class ColumnGroups(ABC):
         sums = self._sums(cells)
         return ((rows, sums.of(words, slice(None))) for rows, words in self._cell_words(cells, sums.forms))
 
-    def _sums(self, cells: KeyedCells) -> "_Sums":
+    def _sums(self, cells: KeyedCells) -> _Sums:
         return self._with_missing if cells.has_missing else self._without_missing
 
     @cached_property
-    def _with_missing(self) -> "_Sums":
+    def _with_missing(self) -> _Sums:
         return _Sums(self.members)
 
     @cached_property
-    def _without_missing(self) -> "_Sums":
+    def _without_missing(self) -> _Sums:
         """The first two forms differ only for missing cells, so the second serves for both."""
         members = self.members.clone()
         members[:, 1] |= members[:, 0]

@@ -176,7 +176,7 @@ def _read_mixed(cells: NDArray[np.object_]) -> tuple[Codes, Entries]:
             return _read_texts(pa.array(cells, pa.large_string(), from_pandas=True))
         if kind in ("floating", "integer", "mixed-integer-float", "boolean"):
             return _read_numbers(cells.astype(np.float64))
-    except (pa.ArrowException, UnicodeError, TypeError, OverflowError):
+    except pa.ArrowException, UnicodeError, TypeError, OverflowError:
         pass  # pd.NA among numbers, an integer beyond float64, half a surrogate pair: the slow way takes them all.
     return _read_texts(pa.array([cell_text(cell) for cell in cells], pa.large_string()))
 

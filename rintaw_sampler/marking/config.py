@@ -52,7 +52,7 @@ class MarkConfig:
         record: PathLike | None = None,
         seed: int | None = None,
         progress: bool | None = None,
-    ) -> "MarkConfig":
+    ) -> MarkConfig:
         """Checks the keywords as a user gives them, and raises an InputError that names a bad one."""
         return cls(
             method=DEFAULT_METHOD if method is None else require_method(method),

@@ -56,7 +56,7 @@ class Recording:
         self._units = 0  # The entities of a pool are numbered after those of the call's earlier pools.
         self._waiting: dict[Hashable, list[_Waiting]] = {}
 
-    def resume(self, failed: "Recording") -> None:
+    def resume(self, failed: Recording) -> None:
         """Takes over the kept rows of a failed call, which this one will hand out."""
         self._waiting = failed._waiting
         if failed._run is not self._run:

@@ -43,7 +43,7 @@ class Bins:
     decimals: int | None = None  # that the values are written with, if they are few
 
     @classmethod
-    def of(cls, values: np.ndarray, max_bins: int, cuts: np.ndarray | None = None) -> "Bins":
+    def of(cls, values: np.ndarray, max_bins: int, cuts: np.ndarray | None = None) -> Bins:
         """At most `max_bins` bins of about equal shares, cut again at `cuts`. A common value gets one to itself."""
         levels, counts = np.unique(values[~np.isnan(values)], return_counts=True)
         if not len(levels):

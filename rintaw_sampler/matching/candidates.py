@@ -37,7 +37,7 @@ MIN_SURVEY_POOLS = 4
 BATCH_CELLS = 2_097_152
 
 
-def families(parts: Sequence[Part]) -> list["Candidates"]:
+def families(parts: Sequence[Part]) -> list[Candidates]:
     """The parts, gathered by table, scored columns and method. Most records have one family."""
 
     def kind(part: Part) -> str:

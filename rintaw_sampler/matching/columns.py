@@ -141,7 +141,7 @@ def _explained_variance(centred: np.ndarray, groups: np.ndarray) -> np.ndarray:
     total = (centred**2).sum(1).clip(min=np.finfo(np.float32).eps)
     unexplained = (1 - between / total).clip(0, 1)
     p_values = scipy.special.betainc((rows - count) / 2, (count - 1) / 2, unexplained)
-    return np.where(p_values < MAX_P_VALUE, 1 - unexplained * (rows - 1) / (rows - count), 0)
+    return np.asarray(np.where(p_values < MAX_P_VALUE, 1 - unexplained * (rows - 1) / (rows - count), 0))
 
 
 def _best_pairs(suspect: Suspect, candidates: Candidates, gains: np.ndarray) -> list[tuple[int, int]]:

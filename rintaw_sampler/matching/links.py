@@ -97,7 +97,7 @@ class Link:
         scores: np.ndarray = self.log_ratios.take(codes * (len(self.theirs) + 1) + theirs)
         return scores
 
-    def assuming(self, component: int) -> "Link":
+    def assuming(self, component: int) -> Link:
         """A copy that takes a continuous column to have had this one of NOISE_COMPONENTS, and any other no change."""
         weights = self._prior * (1 - ASSUMED_WEIGHT)
         weights[component if self._is_continuous else 0] += ASSUMED_WEIGHT

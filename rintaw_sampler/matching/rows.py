@@ -145,7 +145,7 @@ class Matcher:
         certainty: np.ndarray = matches.scores[:, 0] - np.logaddexp(foreign, matches.runners_up)
         return certainty
 
-    def grid_search(self) -> "Matcher":
+    def grid_search(self) -> Matcher:
         """A copy that takes most rows to be copies, with the likeliest of a few sets of links.
 
         Among crowded candidates, shortlists hold too few true sources for EM to learn the noise, and it ends by calling
@@ -159,7 +159,7 @@ class Matcher:
         values = self._training[:, :: len(NOISE_COMPONENTS)]
         return max(trials, key=lambda trial: trial.match(values).total.mean())
 
-    def _with(self, links: list[Link]) -> "Matcher":
+    def _with(self, links: list[Link]) -> Matcher:
         matcher = copy(self)
         matcher._links = links
         matcher._copied_shares = np.full(2, ASSUMED_COPIED_SHARE)

@@ -29,7 +29,7 @@ class Balancer:
     The terms are each column's rank bins, and all products of two whitened waves.
     """
 
-    def __init__(self, gram: Tensor, columns: int, previous: "Balancer | None") -> None:
+    def __init__(self, gram: Tensor, columns: int, previous: Balancer | None) -> None:
         """`previous`, which had the same columns and waves, hands on its gap."""
         spread, axes = torch.linalg.eigh(gram.flatten(0, 1).flatten(1).double())
         used = spread > 0.02
@@ -67,7 +67,7 @@ class Balancer:
         return priorities
 
 
-def _fitted(scores: Tensor, fair: Tensor, terms: "_Terms", gap: Tensor, surplus: Tensor) -> Tensor:
+def _fitted(scores: Tensor, fair: Tensor, terms: _Terms, gap: Tensor, surplus: Tensor) -> Tensor:
     """The scores less the terms that close the gap, when the other rows have already left this one and this surplus.
 
     A row counts as kept by sigmoid(score / smoothing). The terms minimise a convex loss whose gradient is the gap

@@ -32,11 +32,11 @@ class Evidence:
     binomial: bool = False  # Every term is ±1, so the tail is known exactly.
 
     @classmethod
-    def by_channel(cls, terms: Tensor, channels: Tensor, *, binomial: bool = False) -> "Evidence":
+    def by_channel(cls, terms: Tensor, channels: Tensor, *, binomial: bool = False) -> Evidence:
         return replace(cls.several(terms[None], channels)[0], binomial=binomial)
 
     @classmethod
-    def several(cls, terms: Tensor, channels: Tensor) -> "list[Evidence]":
+    def several(cls, terms: Tensor, channels: Tensor) -> list[Evidence]:
         """Several tests on the same signs: terms are [tests, ...] and channels [...]."""
         terms = terms.flatten(1)
         terms = terms / terms.abs().amax(1, keepdim=True).clamp(min=_TINY) if terms.numel() else terms
@@ -104,7 +104,7 @@ class Outcome(NamedTuple):
     weight: float  # This is the test's share of alpha.
 
     @classmethod
-    def of(cls, z: float, tail: float, weight: float) -> "Outcome":
+    def of(cls, z: float, tail: float, weight: float) -> Outcome:
         return cls(z * abs(z) / 2 + math.log(weight), z, min(1.0, tail / weight), weight)
 
 

@@ -58,7 +58,7 @@ class _Counts:
     weights: Tensor  # [groups]
 
     @classmethod
-    def of(cls, rows: KeyedCells, groups: ColumnGroups) -> "_Counts":
+    def of(cls, rows: KeyedCells, groups: ColumnGroups) -> _Counts:
         some = rows.take(slice(groups.BUCKETS * 16))
         seeds = sort_rows(torch.cat([seeds for _, seeds in groups.seeds(some)], 1))
         is_new = torch.nn.functional.pad(seeds[:, 1:] != seeds[:, :-1], (1, 1), value=True)

@@ -139,7 +139,7 @@ class _Fit:
 
 
 class _LayeredScorer(Scorer):
-    def __init__(self, method: Layered, survey: Survey, previous: "_LayeredScorer | None") -> None:
+    def __init__(self, method: Layered, survey: Survey, previous: _LayeredScorer | None) -> None:
         cells = survey.cells
         self._fit: _Fit = (
             previous._fit if previous is not None and previous._fit.suits(survey) else _Fit(method, survey)

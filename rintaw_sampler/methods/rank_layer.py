@@ -138,7 +138,7 @@ class RankLayer:
 
     def scorer(
         self, triple_weights: Tensor, channel_signs: Tensor, version: int, slowest_cap: float = math.inf
-    ) -> "FeatureScores":
+    ) -> FeatureScores:
         """`slowest_cap` is the most weight for the product of a triple's three slowest waves."""
         weights = self._products(self.fade) * triple_weights[:, None]
         weights[:, 0].clamp_(max=slowest_cap)

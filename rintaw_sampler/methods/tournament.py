@@ -26,12 +26,12 @@ class Pool:
     call_rows: int  # how many rows the call returns, from this pool and others
     random: torch.Generator
     # Given each distinct row's copies, where its noise begins. They must be uniform, and by default are drawn by lot.
-    offsets: "Callable[[Pool, Tensor], Tensor] | None" = None
+    offsets: Callable[[Pool, Tensor], Tensor] | None = None
 
     def __len__(self) -> int:
         return len(self.cells)
 
-    def only(self, labels: Iterable[str]) -> "Pool":
+    def only(self, labels: Iterable[str]) -> Pool:
         """The same candidates, known by these columns alone."""
         return replace(self, cells=self.cells.only(labels))
 

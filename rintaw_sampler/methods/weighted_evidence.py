@@ -57,7 +57,7 @@ class Weighted:
     chances: Tensor
     polarities: Tensor
 
-    def centred_on(self, members: Tensor) -> "Weighted":
+    def centred_on(self, members: Tensor) -> Weighted:
         """Some of them, with weights that add up to 0 again."""
         values, stands_for = self.values[members], self.stands_for[members]
         values = values - stands_for * values.sum() / stands_for.sum()

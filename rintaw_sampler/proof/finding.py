@@ -45,7 +45,7 @@ class Result:
     method: str | None
     version: int | None
     recipients: list[NamedRecipient]
-    tables: dict[str, "Result"]
+    tables: dict[str, Result]
     matched_columns: dict[str, str]
     matched_rows: int
     searched_rows: int | None  # Format 1 does not say.
@@ -61,7 +61,7 @@ class Result:
             raise TypeError
 
     @classmethod
-    def of(cls, detection: Detection) -> "Result":
+    def of(cls, detection: Detection) -> Result:
         return cls(
             detected=detection.detected,
             verdict=detection.verdict,
@@ -82,7 +82,7 @@ class Result:
         )
 
     @classmethod
-    def read(cls, stored: dict[str, Any], format: int) -> "Result":
+    def read(cls, stored: dict[str, Any], format: int) -> Result:
         if format == 1:
             unchecked = ("advice", "marked_share", "marked_share_interval")
             stored = {name: value for name, value in stored.items() if name not in unchecked}
@@ -111,7 +111,7 @@ class Finding:
             raise ValueError
 
     @classmethod
-    def read(cls, content: bytes) -> "Finding":
+    def read(cls, content: bytes) -> Finding:
         """Raises InputError for anything but a finding, with no field more or less."""
         try:
             stored = json.loads(content, object_pairs_hook=_without_repeats)
@@ -119,7 +119,7 @@ class Finding:
             return cls(**stored | {"result": Result.read(stored["result"], stored["format"])})
         except InputError:
             raise
-        except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError):
+        except ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError:
             raise EditedFinding("it is damaged, or has been edited") from None
 
     def content(self) -> bytes:

@@ -149,7 +149,7 @@ class _Copy:
     digest: str
 
     @classmethod
-    def of(cls, bundle: Path, finding: Finding, scratch: Path) -> "_Copy":
+    def of(cls, bundle: Path, finding: Finding, scratch: Path) -> _Copy:
         source = bundle / SUSPECT / finding.table
         prefix = f"{SUSPECT}/{finding.table}" if source.is_dir() else SUSPECT
         files = {f"{prefix}/{name}": path for name, path in hashed_files(source, finding.format).items()}

@@ -49,7 +49,7 @@ class Record:
             self.identity = f"{self.fingerprint} {self.date if self.format == 1 else manifest['id']}"
 
     @classmethod
-    def begin(cls, path: PathLike, fingerprint: str) -> "Record":
+    def begin(cls, path: PathLike, fingerprint: str) -> Record:
         """The record at this path, which is made if it is not there. It must be that of the key so named."""
         folder = record_path(path)
         with naming(folder, "write"):
@@ -63,7 +63,7 @@ class Record:
             make_private_folder(folder / PARTS)
         return cls(folder).of_key(fingerprint)
 
-    def of_key(self, fingerprint: str) -> "Record":
+    def of_key(self, fingerprint: str) -> Record:
         if fingerprint != self.fingerprint:
             raise InputError(
                 f"{self.path} is the record of key {self.fingerprint}, not of key {fingerprint}. A record serves one"

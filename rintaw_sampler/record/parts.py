@@ -46,7 +46,7 @@ class Facts:
     steady: Sequence[int] = ()  # the column groups with steady seeds, counted among those that can have them
 
     @classmethod
-    def read(cls, stored: dict[str, Any]) -> "Facts":
+    def read(cls, stored: dict[str, Any]) -> Facts:
         """The facts in a part's metadata. Refuses those of a mark that this release could not test."""
         # The first records do not give the version. They hold version 1 of the paper's mark, and version 2 of ours.
         stored = {"version": 1 if stored["method"] == "paper" else 2} | stored
@@ -70,7 +70,7 @@ class Part:
     record: str | None  # the identity of the record that it was written to. A part in format 1 has none.
 
     @classmethod
-    def open(cls, path: Path) -> "Part":
+    def open(cls, path: Path) -> Part:
         with reading(path), pq.ParquetFile(path) as file:
             noted = json.loads(file.metadata.metadata[_METADATA])
             names = tuple(name for name in file.schema_arrow.names if name not in (KEPT, UNIT))
@@ -86,7 +86,7 @@ class Part:
         kept: np.ndarray,
         facts: Facts,
         units: np.ndarray | None,
-    ) -> "Part":
+    ) -> Part:
         """Writes a new part to the folder. `record` is the record's identity, and the rest is as for `Record.add`."""
         names = tuple(map(cell_text, candidates.columns))
         if clash := {KEPT, UNIT}.intersection(names):

@@ -26,7 +26,7 @@ class Statement:
     text: bytes
 
     @classmethod
-    def of(cls, key_digest: str, files: Mapping[str, str]) -> "Statement":
+    def of(cls, key_digest: str, files: Mapping[str, str]) -> Statement:
         """The statement for some files, given as the SHA-256 of each by its path within the record."""
         lines = [_HEADING, f"key {key_digest}", *(f"{digest}  {name}" for name, digest in files.items())]
         return cls("".join(f"{line}\n" for line in lines).encode())

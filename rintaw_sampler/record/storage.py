@@ -60,7 +60,7 @@ def reading(path: Path) -> Iterator[None]:
     with naming(path):
         try:
             yield
-        except (KeyError, TypeError, json.JSONDecodeError, UnicodeError):
+        except KeyError, TypeError, json.JSONDecodeError, UnicodeError:
             raise InputError(DAMAGED) from None
 
 

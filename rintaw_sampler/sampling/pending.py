@@ -56,7 +56,7 @@ class Pending:
         ready = sum(len(entries) for _, entries in self.marked)
         return ready + int(self.request.places_for(self.supply.buffer.counts).sum())
 
-    def resume(self, failed: "Pending") -> None:
+    def resume(self, failed: Pending) -> None:
         """Takes over what a failed call left, if that had the same arguments. This one may want fewer entities."""
         if failed._pickled_arguments is None or failed._pickled_arguments != self._pickled():
             return
@@ -82,5 +82,5 @@ class Pending:
         """Arguments that cannot be compared share no rows with another call."""
         try:
             return None if self.arguments is None else pickle.dumps(self.arguments)
-        except (pickle.PicklingError, TypeError, AttributeError):
+        except pickle.PicklingError, TypeError, AttributeError:
             return None

@@ -38,7 +38,7 @@ class PerRow:
         try:
             columns = [self._values.iloc[:, place] for place in range(self._values.shape[1])]
             self.strata = self._values.groupby(columns, dropna=False, observed=True, sort=False).ngroup().to_numpy()
-        except (TypeError, ValueError):  # entries that cannot be compared
+        except TypeError, ValueError:  # entries that cannot be compared
             self.strata = np.arange(n)
         self._examples = np.unique(self.strata, return_index=True)[1]  # a row of each stratum
         self._calls = 0

@@ -24,7 +24,7 @@ class PrivateRandom:
         self._states = states
 
     @classmethod
-    def from_seed(cls, seed: int, first_row: int = 0) -> "PrivateRandom":
+    def from_seed(cls, seed: int, first_row: int = 0) -> PrivateRandom:
         words = np.random.SeedSequence([seed, first_row, 1]).generate_state(8)
         # torch keeps 32 bits of a seed. Adding the row, where hashing it could collide, keeps all shards apart.
         torch_seed = (int(np.random.SeedSequence(seed).generate_state(1)[0]) + first_row) % 2**32
@@ -40,7 +40,7 @@ class PrivateRandom:
     def states(self) -> States:
         return self._states
 
-    def for_this_process(self) -> "PrivateRandom":
+    def for_this_process(self) -> PrivateRandom:
         """States that follow from these, and that differ in each forked process."""
         with self.installed():
             return self.from_seed(random.Random(repr((random.random(), lineage()))).getrandbits(128))

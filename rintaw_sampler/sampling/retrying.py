@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from email.utils import mktime_tz, parsedate_tz
 from http import HTTPStatus
-from typing import Any, TypeVar
+from typing import Any
 from urllib.error import URLError
 
 import tenacity
@@ -21,10 +21,8 @@ MAX_TRIES = 5
 _NETWORK_ERRORS = (ConnectionError, TimeoutError, URLError, socket.gaierror, ssl.SSLError)
 _NETWORK_CODES = (errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTDOWN, errno.EHOSTUNREACH)
 
-Result = TypeVar("Result")
 
-
-def retried(function: Callable[..., Result], *args: Any) -> Result:
+def retried[Result](function: Callable[..., Result], *args: Any) -> Result:
     """The function's result. It is called again after a network error that may pass."""
     retrying = tenacity.Retrying(
         retry=tenacity.retry_if_exception(_may_pass),

@@ -153,7 +153,7 @@ class WatermarkedSampler:
             raise InputError("job must be the range of the whole job's rows, and hold first_row.")
         self._stream.rewind(first_row, job)
 
-    def set_key(self, key: Key) -> "WatermarkedSampler":
+    def set_key(self, key: Key) -> WatermarkedSampler:
         """Mark with this key from now on, and return the sampler. An unpickled sampler needs this first."""
         with self._stream.turn():
             self._stream.set_key(key)
@@ -171,7 +171,7 @@ class WatermarkedSampler:
             raise InputError(f"The model cannot be saved: {error}.") from error
 
     @classmethod
-    def load(cls, filepath: str | os.PathLike[str], key: Key | None = None) -> "WatermarkedSampler":
+    def load(cls, filepath: str | os.PathLike[str], key: Key | None = None) -> WatermarkedSampler:
         """A sampler that was saved or pickled. Like any pickle, the file can run code: load only your own."""
         try:
             with open(filepath, "rb") as file:
@@ -188,11 +188,11 @@ class WatermarkedSampler:
             raise InputError(f"{filepath} was saved without its key. Use WatermarkedSampler.load(path, key).")
         return sampler.set_key(key)
 
-    def __copy__(self) -> "WatermarkedSampler":
+    def __copy__(self) -> WatermarkedSampler:
         with self._stream.turn():
             return self._around(self._stream.twin(copy.copy(self._stream.adapter)))
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "WatermarkedSampler":
+    def __deepcopy__(self, memo: dict[int, Any]) -> WatermarkedSampler:
         with self._stream.turn():
             return self._around(self._stream.twin(copy.deepcopy(self._stream.adapter, memo)))
 
@@ -229,7 +229,7 @@ class WatermarkedSampler:
     def __repr__(self) -> str:
         return f"WatermarkedSampler({type(self._stream.adapter.model).__name__})"
 
-    def _around(self, stream: Stream) -> "WatermarkedSampler":
+    def _around(self, stream: Stream) -> WatermarkedSampler:
         sampler = object.__new__(type(self))
         sampler._attach(stream)
         return sampler

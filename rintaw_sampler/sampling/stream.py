@@ -99,7 +99,7 @@ class Stream:
         if n == 0:
             return
 
-        def attempt() -> tuple[Any, Generator[Any, None, None]]:
+        def attempt() -> tuple[Any, Generator[Any]]:
             batches = self._batches(n, args, options)
             return next(batches), batches
 
@@ -110,7 +110,7 @@ class Stream:
             del first  # Only one batch is held at a time.
             yield from rest
 
-    def _batches(self, n: int, args: tuple[Any, ...], options: dict[str, Any]) -> Generator[Any, None, None]:
+    def _batches(self, n: int, args: tuple[Any, ...], options: dict[str, Any]) -> Generator[Any]:
         with self.turn():
             pending = self._plain_call(n, args, options, in_order=True)
         began, used, done, pools = lineage(), UsedIds(), 0, None
@@ -146,7 +146,7 @@ class Stream:
             return self._until_found(attempt)
 
     @contextmanager
-    def with_seed(self, seed: int) -> Iterator["Stream"]:
+    def with_seed(self, seed: int) -> Iterator[Stream]:
         """A stream for one call that brings its own random seed. The call is a run of its own."""
         seed = whole_number(seed, "The seed")
         with self.turn():
@@ -211,7 +211,7 @@ class Stream:
             return None
         return named_job(self.adapter, self.config, self.config.seed, job)
 
-    def twin(self, adapter: Adapter) -> "Stream":
+    def twin(self, adapter: Adapter) -> Stream:
         """A copy with the same key and seed position."""
         return Stream(replace(self._state(), adapter=adapter), None if self._marker is None else self._marker.key)
 

@@ -20,7 +20,7 @@ STEPS = 1200
 
 @refusing_key_text
 def screen(
-    table: object, *, reference: object = None, model: "str | os.PathLike[str] | Screener | None" = None
+    table: object, *, reference: object = None, model: str | os.PathLike[str] | Screener | None = None
 ) -> Screening:
     """Looks for signs that a table, or the file at a path, is synthetic. The result is no proof.
 
@@ -34,7 +34,7 @@ def screen(
     from .model import Screener, shipped
     from .scoring import score
 
-    def frame(rows: object) -> "pd.DataFrame":
+    def frame(rows: object) -> pd.DataFrame:
         return read_table(rows) if isinstance(rows, str | os.PathLike) else as_frame(rows)
 
     screener = shipped() if model is None else model if isinstance(model, Screener) else Screener.load(model)

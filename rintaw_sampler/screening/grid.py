@@ -34,10 +34,10 @@ class Grid:
     def rows(self) -> int:
         return int(self.values.shape[1])
 
-    def take(self, rows: Ints) -> "Grid":
+    def take(self, rows: Ints) -> Grid:
         return Grid(self.values.take(rows, axis=1), self.is_category, self.names)
 
-    def narrowed(self) -> "Grid":
+    def narrowed(self) -> Grid:
         return Grid(self.values[:MAX_COLUMNS], self.is_category[:MAX_COLUMNS], self.names[:MAX_COLUMNS])
 
     def identities(self) -> Ints:
@@ -45,7 +45,7 @@ class Grid:
         if not self.names:
             return np.zeros(self.rows, np.intp)
         hashes = pd.util.hash_pandas_object(pd.DataFrame(self.values.T), index=False)
-        return np.unique(hashes, return_inverse=True)[1]
+        return np.asarray(np.unique(hashes, return_inverse=True)[1])
 
 
 def to_grid(table: pd.DataFrame, limit: int = MAX_COLUMNS) -> Grid:

@@ -53,7 +53,7 @@ def describe_column(values: Floats, is_category: bool) -> Column:
     scores = normal_scores(levels, counts)
     if known > 2 and not is_category:
         numbers, times = levels[:known], counts[:known]
-        found = _edges(numbers, times, scores[:known]) | _heaps(numbers, times) | _digits(numbers, times)
+        found = {**_edges(numbers, times, scores[:known]), **_heaps(numbers, times), **_digits(numbers, times)}
         for name, feature in found.items():
             features[CELL.index(name), :known] = feature
     return Column(codes, counts, scores[codes], features[:, codes])
@@ -62,7 +62,7 @@ def describe_column(values: Floats, is_category: bool) -> Column:
 def normal_scores(levels: Floats, counts: Ints) -> Floats:
     """For distinct values in order, the normal quantile of each one's middle rank, and 0 for NaN."""
     known = counts * ~np.isnan(levels)
-    return np.where(known > 0, ndtri((np.cumsum(known) - known / 2) / max(known.sum(), 1)), 0)
+    return np.asarray(np.where(known > 0, ndtri((np.cumsum(known) - known / 2) / max(float(known.sum()), 1)), 0))
 
 
 def _edges(numbers: Floats, counts: Ints, scores: Floats) -> dict[str, Floats]:
@@ -77,7 +77,7 @@ def _edges(numbers: Floats, counts: Ints, scores: Floats) -> dict[str, Floats]:
 
     def distance(shape: Floats) -> Floats:
         """Kolmogorov's statistic: at most 0 or so where the column was drawn from this shape."""
-        return np.log([0.1 + np.abs(below - shape).max() * np.sqrt(counts.sum())]) / 2
+        return np.asarray(np.log([0.1 + np.abs(below - shape).max() * np.sqrt(counts.sum())]) / 2)
 
     return {
         "rank": scores / 2,

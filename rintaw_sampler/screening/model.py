@@ -69,7 +69,7 @@ class Screener(nn.Module):
 
     @classmethod
     @torch.inference_mode(False)  # The reasons need gradients, whatever mode the caller is in.
-    def load(cls, path: str | os.PathLike[str] = SHIPPED) -> "Screener":
+    def load(cls, path: str | os.PathLike[str] = SHIPPED) -> Screener:
         try:
             with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
                 state = {name: torch.from_numpy(arrays[name]) for name in arrays}
@@ -85,7 +85,7 @@ class Screener(nn.Module):
             raise
         except OSError as error:
             raise InputError(f"Cannot read the screening model {path}: {error.strerror or error}.") from None
-        except (zipfile.BadZipFile, KeyError, RuntimeError, TypeError, ValueError):
+        except zipfile.BadZipFile, KeyError, RuntimeError, TypeError, ValueError:
             raise InputError(f"{path} is not a screening model; make one with `rintaw screen-train`.") from None
         return screener.eval()
 

@@ -28,7 +28,7 @@ class Screening:
     probability: float | None
     """That the table is synthetic, if that was as likely as not beforehand. None with a reference or "cannot tell"."""
     verdict: Verdict
-    row_scores: "Floats" = field(repr=False, compare=False)
+    row_scores: Floats = field(repr=False, compare=False)
     """One for each row, in order, from 0 to 1: how synthetic it looks beside the other rows. NaN with "cannot tell"."""
     reasons: tuple[str, ...]
     rows: int

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -23,7 +22,6 @@ PATH_STEPS = 16
 # Describing a block holds the interpreter's lock about half of the time, so more threads gain nothing.
 THREADS = 2
 
-Result = TypeVar("Result")
 
 _NO_SIGN = "This clears no table: good generators leave no sign. Real rows of the same kind, as a reference, find more."
 
@@ -57,7 +55,7 @@ def _row_scores(screener: Screener, grid: Grid) -> Floats:
     return (np.bincount(scored, scores) / np.bincount(scored))[identities]
 
 
-def map_blocks(function: Callable[[Ints], Result], blocks: Ints) -> list[Result]:
+def map_blocks[Result](function: Callable[[Ints], Result], blocks: Ints) -> list[Result]:
     with ThreadPoolExecutor(min(THREADS, torch.get_num_threads())) as pool:
         return list(pool.map(function, blocks))
 

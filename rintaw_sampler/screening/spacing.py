@@ -57,7 +57,7 @@ def _spectrum(counts: Ints) -> Statistics:
     return {
         "dispersion": _dispersion(counts),
         "dispersion_past_mode": _dispersion(np.sort(counts)[:freedom]),
-        "same_count": contrast(spectrum[usual], (spectrum[usual - 1] + spectrum[usual + 1]) / 2, 2),
+        "same_count": contrast(float(spectrum[usual]), (spectrum[usual - 1] + spectrum[usual + 1]) / 2, 2),
         "count_cap": np.log(spectrum[counts.max()]) * (counts.max() > 1),
         "balance": min(2, np.arcsinh(np.log((chi_square + 0.02) / freedom) * np.sqrt(freedom / 2))),
         "singles": spectrum[1] / len(counts),
@@ -140,5 +140,5 @@ def _end(numbers: Floats, counts: Ints) -> Statistics:
     return {
         "gap": np.log(gaps[0] / gaps[:8].mean()),
         "tail": np.log(gaps[:8].mean() / gaps.mean()),
-        "clipped": 0.0 if is_round else contrast(counts[0], counts[1:4].max(), 0.5).clip(0),
+        "clipped": 0.0 if is_round else contrast(counts[0], float(counts[1:4].max()), 0.5).clip(0),
     }

@@ -145,7 +145,8 @@ def _fit_tables(screener: Screener, pure: Sequence[Example], folds: Ints, steps:
         batches = random.choice(seen, (steps, TABLE_BATCH), p=weights / weights.sum())
         _descend(network, partial(loss, network, iter(torch.from_numpy(batches))), steps, rate=6e-3, decay=0.15)
         with torch.no_grad():
-            logits[unseen] = against_real(network(inputs[unseen], present[unseen])[0]).cpu().numpy()
+            rows = torch.from_numpy(unseen)
+            logits[unseen] = against_real(network(inputs[rows], present[rows])[0]).cpu().numpy()
     return logits
 
 

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
@@ -11,7 +11,6 @@ from ..errors import InputError
 
 Device = torch.device | str | None
 CPU = torch.device("cpu")
-_Result = TypeVar("_Result")
 _PACKAGE = __name__.split(".")[0]
 
 # Elements in one piece of work: a CPU wants them in its cache, a GPU wants few launches.
@@ -28,7 +27,7 @@ def resolve(device: Device, table: object = None) -> torch.device:
         return torch.device("cuda" if not _is_forked_from_cuda() and torch.cuda.is_available() else "cpu")
     try:
         chosen = torch.device(device)
-    except (RuntimeError, TypeError):
+    except RuntimeError, TypeError:
         raise InputError(f"{device!r} is not a device. Use 'cpu' or 'cuda'.") from None
     if chosen.type != "cpu" and (chosen.type != "cuda" or (chosen.index or 0) >= torch.cuda.device_count()):
         raise InputError(f"The device {chosen} is not available. Use 'cpu', or 'cuda' where there is a GPU.")
@@ -42,7 +41,7 @@ def _is_forked_from_cuda() -> bool:
     return bool(torch.cuda._is_in_bad_fork())
 
 
-def on_cpu_if_full(work: Callable[[Device], _Result], device: Device) -> _Result:
+def on_cpu_if_full[Result](work: Callable[[Device], Result], device: Device) -> Result:
     """Does the work on the device, and again on the CPU if the GPU runs out of memory. It must be safe to repeat."""
     with suppress(torch.OutOfMemoryError):  # Leaving this block frees the tensors that the traceback holds.
         return work(device)

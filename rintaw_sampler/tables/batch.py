@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from .entities import Entities, Schema, joined, read_entities
 from .entities.entities import ONLY_TABLE
 from .entities.ids import UsedIds
 
-Table: TypeAlias = pd.DataFrame | Tensor
+type Table = pd.DataFrame | Tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,9 +37,9 @@ class Batch:
         schema: Schema | None = None,
         *,
         added: Iterable[Hashable] = (),
-        like: "Batch | None" = None,
+        like: Batch | None = None,
         expected: int | None = None,
-    ) -> "Batch":
+    ) -> Batch:
         """The entities in a table or a dict of tables. Raises InputError for anything else.
 
         Args:
@@ -60,7 +60,7 @@ class Batch:
         return cls(data, names)
 
     @staticmethod
-    def concat(parts: Sequence["Batch"], *, is_released: bool = True) -> "Batch":
+    def concat(parts: Sequence[Batch], *, is_released: bool = True) -> Batch:
         """The entities of all the parts, in their order. `is_released` is as for `UsedIds`."""
         if len(parts) == 1:
             return parts[0]
@@ -76,19 +76,19 @@ class Batch:
     def _count(self) -> int:
         return containers.row_count(self.content) if self.entities is None else len(self.entities)
 
-    def take(self, positions: np.ndarray) -> "Batch":
+    def take(self, positions: np.ndarray) -> Batch:
         """A copy of these entities, numbered in the order given."""
         if self.entities is None:
             return Batch(containers.take(self.content, positions), self.added)
         return Batch(self.entities.take(positions), self.added)
 
-    def copy(self) -> "Batch":
+    def copy(self) -> Batch:
         """A copy that shares no memory with this batch."""
         if self.entities is None:
             return Batch(containers.copied(self.content), self.added)
         return Batch(replace(self.entities, tables=containers.copied(dict(self.entities.tables))), self.added)
 
-    def apart_from(self, used: UsedIds) -> "Batch":
+    def apart_from(self, used: UsedIds) -> Batch:
         """The same entities, with a new id for each one that an earlier entity has used."""
         return self if self.entities is None else Batch(used.apart(self.entities), self.added)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,6 @@ from ..format.cells import NO_TEXTS, TEXT_RANGE, Cells, Column, Entries, from_en
 from ..format.values import distinct_values, probed_values
 from .columns import columns_of
 
-AnyCells = TypeVar("AnyCells", bound=Cells)
 _Column = tuple[np.ndarray, np.ndarray | None, np.ndarray, Any]  # Entries; the levels that stand for text; their texts
 FEW_ROWS, FEW_LABELS, SHORT_TEXT = 4096, 256, 64
 SORTED_CELLS = 64  # for each value that a probe finds. With more, it is quicker to group the cells before sorting
@@ -51,7 +50,7 @@ def read_cells(table: pd.DataFrame | Tensor, device: torch.device, columns: Sequ
     return replace(cells, texts=pa.table([np.concatenate(levels), pa.concat_arrays(texts)], schema=NO_TEXTS.schema))
 
 
-def joined(parts: Sequence[AnyCells]) -> AnyCells:
+def joined[AnyCells: Cells](parts: Sequence[AnyCells]) -> AnyCells:
     """The rows of several tables that have the same columns."""
     first = parts[0]
     if len(parts) == 1:

@@ -77,7 +77,7 @@ def as_table(rows: Any) -> pd.DataFrame | torch.Tensor:
     if isinstance(rows, _ARROW) or _is_polars(rows):
         try:
             return rows.to_pandas()
-        except (ValueError, OverflowError, LookupError, pa.ArrowException):  # such as a date past the year 9999
+        except ValueError, OverflowError, LookupError, pa.ArrowException:  # such as a date past the year 9999
             return from_arrow(pa.table(rows), exact=False)
     try:
         return pd.DataFrame(rows, copy=False)
@@ -250,7 +250,7 @@ def _concat_arrow(tables: list[pa.Table]) -> pa.Table:
         pieces = [table.select([name]) for table in tables]
         try:
             columns[name] = pa.concat_tables(pieces, promote_options="permissive")[name]
-        except (pa.ArrowTypeError, pa.ArrowInvalid):  # no common type, as for numbers and text
+        except pa.ArrowTypeError, pa.ArrowInvalid:  # no common type, as for numbers and text
             columns[name] = pa.concat_tables([piece.cast(pa.schema({name: pa.string()})) for piece in pieces])[name]
     same = all(table.schema == tables[0].schema for table in tables)
     return pa.table(columns, schema=tables[0].schema if same else None)

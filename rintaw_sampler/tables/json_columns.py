@@ -62,6 +62,6 @@ def _object(cell: object) -> dict[Any, Any]:
     if isinstance(cell, str) and cell.lstrip().startswith("{"):
         try:
             cell = json.loads(cell)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             return {}
     return cell if isinstance(cell, dict) else {}

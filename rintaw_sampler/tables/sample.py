@@ -4,7 +4,6 @@ import os
 from collections.abc import Hashable, Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
 
 import pandas as pd
 import torch
@@ -21,7 +20,7 @@ from .containers import as_table
 from .json_columns import JsonColumn, json_columns, json_ways
 from .mending import mended
 
-Part: TypeAlias = pd.DataFrame | torch.Tensor
+type Part = pd.DataFrame | torch.Tensor
 
 MOST_ROWS, MOST_CELLS, LEAST_ROWS = 1 << 20, 1 << 24, 1 << 11  # of a sample; they bound memory
 PART_CELLS = 1 << 23  # a large table in memory is read in parts of this size

@@ -47,7 +47,7 @@ class SamplesBuilder:
         self._steps = SampleBuilder(device)
         self._ordered: list[OrderedRows] = []
 
-    def read(self, table: object, skipped: dict[str, str] | None = None) -> "SamplesBuilder":
+    def read(self, table: object, skipped: dict[str, str] | None = None) -> SamplesBuilder:
         """Adds the rows of a table or a path. `skipped` is as for `ways_of`."""
         for part, others in ways_of(table, skipped):
             self._rows.read_part(part, others)

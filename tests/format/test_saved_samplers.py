@@ -74,7 +74,6 @@ def by_pickle(path, key):
 @pytest.mark.parametrize(
     "name", ["mixture", "density", "scipy", "tabsyn", pytest.param("sdv", marks=SDV), pytest.param("ctgan", marks=SDV)]
 )
-@pytest.mark.stored_pickle
 def test_each_adapter_of_version_1_opens_and_marks(stored_key, name, load):
     assert detect(load(FOLDER / f"{name}.pkl", stored_key).sample(500), stored_key).detected
 
@@ -85,7 +84,6 @@ def test_an_sdv_shard_carries_on_with_its_keys(stored_key):
     assert rows["id"].tolist() == ["ID_3000", "ID_3001"]
 
 
-@pytest.mark.stored_pickle
 def test_a_stored_key_and_the_papers_method_are_kept(stored_key):
     sampler = WatermarkedSampler.load(FOLDER / "paper-with-key.pkl")
     assert detect(sampler.sample(2000), stored_key, method=Paper(columns=2, masking=0.1)).method == "paper"
@@ -105,7 +103,6 @@ def test_a_plain_pickle_keeps_its_settings_and_its_place_in_the_seed(stored_key)
     assert (settings["ignore"], settings["device"]) == (("f",), "cpu")
 
 
-@pytest.mark.stored_pickle
 def test_a_users_own_adapter_carries_on_and_is_saved_again(stored_key, tmp_path):
     WatermarkedSampler.load(FOLDER / "own-adapter.pkl", stored_key).save(tmp_path / "again.pkl")
     rows = WatermarkedSampler.load(tmp_path / "again.pkl", stored_key).sample(rows=500)
@@ -113,7 +110,6 @@ def test_a_users_own_adapter_carries_on_and_is_saved_again(stored_key, tmp_path)
     assert detect(rows, stored_key).detected
 
 
-@pytest.mark.stored_pickle
 def test_an_adapter_class_that_was_pickled_by_value_finds_its_base(stored_key):
     sampler = WatermarkedSampler.load(FOLDER / "adapter-by-value.pkl", stored_key)
     assert isinstance(sampler.__getstate__()["adapter"], Adapter)

@@ -88,7 +88,6 @@ def test_locate_names_the_rows_of_leaked_entities(name):
     assert set(located.loc[located["ours"], "recipient"]) == {"Acme"}
 
 
-@pytest.mark.stored_pickle
 def test_a_saved_sampler_goes_on_with_its_record(tmp_path):
     """It had given 200 rows. The file names its record by an absolute path, which is pointed at a copy here."""
     record = shutil.copytree(SAMPLERS / "march.record", tmp_path / "record")
@@ -108,7 +107,6 @@ def test_a_saved_sampler_goes_on_with_its_record(tmp_path):
         assert recipients(detect(leak, KEY, record=record)) == ["Acme"]
 
 
-@pytest.mark.stored_pickle
 def test_a_saved_sampler_that_has_given_rows_keeps_its_settings_and_its_place_in_the_seed():
     sampler = WatermarkedSampler.load(SAMPLERS / "used.pkl", KEY)
     state = sampler.__getstate__()

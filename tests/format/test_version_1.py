@@ -38,7 +38,6 @@ def test_the_rank_layer_is_found_without_the_seeds(stored_key):
     assert detect(3 * table + 0.125, stored_key).z > 8
 
 
-@pytest.mark.stored_pickle
 def test_a_saved_sampler_opens_with_its_settings(stored_key):
     rows = WatermarkedSampler.load(FOLDER / "sampler.pkl", stored_key).sample(1000)
     assert [match.recipient for match in trace(rows, stored_key, ["Zoë Ltd"])] == ["Zoë Ltd"]

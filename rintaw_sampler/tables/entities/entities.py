@@ -112,7 +112,7 @@ class Entities:
         """The tables in the form in which they came."""
         return self.tables[ONLY_TABLE] if ONLY_TABLE in self.tables else dict(self.tables)
 
-    def with_added(self, columns: Iterable[Hashable]) -> "Entities":
+    def with_added(self, columns: Iterable[Hashable]) -> Entities:
         """The same entities, in which these columns are known to be made apart from the model."""
         return replace(self, layout=replace(self.layout, added=frozenset(map(str, columns))))
 
@@ -124,7 +124,7 @@ class Entities:
         present, first = np.unique(self.owners[self.layout.root], return_index=True)
         return self.frames[self.layout.root].take(first), present
 
-    def take(self, positions: np.ndarray) -> "Entities":
+    def take(self, positions: np.ndarray) -> Entities:
         """A copy of these entities, numbered in the order given. Rows stay in the order of their tables.
 
         A row that refers to an entity which is left behind is pointed at one that is taken, or else deleted.

@@ -165,7 +165,7 @@ def _can_hold(dtype: Any, values: pd.Index) -> bool:
         return True
     try:
         return np.array_equal(values.astype(dtype).to_numpy(), values.to_numpy())
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return False
 
 

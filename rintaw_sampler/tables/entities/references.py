@@ -176,7 +176,7 @@ class Subset:
                 found.append(columns)
         yield from found
 
-    def _pair_constraints(self, link: Relationship, others: Sequence[Relationship]) -> Iterator["_Constraint"]:
+    def _pair_constraints(self, link: Relationship, others: Sequence[Relationship]) -> Iterator[_Constraint]:
         """What the whole table shows of the pairs that this foreign key forms with another to the same parent."""
         whole_parent, whole_child = self._whole[link.parent], self._whole[link.child]
         for other in others:

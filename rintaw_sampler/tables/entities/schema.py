@@ -50,7 +50,7 @@ class Schema:
     alternate_keys: tuple[Place, ...] = ()
 
     @classmethod
-    def of(cls, entity: ColumnNames, relationships: Relationships = None) -> "Schema | None":
+    def of(cls, entity: ColumnNames, relationships: Relationships = None) -> Schema | None:
         """None if each row stands alone."""
         if entity is True:
             raise InputError("entity= takes the name of the column that says which sequence each row belongs to.")
@@ -60,7 +60,7 @@ class Schema:
         return cls(names) if names else None
 
     @classmethod
-    def related(cls, root: Iterable[Hashable], relationships: Relationships) -> "Schema":
+    def related(cls, root: Iterable[Hashable], relationships: Relationships) -> Schema:
         """The schema of related tables. `root` names the root table, or is empty."""
         entries = relationships.to_dict() if hasattr(relationships, "relationships") else relationships
         tables = {}
