@@ -15,6 +15,7 @@ from .errors import GeneratorError, InputError
 from .support.arguments import whole_number
 from .support.attributes import attributes_of, swapped, working_copy
 from .support.devices import Device, resolve
+from .support.signatures import signature
 from .tables.containers import concat
 from .tables.entities import Entities, read_sequences
 
@@ -210,6 +211,6 @@ def _generator_like(value: object) -> object | None:
 
 def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
     try:
-        return list(inspect.signature(function).parameters.values())
+        return list(signature(function).parameters.values())
     except ValueError:
         return []

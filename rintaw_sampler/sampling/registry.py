@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from ..adapter import Adapter
 from ..errors import GeneratorError
+from ..support.signatures import signature
 from .libraries import BUILT_IN
 
 ENTRY_POINTS = "rintaw_sampler.adapters"
@@ -61,7 +62,7 @@ def _new_adapter(model: object) -> Adapter:
         raise GeneratorError(f"Cannot sample from {what}. Pass an object with a sample(n) method, or a function of n.")
     try:
         with suppress(ValueError):  # compiled functions have no signature
-            inspect.signature(function).bind_partial(1)
+            signature(function).bind_partial(1)
     except TypeError:
         raise GeneratorError("The model takes no row count by position. Wrap it, as in `lambda n: ...`.") from None
     return Adapter(model)

@@ -25,7 +25,9 @@ from ..methods.paper import Paper
 from ..record.folder import Record
 from ..support.arguments import ColumnNames, whole_number
 from ..support.atomic import atomic_write
+from ..support.signatures import signature
 from ..tables.entities import Relationships
+from .bytecode import CheckingUnpickler, note_python
 from .randomness import PrivateRandom
 from .registry import adapter_for
 from .saving import State, unpack
@@ -165,6 +167,7 @@ class WatermarkedSampler:
             with self._stream.turn(), atomic_write(filepath, private=True) as file:
                 cloudpickle.dump(self, file)
                 pickle.dump(self._stream.marker.key if include_key else None, file)
+                note_python(file)
         except OSError as error:
             raise InputError(f"Cannot write {filepath}: {error.strerror}.") from None
         except (pickle.PicklingError, TypeError) as error:
@@ -175,15 +178,17 @@ class WatermarkedSampler:
         """A sampler that was saved or pickled. Like any pickle, the file can run code: load only your own."""
         try:
             with open(filepath, "rb") as file:
-                sampler = pickle.load(file)
-                if key is None and file.peek(1):
-                    key = pickle.load(file)
+                unpickler = CheckingUnpickler(file)
+                sampler = unpickler.load()
+                saved_key = pickle.load(file) if file.peek(1) else None
+                unpickler.require_same_python(file.read())
         except RintawError:
             raise
         except Exception as error:
             raise InputError(f"Cannot load a sampler from {filepath}: {error}") from error
         if not isinstance(sampler, cls):
             raise InputError(f"{filepath} holds a {type(sampler).__name__}, not a sampler. Load it, then wrap it.")
+        key = saved_key if key is None else key
         if key is None:
             raise InputError(f"{filepath} was saved without its key. Use WatermarkedSampler.load(path, key).")
         return sampler.set_key(key)
@@ -209,7 +214,7 @@ class WatermarkedSampler:
             if own := getattr(stream.adapter.model, name, None):
                 # Not functools.wraps, whose __wrapped__ would be a way to unmarked rows.
                 with suppress(ValueError):
-                    vars(method).update(__name__=name, __doc__=own.__doc__, __signature__=inspect.signature(own))
+                    vars(method).update(__name__=name, __doc__=own.__doc__, __signature__=signature(own))
             vars(self)[name] = method
 
     def __getattr__(self, name: str) -> Any:

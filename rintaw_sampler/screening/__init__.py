@@ -1,5 +1,7 @@
 """Screening with no key: an estimate of whether a table is synthetic."""
 
+from __future__ import annotations  # `inspect.signature` would otherwise look up Screener, which loads late.
+
 import os
 from typing import TYPE_CHECKING
 

@@ -1,5 +1,7 @@
 """What a screening finds."""
 
+from __future__ import annotations  # `inspect.signature` would otherwise look up pandas, which loads late.
+
 import math
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal

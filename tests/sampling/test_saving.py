@@ -1,4 +1,5 @@
 import copy
+import io
 import pickle
 
 import cloudpickle
@@ -6,7 +7,8 @@ import pandas as pd
 import pytest
 
 from rintaw_sampler import InputError, Key, WatermarkedSampler, detect, trace
-from rintaw_sampler.sampling import saving
+from rintaw_sampler.demo import customers
+from rintaw_sampler.sampling import bytecode, saving
 
 from .generators import Toy
 
@@ -113,3 +115,39 @@ def test_a_file_that_holds_no_sampler_is_named(key, tmp_path, content):
         (tmp_path / "odd.pkl").write_bytes(content)
     with pytest.raises(InputError, match=r"odd\.pkl"):
         WatermarkedSampler.load(tmp_path / "odd.pkl", key)
+
+
+def test_a_function_that_another_python_compiled_is_refused_and_never_run(key, tmp_path, monkeypatch):
+    path = tmp_path / "sampler.pkl"
+    WatermarkedSampler(lambda n: customers(n, seed=None), key).save(path)
+    assert len(WatermarkedSampler.load(path, key).sample(200)) == 200
+    with monkeypatch.context() as patch:
+        patch.setattr(bytecode, "MAGIC_NUMBER", b"next")
+        with pytest.raises(InputError, match="another version of Python"):
+            WatermarkedSampler.load(path, key)
+
+    def model(n):
+        return customers(n)
+
+    # Earlier files do not name their Python. In 3.11 and 3.12, code began with the instruction 151.
+    own = model.__code__.co_code
+    path.write_bytes(cloudpickle.dumps(WatermarkedSampler(model, key)).replace(own, bytes([151]) + own[1:]))
+    with pytest.raises(InputError, match="another version of Python"):
+        WatermarkedSampler.load(path, key)
+
+
+def test_any_code_of_this_python_is_loaded():
+    async def waits(x):
+        yield lambda: x
+
+    for function in (waits, lambda *xs: (x + y for x in xs for y in xs), type("Local", (), {"f": lambda self: 1})):
+        unpickler = bytecode.CheckingUnpickler(io.BytesIO(cloudpickle.dumps(function)))
+        assert unpickler.load().__name__ == function.__name__
+        assert unpickler.has_bytecode
+
+
+def test_a_models_annotations_are_not_evaluated(key):
+    def model(n: OnlyForTypeCheckers) -> OnlyForTypeCheckers:  # noqa: F821
+        return customers(n, seed=None)
+
+    assert len(WatermarkedSampler(model, key).sample(200)) == 200
