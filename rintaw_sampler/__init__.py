@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .proof.bundle import write_bundle
     from .proof.commitment import commit
     from .proof.verification import Verification, verify
+    from .record.ledger import deliveries
     from .record.released import released_rows
     from .sampling.sampler import WatermarkedSampler
     from .screening import Screening, screen
@@ -33,6 +34,7 @@ _HOMES = {
     "Verification": "proof.verification",
     "WatermarkedSampler": "sampling.sampler",
     "commit": "proof.commitment",
+    "deliveries": "record.ledger",
     "detect": "detection.detect",
     "locate": "detection.locating",
     "released_rows": "record.released",
@@ -59,6 +61,7 @@ __all__ = [
     "Verification",
     "WatermarkedSampler",
     "commit",
+    "deliveries",
     "detect",
     "locate",
     "released_rows",

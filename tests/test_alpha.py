@@ -19,6 +19,8 @@ def files(key, tmp_path_factory):
     marking = {"key": key, "record": folder / "record", "seed": 0}
     copies = [select(customers(500, seed=i), recipient=name, **marking) for i, name in enumerate(NAMES[:2])]
     answers = select(pd.DataFrame(random.integers(4, size=(1200, 5))).add_prefix("q"), recipient="acme", **marking)
+    for month in ("may", "june"):  # These have the candidates of the first copy, so that the table matches them.
+        select(customers(500, seed=0), key, recipient="acme", release=month, record=folder / "releases", seed=0)
     mixed = pd.concat(copies, ignore_index=True).assign(
         id=range(500), user_id=np.arange(500) // 4, day=45_000 + np.arange(500) % 300, city="ZÃ¼rich"
     )
@@ -63,6 +65,8 @@ PATHS = {
     "sequences": lambda key, folder, tables: detect(tables["visits"], key, recipients=NAMES, entity="patient_id"),
     "mixed recipients": lambda key, folder, tables: detect(tables["mixed"], key, record=folder / "record"),
     "noise signs": lambda key, folder, tables: locate(tables["answers"], key, folder / "record"),
+    "releases": lambda key, folder, tables: detect(tables["mixed"], key, record=folder / "releases", recipients=NAMES),
+    "named releases": lambda key, folder, tables: detect(tables["answers"], key, release=["a", "b"], recipients=NAMES),
     "a set": lambda key, folder, tables: detect(tables, key, record=folder / "record", entity="patient_id"),
     "a scan": lambda key, folder, tables: scan(
         [folder / "tables" / "answers.csv", folder / "tables" / "visits.csv"],

@@ -17,6 +17,7 @@ from ..detection.config import DEFAULT_ALPHA
 from ..detection.detect import detect
 from ..detection.detector import Detector
 from ..detection.recipients import Recipients
+from ..detection.releases import Release, ReleaseNames, releases_of
 from ..detection.result import Detection
 from ..errors import InputError, refusing_key_text
 from ..files import file_digest, read_batches
@@ -26,7 +27,6 @@ from ..key import Key
 from ..methods.method import Method
 from ..proof.commitment import committed
 from ..proof.report import summary
-from ..record.folder import Record
 from ..support.arguments import ColumnNames
 from ..support.devices import Device
 from ..tables.containers import as_frame, row_count, take
@@ -68,6 +68,7 @@ def report_detection(
     report: PathLike,
     *,
     record: PathLike | None = None,
+    release: ReleaseNames = None,
     recipients: Recipients | None = None,
     reference: object = None,
     entity: ColumnNames = None,
@@ -82,6 +83,7 @@ def report_detection(
         key: the key that the table may have been marked with.
         report: the page to write. Only an earlier report is replaced.
         record: as for `detect`. The page then also describes the record and its commitment.
+        release: as for `detect`.
         recipients: as for `detect`.
         reference: as for `detect`. It is hashed as the table is.
         entity: as for `detect`.
@@ -90,6 +92,7 @@ def report_detection(
         device: as for `detect`.
     """
     Detector(key, alpha=alpha, method=method)  # checks them
+    releases = releases_of(key, record, release)
     with report_file(report) as write:
         with ExitStack() as stack:
             suspect = stack.enter_context(_exhibit(table))
@@ -98,6 +101,7 @@ def report_detection(
                 suspect.table,
                 key,
                 record=record,
+                release=None if release is None else [str(each.name) for each in releases],
                 recipients=recipients,
                 reference=helper and helper.table,
                 entity=entity,
@@ -121,7 +125,8 @@ def report_detection(
             "detection.html",
             result=result,
             lead=lead,
-            record=None if record is None else _described(Record(record)),
+            record=None if record is None else _described(releases, result),
+            releases=sum(each.name is not None for each in releases),
             recipients_given=recipients is not None,
             suspect=suspect,
             reference=helper,
@@ -135,11 +140,13 @@ def report_detection(
     return result
 
 
-def _described(record: Record) -> dict[str, object]:
-    """What a reader needs to know of a record, and of the commitment to it."""
-    statement = committed(record)
-    is_covered = statement is not None and statement.files.keys() == set(record.files)
-    return summary(record) | {"commitment": statement and statement.commitment, "is_covered": is_covered}
+def _described(releases: list[Release], result: Detection) -> dict[str, object]:
+    """What a reader needs to know of the record that was matched, and of the commitment to it; or else of all."""
+    found = [each for each in releases if result.detected and each.name == result.release]
+    records = [each.record for each in found or releases if each.record is not None]
+    statement = committed(records[0]) if len(records) == 1 else None
+    is_covered = statement is not None and statement.files.keys() == set(records[0].files)
+    return summary(*records) | {"commitment": statement and statement.commitment, "is_covered": is_covered}
 
 
 def _decoys(key: Key) -> list[Key]:

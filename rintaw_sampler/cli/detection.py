@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ..detection.result import Detection
 
 FOUND, NOT_FOUND = 0, 1
+DETECT_OPTIONS = ("record", "release", "recipients", "reference", "entity", "alpha")
 
 
 def add_commands(commands: Commands) -> None:
@@ -30,6 +31,7 @@ def add_commands(commands: Commands) -> None:
         parser.add_argument("table", metavar="FILE", help=options.TABLE_HELP)
         options.add_key(parser)
         options.add_record(parser)
+        options.add_releases(parser)
         parser.add_argument("--recipients", type=Path, metavar="FILE", help="who got copies, one name a line")
         parser.add_argument("--reference", metavar="FILE", help="unmarked rows of the same model, or its training data")
         parser.add_argument("--entity", action="append", metavar="COLUMN", help=entities.ENTITY_HELP)
@@ -39,7 +41,7 @@ def add_commands(commands: Commands) -> None:
 
 def _detect(args: Namespace) -> int:
     key = options.read_key(args)
-    keywords = options.keywords(args, "record", "recipients", "reference", "entity", "alpha")
+    keywords = options.keywords(args, *DETECT_OPTIONS)
     if args.bundle is not None or args.commitment is not None:
         result = _bundle(args, key, keywords)
     elif args.report:
@@ -59,7 +61,9 @@ def _bundle(args: Namespace, key: Key, keywords: dict[str, Any]) -> Detection:
         raise InputError("--commitment goes with --bundle, and --bundle needs --record.")
     if args.report:
         raise InputError("A bundle holds its own report, so leave out --report.")
-    if chosen := [name for name in ("recipients", "reference", "entity", "method") if keywords.get(name) is not None]:
+    if chosen := [
+        name for name in ("release", "recipients", "reference", "entity", "method") if keywords.get(name) is not None
+    ]:
         raise InputError(f"A bundle's test rests only on what was committed to, so leave out --{chosen[0]}.")
     from ..proof.bundle import write_bundle
 
@@ -75,7 +79,7 @@ def _trace(args: Namespace) -> int:
     key = options.read_key(args)
     from ..detection.detect import detect
 
-    result = detect(args.table, key, **options.keywords(args, "record", "recipients", "reference", "entity", "alpha"))
+    result = detect(args.table, key, **options.keywords(args, *DETECT_OPTIONS))
     matches = result.recipients
     if args.json:
         print(json.dumps([asdict(match) for match in matches]))

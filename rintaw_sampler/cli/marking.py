@@ -8,6 +8,8 @@ from ..errors import InputError
 from . import entities, options
 from .parser import Commands, add_command
 
+MARK_OPTIONS = ("ignore", "stratify", "recipient", "release", "record", "seed")
+
 
 def add_commands(commands: Commands) -> None:
     sample = add_command(commands, "sample", _sample, "draw marked rows from a model")
@@ -27,6 +29,7 @@ def add_commands(commands: Commands) -> None:
         parser.add_argument("--format", choices=["csv", "parquet"], default="csv", help="of the files in that folder")
         parser.add_argument("--overwrite", action="store_true", help="replace the output if it exists")
         options.add_marking(parser)
+        parser.add_argument("--release", metavar="NAME", help="such as 2027-03; it gets a key and a record of its own")
         parser.add_argument(
             "--record", metavar="FOLDER", help="keep the candidates here, privately, for `rintaw detect`"
         )
@@ -51,7 +54,7 @@ def _sample(args: Namespace) -> int:
 
     if args.rows < 1:
         raise InputError("--rows must be 1 or more.")
-    keywords = options.keywords(args, "batch_size", "fast", "ignore", "stratify", "recipient", "record", "seed")
+    keywords = options.keywords(args, "batch_size", "fast", *MARK_OPTIONS)
     model, declared = load_model(args.model, device=args.device), entities.keywords(args)
     sampler = WatermarkedSampler(model, key, **keywords, **declared)
     adapter = adapter_for(model)
@@ -72,7 +75,7 @@ def _select(args: Namespace) -> int:
     from ..files import tables_in, write_batches
     from ..marking.select import select
 
-    keywords = options.keywords(args, "ignore", "stratify", "recipient", "record", "seed") | entities.keywords(args)
+    keywords = options.keywords(args, *MARK_OPTIONS) | entities.keywords(args)
     if args.relationships or (args.entity and len(tables_in(args.table)) > 1):
         marked = partial(select, args.table, key, **keywords)
         return _wrote(entities.write_tables(args.output, args.format, marked), args.output)

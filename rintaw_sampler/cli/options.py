@@ -40,6 +40,11 @@ def add_record(parser: Parser, *, required: bool = False) -> None:
     parser.add_argument("--record", required=required, metavar="FOLDER", help="the record that was kept at release")
 
 
+def add_releases(parser: Parser) -> None:
+    summary = "search this release; repeatable; by default all of the record's"
+    parser.add_argument("--release", action="append", metavar="NAME", help=summary)
+
+
 def add_report(parser: Parser) -> None:
     parser.add_argument("--report", metavar="FILE.html", help="also write a report as one page")
 

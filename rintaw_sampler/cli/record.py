@@ -1,11 +1,14 @@
-"""`rintaw locate` and `rintaw scan`, which search; `rintaw derive`, `commit` and `verify`, which serve a proof."""
+"""`rintaw locate` and `scan`, which search; `deliveries`, `derive`, `commit` and `verify`, which serve a proof."""
 
 import json
 import os
+import sys
 from argparse import Namespace
 from copy import copy
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
+from typing import Any, TextIO
 
 from ..errors import InputError
 from . import entities, options
@@ -30,16 +33,21 @@ def add_commands(commands: Commands) -> None:
     scan.add_argument("--thorough", action="store_true", help="skip the quick first look, and search every pair fully")
     options.add_verdict(scan)
     for parser in (locate, scan):
+        options.add_releases(parser)
         parser.add_argument("--entity", action="append", metavar="COLUMN", help=entities.ENTITY_HELP)
         parser.add_argument("--output", required=parser is locate, metavar="FILE", help="its ending gives the format")
         parser.add_argument("--overwrite", action="store_true", help="replace the output if it exists")
+
+    deliveries = add_command(commands, "deliveries", _deliveries, "list each release and recipient in a record")
+    deliveries.add_argument("--json", action="store_true", help="print the list as JSON")
 
     derive = add_command(commands, "derive", _derive, "write the key of one release")
     derive.add_argument("name", metavar="NAME", help="the release's name; the same name always gives the same key")
     derive.add_argument("--output", required=True, metavar="FILE", help="the key file to create")
 
     commit = add_command(commands, "commit", _commit, "print the hash to lodge on the day of release")
-    for parser in (locate, commit):
+    commit.add_argument("--release", metavar="NAME", help="the release to commit to")
+    for parser in (locate, deliveries, commit):
         options.add_record(parser, required=True)
 
     verify = add_command(commands, "verify", _verify, "check a bundle; exits with 0 if its finding stands, 1 if not")
@@ -59,7 +67,7 @@ def _locate(args: Namespace) -> int:
     from ..files import write_report_table
 
     threshold = {} if args.alpha is None else {"alpha": args.alpha}
-    located = locate(args.table, key, args.record, fdr=args.fdr, entity=args.entity, **threshold)
+    located = locate(args.table, key, args.record, release=args.release, fdr=args.fdr, entity=args.entity, **threshold)
     listed = located.reset_index("table") if "table" in located.index.names else located
     numbers = listed.groupby("table").cumcount() + 1 if "table" in listed else range(1, len(listed) + 1)
     write_report_table(args.output, listed.set_axis(numbers).rename_axis("row").reset_index())
@@ -81,38 +89,65 @@ def _scan(args: Namespace) -> int:
         keys[path or options.KEY_VARIABLE] = options.read_key(one)
     _check_output(args, args.paths)
     from ..detection.scanning import scan
-    from ..files import write_report_table
 
     findings = scan(
         args.paths,
         keys,
         records=args.record,
+        release=args.release,
         recipients=args.recipients,
         entity=args.entity,
         alpha=args.alpha,
         thorough=args.thorough,
+        output=args.output,
+        on_finding=partial(_print_finding, sys.stderr if args.json else sys.stdout),
     )
     found, unreadable, skipped = (findings[findings["verdict"] == each] for each in ("found", "unreadable", "skipped"))
     if args.json:
         print(json.dumps(findings.astype(object).where(findings.notna(), None).to_dict("records")))
     else:
-        for row in found.fillna({"matched_rows": 0}).itertuples():
-            names = f", for {row.recipients!r}" if row.recipients else ""
-            print(f"{row.table!r} carries the mark of {row.key}{names}: p = {row.p_value:.2g}, z = {row.z:.1f}")
-            if row.matched_rows:
-                searched = "its" if row.searched_rows == row.rows else "a sample of"
-                print(f"  {row.matched_rows:,} of {searched} {row.searched_rows:,} rows match released ones.")
-            if isinstance(row.note, str):
-                print(f"  {row.note}")
         for row in unreadable.itertuples():
             print(f"{row.table!r} was not tested. {row.note}")
         for row in skipped.itertuples():
             print(f"{row.table!r} was skipped: {row.note}")
         marked, tables = found["table"].nunique(), findings["table"].drop(skipped.index).nunique()
         print(f"Found a mark in {marked:,} of {tables:,} tables. {len(unreadable):,} could not be read.")
-    if args.output:
-        write_report_table(args.output, findings)
     return FOUND if len(found) else INCOMPLETE if len(unreadable) else NOT_FOUND
+
+
+def _print_finding(file: TextIO, row: dict[str, Any]) -> None:
+    release = f", release {row['release']!r}" if row["release"] else ""
+    names = f", for {row['recipients']!r}" if row["recipients"] else ""
+    evidence = f"p = {row['p_value']:.2g}, z = {row['z']:.1f}"
+    lines = [f"{row['table']!r} carries the mark of {row['key']}{release}{names}: {evidence}"]
+    if row["matched_rows"]:
+        searched = "its" if row["searched_rows"] == row["rows"] else "a sample of"
+        lines.append(f"  {row['matched_rows']:,} of {searched} {row['searched_rows']:,} rows match released ones.")
+    if row["note"]:
+        lines.append(f"  {row['note']}")
+    print(*lines, sep="\n", file=file, flush=True)
+
+
+def _deliveries(args: Namespace) -> int:
+    from ..record.ledger import deliveries
+
+    listed = deliveries(args.record)
+    if args.json:
+        print(listed.to_json(orient="records", date_format="iso", date_unit="s"))
+    elif listed.empty:
+        print("The record shows no rows to have been handed out.")
+    else:
+        names = {name: listed[name].map(_shown_name) for name in ("release", "recipient")}
+        shown = listed.assign(**names, rows=listed["rows"].map("{:,}".format), date=listed["date"].dt.date)
+        print(
+            shown.drop(columns="commitment").replace({"committed": {True: "yes", False: "no"}}).to_string(index=False)
+        )
+    return 0
+
+
+def _shown_name(name: str | None) -> str:
+    """A name as a terminal can safely show it."""
+    return "-" if name is None else name if name.isprintable() else repr(name)
 
 
 def _derive(args: Namespace) -> int:
@@ -126,7 +161,7 @@ def _commit(args: Namespace) -> int:
     key = options.read_key(args)
     from ..proof.commitment import commit
 
-    print(commit(key, args.record))
+    print(commit(key, args.record, release=args.release))
     return 0
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from ..detection.config import DEFAULT_ALPHA
 from ..detection.detector import Detector
 from ..detection.recipients import Recipients, require_recipients
+from ..detection.releases import ReleaseNames
 from ..detection.result import Detection, Match
 from ..errors import refusing_key_text
 from ..files.catalog import TableSource
@@ -37,6 +38,7 @@ def detect(
     key: Key,
     *,
     record: PathLike | None = None,
+    release: ReleaseNames = None,
     recipients: Recipients | None = None,
     reference: object = None,
     entity: ColumnNames = None,
@@ -50,6 +52,7 @@ def detect(
         folder: a folder of one table's files, or of several tables, which every node can read.
         key: the key that the tables may have been marked with.
         record: as for `rintaw_sampler.detect`. It is read by the calling process alone.
+        release: as for `rintaw_sampler.detect`.
         recipients: as for `rintaw_sampler.detect`.
         reference: as for `rintaw_sampler.detect`.
         entity: as for `rintaw_sampler.detect`.
@@ -61,6 +64,7 @@ def detect(
     detector = Detector.of(
         key,
         record=record,
+        release=release,
         recipients=recipients,
         reference=reference,
         entity=entity,

@@ -20,7 +20,7 @@ MANIFEST, SUCCESS, OPENINGS, ATTEMPTS = "_rintaw.json", "_SUCCESS", ".openings",
 class Manifest:
     """What a job's shards must have in common. Nothing here is secret."""
 
-    key: str  # the fingerprint
+    key: str  # the fingerprint of the key that marks the rows, which differs from release to release
     model: list[str]  # hashes, of which one must match
     rows: int
     shard_rows: int
@@ -51,7 +51,8 @@ class Manifest:
             "method": other.method == self.method or other.method.startswith(self.method.removesuffix(")") + ", "),
         }
         names = [each.name for each in fields(self)]
-        return [name for name in names if not alike.get(name, getattr(self, name) == getattr(other, name))]
+        differing = [name for name in names if not alike.get(name, getattr(self, name) == getattr(other, name))]
+        return ["key or release" if name == "key" else name for name in differing]
 
 
 class Folder:

@@ -19,7 +19,6 @@ from ..key import Key
 from ..marking.config import MarkConfig
 from ..methods.layered import Layered
 from ..methods.paper import Paper
-from ..record.folder import Record
 from ..sampling.sampler import WatermarkedSampler
 from ..support.arguments import ColumnNames, require_number, whole_number
 from ..tables.containers import as_frame
@@ -70,6 +69,7 @@ def sample(
     stratify: ColumnNames = (),
     entity: Literal[False] | None = None,
     recipient: str | None = None,
+    release: str | None = None,
     record: PathLike | None = None,
     seed: int | None = None,
     progress: bool | None = None,
@@ -92,6 +92,7 @@ def sample(
         stratify: columns whose values keep their shares.
         entity: False says that rows which look like sequences stand alone. A job cannot keep sequences whole.
         recipient: a name that `trace` can later find in the rows.
+        release: the name of this release, as for a sampler.
         record: as for a sampler. It too must be at the same path on every node, and lie outside `folder`.
         seed: makes the job repeatable. Without it, no two jobs are alike.
         progress: whether to show a bar. By default, a terminal has one.
@@ -113,6 +114,7 @@ def sample(
         stratify=stratify,
         entity=entity,
         recipient=recipient,
+        release=release,
         record=record,
         seed=seed,
     )
@@ -132,10 +134,10 @@ def sample(
     if seed is None:
         seed = found.seed if (found := job.begun()) else secrets.randbits(63)
     last_row = first_row + rows - 1
-    opening = recipe.opening(adapter, _private_seed(key, seed), last_row)
+    opening = recipe.opening(adapter, _private_seed(config.marking_key(key), seed), last_row)
     manifest = job.start(
         Manifest(
-            key=key.fingerprint,
+            key=config.marking_key(key).fingerprint,
             model=recipe.identities(adapter),
             rows=rows,
             shard_rows=shard_rows,
@@ -194,10 +196,10 @@ class _Writer:
                 " batch_size or fewer workers."
             )
         if self.sampler is None:
-            if (record := self.recipe.config.record) is not None:
-                Record(record)  # a node that lacks the driver's must not begin one of its own
+            config = self.recipe.config
+            config.open_record(key)  # A node that lacks the driver's record must not begin one of its own.
             device = "cuda" if self.on_gpu and torch.cuda.is_available() else "cpu"
-            adapter, seed = self.recipe.load(device), _private_seed(key, self.manifest.seed)
+            adapter, seed = self.recipe.load(device), _private_seed(config.marking_key(key), self.manifest.seed)
             self.job.claim(self.recipe.opening(adapter, seed, rows.start), rows.start)
             self.sampler = self.recipe.sampler(adapter, key, device=device, seed=seed, progress=False)
         self.sampler.start_shard(rows.start, job=self.manifest.numbers)

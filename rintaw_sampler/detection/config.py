@@ -1,7 +1,7 @@
 """What is asked of a table: the options of every way to detect, checked once."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -10,6 +10,7 @@ from ..files.sources import PathLike
 from ..format.cells import Cells
 from ..key import Key, require_key
 from ..matching.candidates import Candidates, families
+from ..methods.budget import split_evenly
 from ..methods.method import Method, require_method
 from ..record.folder import Part, Record
 from ..support.arguments import ColumnNames, column_list, require_number
@@ -18,6 +19,7 @@ from ..tables.entities.entities import ONLY_TABLE
 from ..tables.sample import read_sample
 from ..tables.sets import named_tables
 from .recipients import Names, Recipients, hashed_names
+from .releases import Release, ReleaseNames, releases_of
 
 DEFAULT_ALPHA = 1e-4
 MIN_ALPHA = 1e-300
@@ -31,6 +33,8 @@ class DetectConfig:
         names: the recipients that were given. Those of the record count too.
         reference: the cells of one reference, or of one for each table, by name.
         parts: the parts of the record to use, which need not be all of them.
+        release: the name of the release that `key` and `record` belong to.
+        releases: if there are several to search, all of them. `each_release` then has their keys and records.
         share: the part of alpha that this detector has, if it is one of several in a scan.
         is_quick: whether to give up on a table that shows nothing at a glance.
         max_variants: how many variants of a table to try at most, the likeliest first.
@@ -44,6 +48,8 @@ class DetectConfig:
     method: Method | None = None
     record: Record | None = None
     parts: Sequence[Part] = field(default=(), repr=False)
+    release: str | None = None
+    releases: Sequence[Release] = field(default=(), repr=False)
     entity: tuple[Hashable, ...] = ()
     device: Device = None
     share: float = 1.0
@@ -65,6 +71,7 @@ class DetectConfig:
         key: Key,
         *,
         record: PathLike | None = None,
+        release: ReleaseNames = None,
         recipients: Recipients | None = None,
         reference: object = None,
         entity: ColumnNames = None,
@@ -74,19 +81,37 @@ class DetectConfig:
     ) -> Self:
         """Checks the keywords of `detect`, opens the record and reads the reference."""
         cls(key, alpha=alpha, method=method, device=device)  # A slip shows before anything is read.
-        opened = None if record is None else Record(record).of_key(key.fingerprint)
-        return cls(
+        releases = releases_of(key, record, release)
+        config = cls(
             key,
             names={} if recipients is None else hashed_names(recipients),
             reference=None if reference is None else _read_reference(reference),
             alpha=alpha,
             method=method,
-            record=opened,
-            parts=() if opened is None else opened.parts,
+            releases=releases,
             entity=() if entity is False else column_list(entity),
             device=device,
             requires_entity=True,
         )
+        each_release = config.each_release  # This checks every record's files.
+        return each_release[0] if len(each_release) == 1 else config
+
+    @cached_property
+    def each_release(self) -> list[Self]:
+        """The same question of each release, with its own key and record and an equal share of alpha."""
+        share = split_evenly(self.share, len(self.releases))
+        return [
+            replace(
+                self,
+                key=each.key,
+                record=each.record,
+                parts=() if each.record is None else each.record.parts,
+                release=each.name,
+                releases=(),
+                share=share,
+            )
+            for each in self.releases
+        ] or [self]
 
     @cached_property
     def families(self) -> list[Candidates]:
@@ -101,7 +126,8 @@ class DetectConfig:
     @cached_property
     def sequence_columns(self) -> tuple[Hashable, ...]:
         """The columns that name each row's sequence: those that were given, or else the record's."""
-        recorded = (tuple(part.facts.entity) for part in self.parts if part.facts.entity)
+        parts = (part for each in self.each_release for part in each.parts)
+        recorded = (tuple(part.facts.entity) for part in parts if part.facts.entity)
         return self.entity or next(recorded, ())
 
     def reference_for(self, table: Hashable) -> Cells | None:

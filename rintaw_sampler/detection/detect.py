@@ -11,6 +11,7 @@ from ..support.devices import Device
 from .config import DEFAULT_ALPHA
 from .detector import Detector
 from .recipients import Recipients, require_recipients
+from .releases import ReleaseNames
 from .result import Detection, Match
 
 
@@ -20,6 +21,7 @@ def detect(
     key: Key,
     *,
     record: PathLike | None = None,
+    release: ReleaseNames = None,
     recipients: Recipients | None = None,
     reference: object = None,
     entity: ColumnNames = None,
@@ -35,6 +37,9 @@ def detect(
         key: the key that the table may have been marked with.
         record: the folder that was given as `record=` at release. With it, rows and columns are matched to the
             release's, so that heavy edits are undone, and neither its recipients nor its `entity` need be given.
+            Every release in it is searched, and the p-value is corrected for their number.
+        release: the name of a release, or several, to search those alone. Without a record, a release is found only
+            if it is named here.
         recipients: the names that copies were marked for, or the `Path` of a file with one a line. With them, the
             whole of a copy's mark counts, and the result says whose it is.
         reference: unmarked rows from the same generator, or its training data. They help with filtered and tiny
@@ -47,6 +52,7 @@ def detect(
     detector = Detector.of(
         key,
         record=record,
+        release=release,
         recipients=recipients,
         reference=reference,
         entity=entity,

@@ -26,11 +26,14 @@ from .conclusion import merged
 from .config import DEFAULT_ALPHA, DetectConfig
 from .foreign_parts import require_own_parts
 from .naming import DEFAULT_FDR, name_rows, with_released_rows
+from .releases import ReleaseNames
 from .search import Search, TableFinding
 
 MIN_FDR = 1e-6
 BATCH_ROWS = 8192
 PROGRESS_DELAY = 2.0  # This is in seconds.
+
+_SOURCE_COLUMNS = ["release", "recipient", "released_row"]
 
 NOT_FOUND = "No row is named, because the mark was not found."
 NO_RATE = (
@@ -45,6 +48,7 @@ def locate(
     key: Key,
     record: PathLike,
     *,
+    release: ReleaseNames = None,
     fdr: float = DEFAULT_FDR,
     alpha: float = DEFAULT_ALPHA,
     entity: ColumnNames = None,
@@ -56,8 +60,9 @@ def locate(
 
     Args:
         table: as for `detect`. It is held in memory. A set of tables gives one result, indexed by table and row.
-        key: the key of the release.
+        key: the key that was given at release.
         record: the folder that was given as `record=` at release.
+        release: as for `detect`.
         fdr: the false discovery rate. Of the released rows or entities that are named, at most this share is expected
             to have had no part in the table.
         alpha: the threshold at which the mark must be found, as for `detect`.
@@ -68,26 +73,27 @@ def locate(
         A row for each of the table's, under its index. `ours` says whether it is named, `recipient` whose copy it
         comes from if they are traced, and `released_row` where its source stands in `released_rows(record)`. The
         source's cells follow, in columns such as `released age`. If no row is named, `attrs["note"]` says why.
-        `attrs["skipped"]` lists whatever could not be read.
+        `attrs["skipped"]` lists whatever could not be read. If the record has named releases, the column `release`
+        says which, and `released_row` is a position in `released_rows(record, release=...)`.
     """
     require_number("fdr", fdr, MIN_FDR, 0.5)
-    config = DetectConfig.of(key, record=record, alpha=alpha, entity=entity, device=CPU)
-    assert config.record is not None
-    require_own_parts(config.record, key)
+    config = DetectConfig.of(key, record=record, release=release, alpha=alpha, entity=entity, device=CPU)
+    for each in config.each_release:
+        assert each.record is not None
+        require_own_parts(each.record, each.key)
     frames, skipped = _read(table)
     search = Search(config, frames.get(ONLY_TABLE, frames))
-    searched = list(search.tables())
-    finding = merged([*(each.finding for each in searched), search.joint()])
-    is_found = finding.p_value <= alpha
+    found = _found(search)
+    is_found = bool(found)
 
-    # A table that has no rows, or is the only one in a dict, is not searched under its name.
-    by_name = {each.name: each for each in searched} if len(frames) > 1 else dict.fromkeys(frames, searched[0])
+    has_names = any(each.release is not None for each in config.each_release)
     located = {}
     for name, frame in frames.items():
-        sources = []
-        if is_found and name in by_name:
-            sources = list(_sources(config, frame, by_name[name], list(finding.named), fdr, progress))
-        located[name] = _result(frame, sources)
+        sources, is_named = [], np.zeros(len(frame), bool)
+        for searched, traced in found:
+            if searched.name == name or len(frames) == 1:  # The only table in a dict is not searched under its name.
+                sources += _sources(searched, frame, is_named, traced, fdr, progress)
+        located[name] = _result(frame, sources).drop(columns=[] if has_names else "release")
     result = next(iter(located.values())) if len(located) == 1 else pd.concat(_with_rows(located), names=["table"])
 
     note = None if result["ours"].any() else NO_RATE if is_found else NOT_FOUND
@@ -95,6 +101,18 @@ def locate(
         warnings.warn(note, stacklevel=3)
     result.attrs = {"note": note, "skipped": skipped | search.skipped}
     return result
+
+
+def _found(search: Search) -> list[tuple[TableFinding, list[str]]]:
+    """Each table's search for each release that was found, the strongest release first, with the names it traced."""
+    searched = list(search.tables())
+    findings = {
+        config: merged([*(each.finding for each in searched if each.config is config), search.joint(config)])
+        for config in search.config.each_release
+    }
+    found = [each for each in searched if findings[each.config].p_value <= each.config.alpha]
+    found.sort(key=lambda each: findings[each.config].best, reverse=True)
+    return [(each, list(findings[each.config].named)) for each in found]
 
 
 def _with_rows(tables: dict[Hashable, pd.DataFrame]) -> dict[Hashable, pd.DataFrame]:
@@ -116,13 +134,16 @@ def _read(source: object) -> tuple[dict[Hashable, pd.DataFrame], dict[str, str]]
 
 
 def _sources(
-    config: DetectConfig, frame: pd.DataFrame, table: TableFinding, traced: list[str], fdr: float, progress: bool | None
+    table: TableFinding, frame: pd.DataFrame, is_named: np.ndarray, traced: list[str], fdr: float, progress: bool | None
 ) -> Iterator[pd.DataFrame]:
-    """The released rows behind the rows that are named, indexed by the positions of the latter."""
+    """The released rows behind the rows that are named, indexed by the positions of the latter.
+
+    Rows that `is_named` flags are left out, and those that are named here are flagged in it.
+    """
+    config = table.config
     assert config.record is not None
     released = Released(config.record)
     sequences = sequence_ids(frame, config.sequence_columns)
-    is_named = np.zeros(len(frame), bool)
     for alignment in table.alignments:
         candidates = alignment.candidates
         named = name_rows(candidates, _matches(config, alignment, table, frame, progress), sequences, traced, fdr)
@@ -130,7 +151,8 @@ def _sources(
         is_named[named.index] = True
         for part, rows in named.groupby("part"):
             cells = released.cells(candidates.parts[part], rows["place"].to_numpy())
-            yield rows[["recipient", "released_row"]].join(cells.set_axis(rows.index).add_prefix("released "))
+            rows = rows.assign(release=config.release)[_SOURCE_COLUMNS]
+            yield rows.join(cells.set_axis(rows.index).add_prefix("released "))
 
 
 def _matches(
@@ -151,12 +173,12 @@ def _matches(
 
 
 def _result(frame: pd.DataFrame, sources: list[pd.DataFrame]) -> pd.DataFrame:
-    found = concat(sources) if sources else pd.DataFrame(columns=["recipient", "released_row"], index=np.arange(0))
+    found = concat(sources) if sources else pd.DataFrame(columns=_SOURCE_COLUMNS, index=np.arange(0))
     positions = pd.RangeIndex(len(frame))
     if len(found) < len(frame):  # Plain integers would become floats beside the rows that have no source.
         whole = [name for name, dtype in found.dtypes.items() if isinstance(dtype, np.dtype) and dtype.kind in "iu"]
         found = found.assign(**{name: found[name].convert_dtypes() for name in whole})
     result = pd.DataFrame({"ours": positions.isin(found.index)}).join(found)
-    recipients = result["recipient"].astype(object)
-    result = result.assign(recipient=recipients.where(recipients.notna(), None))
+    for name in ("release", "recipient"):
+        result[name] = result[name].astype(object).where(result[name].notna(), None)
     return result.astype({"released_row": "Int64"}).set_axis(frame.index)

@@ -20,6 +20,7 @@ class Match:
     recipient: str | int
     p_value: float
     z: float
+    release: str | None = None  # the release in which their mark is strongest
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ class Detection:
         searched_rows: how many rows were searched for those. In a large, edited table it is only some of them, whereas
             `locate` goes through them all.
         skipped: whatever in a folder, a database or a set of tables was not read, by name, with the reason.
+        release: the name of the release whose mark is strongest, if one was found.
+        releases: the names of all the releases that were found, best first.
     """
 
     detected: bool
@@ -68,6 +71,8 @@ class Detection:
     matched_rows: int | None = None
     searched_rows: int | None = None
     skipped: dict[str, str] = field(default_factory=dict, hash=False)
+    release: str | None = None
+    releases: list[str] = field(default_factory=list, hash=False)
 
     def __bool__(self) -> bool:
         return self.detected
@@ -82,6 +87,8 @@ class Detection:
         text = f"{lead}: p = {self.p_value:.2g}, z = {self.z:.1f}. "
         text += f"Read {self.rows:,} rows and {self.columns:,} columns"
         text += f" in {len(self.tables):,} tables." if self.tables else "."
+        if self.releases:
+            text += f" It draws on release{'s' * (len(self.releases) > 1)} {', '.join(map(repr, self.releases))}."
         if self.recipients:
             text += f" It carries the mark of {', '.join(repr(match.recipient) for match in self.recipients)}."
         if self.matched_columns:

@@ -1,6 +1,6 @@
 """The search for a mark, which divides alpha at each level of this tree.
 
-a source
+a source, for each release
 ├── each table
 │   ├── its rows
 │   │   ├── with the key alone: variants, then methods, format versions and tests
@@ -40,8 +40,9 @@ Reader = Callable[[Any, dict[str, str]], TableSamples | None]
 
 @dataclass(frozen=True, eq=False)
 class TableFinding:
-    """The search of one table."""
+    """The search of one table for one release."""
 
+    config: DetectConfig  # that of the release
     name: Hashable
     samples: TableSamples
     finding: Finding
@@ -50,46 +51,47 @@ class TableFinding:
 
 
 class Search:
-    """One source's search. Its tables are read one at a time."""
+    """One source's search. Its tables are read one at a time, and once for all releases."""
 
     def __init__(
         self, config: DetectConfig, source: object, without: Sequence[Hashable] = (), read: Reader | None = None
     ) -> None:
         self.config = config
         self._without = without
-        self._stop_below = 0.0
         self._read = read or self._read_here
         self._suspect = suspect_tables(source)
-        self._leaders: list[Leaders] = []
         self.skipped = dict(self._suspect.skipped)
 
         self._tables = self._suspect.tables | self._suspect.together
         self.has_several_parts = len(self._tables) > 1 or bool(config.sequence_columns)
-        tables_share, self._joint_share = split(config.share, [TABLES_WEIGHT, self.has_several_parts])
-        self._table_share = split_evenly(tables_share, len(self._tables))
+        self._releases = {
+            each: _ReleaseSearch(each, len(self._tables), self.has_several_parts) for each in config.each_release
+        }
 
     def tables(self) -> Iterator[TableFinding]:
-        """The whole search of each table that has rows. Afterwards, `joint` completes the search."""
+        """The whole search of each table that has rows, for each release. Afterwards, `joint` completes the search."""
         for name, samples in self._samples():
-            found = list(self._table_findings(name, samples))
-            matched = sorted((each for each in found if each.alignment), key=lambda each: each.best, reverse=True)
-            alignments = [each.alignment for each in matched if each.alignment]
             union = self._suspect.together.get(name) if isinstance(name, str) else None
-            yield TableFinding(name, samples, merged(found), alignments, () if union is None else union.tables.keys())
+            members = () if union is None else union.tables.keys()
+            for config, release in self._releases.items():
+                found = list(release.findings(name, samples, is_union=union is not None))
+                matched = sorted((each for each in found if each.alignment), key=lambda each: each.best, reverse=True)
+                alignments = [each.alignment for each in matched if each.alignment]
+                yield TableFinding(config, name, samples, merged(found), alignments, members)
 
-    def joint(self) -> Finding:
-        """The finding of the tests that add up what has been searched."""
-        return self._conclude(list(joint_tests(self._leaders, self._joint_share)))
+    def joint(self, release: DetectConfig) -> Finding:
+        """The finding of the tests that add up what has been searched for one of `config.each_release`."""
+        return self._releases[release].joint()
 
     def p_value(self, stop_below: float) -> float:
         """The p-value of the whole search, or the first that is below `stop_below`."""
-        self._stop_below = stop_below
         least = 1.0
         for name, samples in self._samples():
-            for finding in self._table_findings(name, samples):
-                if (least := min(least, finding.p_value)) < stop_below:
-                    return least
-        return min(least, self.joint().p_value)
+            for release in self._releases.values():
+                for finding in release.findings(name, samples, name in self._suspect.together, stop_below):
+                    if (least := min(least, finding.p_value)) < stop_below:
+                        return least
+        return min(least, *(release.joint().p_value for release in self._releases.values()))
 
     def _samples(self) -> Iterator[tuple[Hashable, TableSamples]]:
         """Each table that has rows. One that cannot be read is noted, and hides no other."""
@@ -120,7 +122,25 @@ class Search:
         builder = SamplesBuilder(self.config.device, self.config.sequence_columns, self._without)
         return builder.read(table, skipped).samples()
 
-    def _table_findings(self, name: Hashable, samples: TableSamples) -> Iterator[Finding]:
+
+class _ReleaseSearch:
+    """The search for one key's mark in the tables of one source."""
+
+    def __init__(self, config: DetectConfig, tables: int, has_several_parts: bool) -> None:
+        self.config = config
+        self._stop_below = 0.0
+        self._leaders: list[Leaders] = []
+        tables_share, self._joint_share = split(config.share, [TABLES_WEIGHT, has_several_parts])
+        self._table_share = split_evenly(tables_share, tables)
+
+    def joint(self) -> Finding:
+        return self._conclude(list(joint_tests(self._leaders, self._joint_share)))
+
+    def findings(
+        self, name: Hashable, samples: TableSamples, is_union: bool, stop_below: float = 0.0
+    ) -> Iterator[Finding]:
+        """The findings of one table. A union of other tables takes no part in the joint tests."""
+        self._stop_below = stop_below
         rows_share, steps_share = split(self._table_share, [1, samples.steps is not None])
         parts = [(self._rows_findings(samples.rows, self.config.reference_for(name), rows_share), rows_share)]
         if samples.steps is not None:
@@ -130,7 +150,7 @@ class Search:
             for finding in findings:
                 made.append(finding)
                 yield finding
-            if name not in self._suspect.together:
+            if not is_union:
                 self._leaders.append(leaders_of(made, share))
 
     def _rows_findings(self, sample: Sample, reference: Cells | None, share: float) -> Iterator[Finding]:

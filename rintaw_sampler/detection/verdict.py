@@ -2,9 +2,9 @@
 
 import math
 import sys
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from scipy.special import ndtri
 
@@ -34,22 +34,68 @@ GIVE_METHOD = "A mark by Paper with other columns than its default needs the sam
 
 def verdict(search: Search) -> Detection:
     """Runs the search. Only one table's rows are held at a time."""
-    config = search.config
+    searched: dict[DetectConfig, list[_Searched]] = {config: [] for config in search.config.each_release}
+    for table in search.tables():
+        result = _table_result(table.config, table)
+        searched[table.config].append(_Searched(table.name, result, table.finding.without_rows(), table.members))
+    results = [_release_result(search, config, tables) for config, tables in searched.items()]
+    return results[0] if len(results) == 1 else _combined(results, search.config.key.fingerprint)
+
+
+class _Searched(NamedTuple):
+    """What is kept of a `TableFinding` once its rows are let go."""
+
+    name: Hashable
+    result: Detection
+    finding: Finding
+    members: Collection[Hashable]
+
+
+def _combined(results: Sequence[Detection], fingerprint: str) -> Detection:
+    """The results of several releases as one. Each has already paid for the others in alpha."""
+    ranked = sorted(results, key=lambda each: (each.p_value, -each.z))
+    lead, found = ranked[0], [each for each in ranked if each.detected]
+    names = dict.fromkeys(name for each in results for name in each.tables)
+    tables = {
+        name: _combined([each.tables[name] for each in results if name in each.tables], fingerprint) for name in names
+    }
+    if not found:
+        advised = next((each for each in ranked if each.advice is None), lead)  # Advice must hold for every release.
+        return replace(lead, key_fingerprint=fingerprint, advice=advised.advice, tables=tables)
+
+    matches: dict[str | int, Match] = {}
+    for match in sorted((match for each in found for match in each.recipients), key=lambda m: (m.p_value, -m.z)):
+        matches.setdefault(match.recipient, match)
+    whole = replace(
+        lead,
+        recipients=list(matches.values()),
+        releases=[name for each in found for name in each.releases],
+        tables=tables,
+    )
+    if len(found) == 1:
+        return whole
+    whole = replace(whole, marked_share=None, marked_share_interval=None)  # Each estimate is of one release's rows.
+    if not (counted := [each for each in found if each.searched_rows is not None]):
+        return whole
+    searched_rows = max(each.searched_rows or 0 for each in counted)
+    matched_rows = min(searched_rows, sum(each.matched_rows or 0 for each in counted))
+    return replace(whole, matched_rows=matched_rows, searched_rows=searched_rows)
+
+
+def _release_result(search: Search, config: DetectConfig, tables: Sequence[_Searched]) -> Detection:
+    """The result of all the tables for one release."""
     results: dict[Hashable, Detection] = {}
     unions: dict[Hashable, Detection] = {}
-    findings: list[Finding] = []
-    for table in search.tables():
-        result = _table_result(config, table)
-        findings.append(table.finding.without_rows())
+    for table in tables:
         if not table.members:
-            results[table.name] = result
-        elif result.detected and not any(results.get(name) for name in table.members):
+            results[table.name] = table.result
+        elif table.result.detected and not any(results.get(name) for name in table.members):
             # Beside a member that is found, a union would say nothing new, and would cast doubt on the others.
-            unions[table.name] = result
+            unions[table.name] = table.result
 
     parts = results | unions
     lead = min(parts.values(), key=lambda each: (each.p_value, -each.rows))
-    judged = _judged(config, merged([*findings, search.joint()]))
+    judged = _judged(config, merged([*(table.finding for table in tables), search.joint(config)]))
     whole = replace(lead, **judged, advice=None if judged["detected"] else lead.advice, skipped=search.skipped)
     if search.has_several_parts:  # The estimate takes each row to have been chosen on its own.
         whole = replace(whole, marked_share=None, marked_share_interval=None)
@@ -99,7 +145,11 @@ def _judged(config: DetectConfig, finding: Finding) -> dict[str, Any]:
     needed_z = POWER_MARGIN - float(ndtri(config.alpha))
     has_enough_rows = finding.attainable_z * (1 if config.all_names else COMMON_PART) >= needed_z
     # A name needs both its own signs and the mark, so its p-value is the greater of the two.
-    matches = [Match(config.all_names[name], max(p_value, its.p_value), its.z) for name, its in finding.named.items()]
+    matches = [
+        Match(config.all_names[name], max(p_value, its.p_value), its.z, config.release)
+        for name, its in finding.named.items()
+    ]
+    release = config.release if detected else None
     return {
         "detected": detected,
         "verdict": "found" if detected else "not found" if has_enough_rows else "too few rows",
@@ -108,6 +158,8 @@ def _judged(config: DetectConfig, finding: Finding) -> dict[str, Any]:
         "method": finding.method if detected else None,
         "version": finding.version if detected else None,
         "recipients": matches if detected else [],
+        "release": release,
+        "releases": [] if release is None else [release],
     }
 
 

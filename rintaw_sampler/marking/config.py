@@ -8,9 +8,11 @@ import torch
 
 from ..files.sources import PathLike
 from ..format.signs import recipient_name
+from ..key import Key, require_key
 from ..methods.known import DEFAULT_METHOD
 from ..methods.method import Method, require_method
-from ..record.folder import record_path
+from ..record.folder import Record, record_path
+from ..record.releases import release_name
 from ..support.arguments import ColumnNames, column_list, whole_number
 from ..support.devices import Device, resolve
 from ..tables.entities import Relationships, Schema
@@ -33,6 +35,7 @@ class MarkConfig:
     schema: Schema | None = None
     rows_stand_alone: bool = False
     recipient: str | None = None
+    release: str | None = None
     record: str | None = None
     seed: int | None = None
     progress: bool | None = None
@@ -49,6 +52,7 @@ class MarkConfig:
         entity: ColumnNames = None,
         relationships: Relationships = None,
         recipient: str | int | None = None,
+        release: str | None = None,
         record: PathLike | None = None,
         seed: int | None = None,
         progress: bool | None = None,
@@ -63,10 +67,32 @@ class MarkConfig:
             schema=Schema.of(entity, relationships),
             rows_stand_alone=entity is False,
             recipient=None if recipient is None else recipient_name(recipient),
+            release=None if release is None else release_name(release),
             record=None if record is None else str(record_path(record)),
             seed=None if seed is None else whole_number(seed, "seed"),
             progress=progress,
         )
+
+    def marking_key(self, key: Key) -> Key:
+        """The key that marks the rows, given the owner's."""
+        return require_key(key) if self.release is None else require_key(key).derive(self.release)
+
+    def begin_record(self, key: Key) -> None:
+        """Makes the record, and that of the release within it, unless they are there or none is to be kept."""
+        if self.record is None:
+            return
+        record = Record.begin(self.record, require_key(key).fingerprint)
+        if self.release is not None:
+            record.begin_release(self.release, self.marking_key(key).fingerprint)
+
+    def open_record(self, key: Key) -> Record | None:
+        """The record that rows go to, which must have been begun under this key of the owner's."""
+        if self.record is None:
+            return None
+        record = Record(self.record).of_key(key.fingerprint)
+        if self.release is not None:
+            record = record.of_release(self.release).of_key(self.marking_key(key).fingerprint)
+        return record
 
     def keywords(self) -> dict[str, Any]:
         """The keywords that give this configuration again. All but the method are plain values."""

@@ -12,7 +12,6 @@ from ..format.keyed import KeyedCells, keyed
 from ..format.signs import channel_signs
 from ..key import Key, require_key
 from ..methods.method import Method, Strength
-from ..record.folder import Record
 from ..support.devices import CPU, resolve
 from ..tables.batch import Table
 from ..tables.cells import read_cells
@@ -31,9 +30,10 @@ class Marker:
 
     def __init__(self, key: Key, config: MarkConfig, job: Job | None = None) -> None:
         """The record that `config` names must have been begun."""
-        self.key, self.config = require_key(key), config
+        self.owner_key, self.config = require_key(key), config
+        self.key = config.marking_key(key)
         self.job = job
-        self.record = None if config.record is None else Record(config.record).of_key(key.fingerprint)
+        self.record = config.open_record(key)
         self.max_pool_rows = sys.maxsize  # It falls when memory runs out.
         self.reset()
 

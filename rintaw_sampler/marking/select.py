@@ -9,9 +9,8 @@ import numpy as np
 
 from ..errors import InputError, refusing_key_text
 from ..files.reading import read_table, saved_index
-from ..key import Key, require_key
+from ..key import Key
 from ..methods.method import Method
-from ..record.folder import Record
 from ..support.arguments import ColumnNames
 from ..support.devices import Device
 from ..tables.batch import Batch
@@ -34,6 +33,7 @@ def select(
     stratify: ColumnNames = (),
     entity: ColumnNames = None,
     relationships: Relationships = None,
+    release: str | None = None,
     record: str | os.PathLike[str] | None = None,
     seed: int | None = None,
     device: Device = None,
@@ -52,6 +52,8 @@ def select(
             the root table.
         relationships: the foreign keys of related tables: SDV's metadata, or a list of (parent table, primary key,
             child table, foreign key).
+        release: the name of this release, such as "2027-03". The rows are marked with `key.derive(release)`, and
+            filed under that name in the record.
         record: a private folder in which to keep the candidates. With it, `detect` finds heavily edited copies.
         seed: makes the choice repeatable.
         device: where rows are scored.
@@ -76,11 +78,11 @@ def select(
         entity=entity,
         relationships=relationships,
         recipient=recipient,
+        release=release,
         record=record,
         seed=seed,
     )
-    if config.record is not None:
-        Record.begin(config.record, require_key(key).fingerprint)
+    config.begin_record(key)
     marker = Marker(key, config)
     batch = _read(candidates, config)
     call, kept = choose_among(marker, batch)

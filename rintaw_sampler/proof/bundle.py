@@ -60,6 +60,8 @@ def write_bundle(
         InputError: if the record has no such commitment or is damaged, or if `bundle` exists.
     """
     opened = Record(record).of_key(require_key(key).fingerprint)
+    if opened.releases:
+        raise InputError(f"A bundle is of one release. Give its derived key, and its folder in {opened.path}.")
     target = Path(bundle).expanduser()
     if (statement := committed(opened, commitment)) is None:
         raise InputError(f"{opened.path} has no commitment, so nobody could verify a finding. See `rintaw commit`.")

@@ -4,32 +4,47 @@ Whoever has a key could make up a record to fit an innocent table, so a finding 
 """
 
 import re
+import warnings
 
 from ..detection.foreign_parts import require_own_parts
+from ..detection.releases import releases_of
 from ..errors import InputError, refusing_key_text
 from ..files.sources import PathLike
 from ..key import Key, require_key
 from ..record.folder import Record
-from ..record.statements import Statement, read_statements
+from ..record.statements import Statement, latest_statement, read_statements
 from ..record.storage import sha256
 
 _HASH = re.compile(r"(?:sha-?256:? ?)?([0-9a-f]{64})")
 
 
 @refusing_key_text
-def commit(key: Key, record: PathLike) -> str:
+def commit(key: Key, record: PathLike, *, release: str | None = None) -> str:
     """The commitment to a key and its record as it now stands: a SHA-256 in hex, which gives away neither.
 
     Lodge it with someone who will vouch for the date. Rows that are recorded later need a new one.
 
     Args:
-        key: the release's key.
+        key: the key that was given at release.
         record: the folder that was passed as `record=`. The statement behind the commitment is kept in it.
+        release: the name of the release to commit to. Each has a commitment of its own.
+
+    Returns:
+        The commitment. It is the same each time, until rows are added.
 
     Raises:
-        InputError: if the record is empty, damaged, or another key's.
+        InputError: if the record is empty, damaged, or another key's, or if `release` is needed or unknown.
+
+    Examples:
+        >>> commit(key, "deliveries.record", release="2027-03")  # doctest: +SKIP
     """
-    opened = Record(record).of_key(require_key(key).fingerprint)
+    own, *others = releases_of(require_key(key), record, None if release is None else [release])
+    key, opened = own.key, own.record
+    assert opened is not None
+    if others and not opened.parts:
+        raise InputError(f"Name the release to commit to, such as {others[-1].name!r}, with release= or --release.")
+    if others:
+        warnings.warn("This covers only the rows that have no release. Commit to each release by name.", stacklevel=3)
     if not opened.parts:
         raise InputError(f"{opened.path} holds no rows yet. Commit to it after the release has been drawn.")
     require_own_parts(opened, key)
@@ -40,10 +55,9 @@ def commit(key: Key, record: PathLike) -> str:
 
 def committed(record: Record, commitment: str | None = None) -> Statement | None:
     """The statement behind one of a record's commitments: by default the one that covers most, if there is any."""
-    statements = read_statements(record.path)
     if commitment is None:
-        return max(statements, key=lambda statement: len(statement.text), default=None)
-    for statement in statements:
+        return latest_statement(record.path)
+    for statement in read_statements(record.path):
         if statement.commitment == parsed(commitment):
             return statement
     raise InputError(f"{record.path} has no commitment {parsed(commitment)}.")

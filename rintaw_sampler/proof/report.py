@@ -51,13 +51,14 @@ def agrees_in_format_1(page: bytes, finding: Finding) -> bool:
     return names_no_other and all(fact.encode(errors="replace") in page for fact in facts)
 
 
-def summary(record: Record) -> dict[str, object]:
-    """What a reader needs to know of a record."""
-    dates = sorted(part.date[:10] for part in record.parts) or [record.date[:10]]
+def summary(*records: Record) -> dict[str, object]:
+    """What a reader needs to know of a record, or of those of several releases."""
+    parts = [part for record in records for part in record.parts]
+    dates = sorted(part.date[:10] for part in parts) or [records[0].date[:10]]
     return {
-        "candidates": sum(part.rows for part in record.parts),
+        "candidates": sum(part.rows for part in parts),
         "dates": list(dict.fromkeys([dates[0], dates[-1]])),
-        "recipients": len({part.facts.recipient for part in record.parts} - {None}),
+        "recipients": len({part.facts.recipient for part in parts} - {None}),
     }
 
 

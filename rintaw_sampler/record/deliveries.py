@@ -51,6 +51,7 @@ class Delivery:
     """One result or batch that was handed out."""
 
     note: Path
+    date: str
     entries: Sequence[Entry]
 
     @property
@@ -117,7 +118,8 @@ def _read_delivery(folder: Path) -> Delivery:
     note = folder / names[0]
     require_hash(note, note.stem)
     with reading(note):
-        delivery = Delivery(note, [Entry(**entry) for entry in json.loads(note.read_bytes())["entries"]])
+        noted = json.loads(note.read_bytes())
+        delivery = Delivery(note, noted["date"], [Entry(**entry) for entry in noted["entries"]])
     for path in delivery.files[1:]:
         require_hash(path, path.stem)
     return delivery

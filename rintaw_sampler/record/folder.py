@@ -1,5 +1,7 @@
 """A record's folder: a manifest that never changes, a part for each pool, a log of deliveries, and statements.
 
+Each named release has a record of its own within the folder.
+
 Every file appears whole or not at all and is never changed, so any number of writers need no lock.
 """
 
@@ -20,6 +22,7 @@ from ..support.atomic import atomic_write, make_private_folder, sync_folder
 from .deliveries import Delivery, read_deliveries
 from .parts import Facts as Facts
 from .parts import Part as Part
+from .releases import FILED, note_as_filed, release_folder, release_folders, release_name
 from .statements import read_statements
 from .storage import NAME_PATTERN, missing, now, reading, require_format, require_hash, require_present
 
@@ -45,11 +48,12 @@ class Record:
             self.format: int = manifest["format"]
             self.fingerprint = str(manifest["key"])
             self.date = str(manifest["date"])
+            self.release = str(manifest["release"]) if "release" in manifest else None
             # Each part carries this, so that one from another record shows.
             self.identity = f"{self.fingerprint} {self.date if self.format == 1 else manifest['id']}"
 
     @classmethod
-    def begin(cls, path: PathLike, fingerprint: str) -> Record:
+    def begin(cls, path: PathLike, fingerprint: str, release: str | None = None) -> Record:
         """The record at this path, which is made if it is not there. It must be that of the key so named."""
         folder = record_path(path)
         with naming(folder, "write"):
@@ -59,15 +63,42 @@ class Record:
                 if held:
                     raise InputError("it already holds other files; give a record a new or empty folder")
                 folder.chmod(0o700)
-                _write_manifest(folder, fingerprint)
+                _write_manifest(folder, fingerprint, release)
             make_private_folder(folder / PARTS)
         return cls(folder).of_key(fingerprint)
+
+    def begin_release(self, name: str, fingerprint: str) -> Record:
+        """The record of a release within this one, which is made if it is not there. `fingerprint` is of its key."""
+        if self.release is not None:
+            raise InputError(f"{self.path} is the record of one release. Give the folder that holds all of them.")
+        folder = release_folder(self.path, name)
+        if folder.with_suffix(FILED).exists():  # A release that has been lost must not be begun again.
+            return self.of_release(name).of_key(fingerprint)
+        record = Record.begin(folder, fingerprint, name)
+        with naming(folder, "write"):
+            note_as_filed(folder)
+        return record
+
+    @cached_property
+    def releases(self) -> list[Record]:
+        """The records of the releases that are filed within this one, in the order of their names."""
+        return sorted(map(Record, release_folders(self.path, MANIFEST)), key=lambda each: each.release or "")
+
+    def of_release(self, name: str) -> Record:
+        """The record of the release so named."""
+        name = release_name(name)
+        if name == self.release:
+            return self
+        if (release_folder(self.path, name) / MANIFEST).is_file():
+            return Record(release_folder(self.path, name))
+        hint = " `rintaw deliveries` lists those that it has." if self.releases else ""
+        raise InputError(f"{self.path} has no release {name!r}.{hint}")
 
     def of_key(self, fingerprint: str) -> Record:
         if fingerprint != self.fingerprint:
             raise InputError(
                 f"{self.path} is the record of key {self.fingerprint}, not of key {fingerprint}. A record serves one"
-                " key: for a release with a derived key, use Key.derive with the same name."
+                " key. To keep several releases in it, give that key and release=."
             )
         return self
 
@@ -109,23 +140,26 @@ class Record:
         committed = {pair for statement in read_statements(self.path) for pair in statement.files.items()}
         for name, digest in sorted(committed):
             require_hash(self.path / name, digest)
+        checked = {self.path / name for name, digest in committed if digest.startswith(Path(name).stem)}
         deliveries = read_deliveries(self.path)
         with naming(self.path):
             listed = os.listdir(self.path / PARTS) if (self.path / PARTS).is_dir() else []
         delivered = {entry.part for delivery in deliveries for entry in delivery.entries}
         names = sorted(filter(_PART_NAME.fullmatch, delivered.union(listed)))
-        parts = sorted((self._open_part(self.path / PARTS / name) for name in names), key=_order)
+        parts = sorted((self._open_part(self.path / PARTS / name, checked) for name in names), key=_order)
         self._require_first_pools(parts)
         return parts, deliveries
 
-    def _open_part(self, path: Path) -> Part:
+    def _open_part(self, path: Path, checked: set[Path]) -> Part:
+        """Opens a part. Those in `checked` are already known to have the hash that they are named by."""
         require_present(path)
         part = Part.open(path)
         if part.is_format_1 and self.format == 1:
             return part
         if part.record != self.identity:
             raise InputError(f"{path} belongs to another record. Keep each record in a folder of its own.")
-        require_hash(path, path.stem)
+        if path not in checked:
+            require_hash(path, path.stem)
         return part
 
     def _require_first_pools(self, parts: list[Part]) -> None:
@@ -143,9 +177,11 @@ def record_path(path: PathLike) -> Path:
     return Path(path).expanduser().absolute()
 
 
-def _write_manifest(folder: Path, fingerprint: str) -> None:
+def _write_manifest(folder: Path, fingerprint: str, release: str | None) -> None:
     """Writers that begin at once each propose a manifest. They all take the first, so two keys cannot both win."""
     manifest = {"format": FORMAT, "key": fingerprint, "date": now(), "id": secrets.token_hex(16)}
+    if release is not None:
+        manifest["release"] = release
     draft, first = folder / f".{secrets.token_hex(8)}", folder / ".first"
     draft.mkdir(0o700)
     with atomic_write(draft / MANIFEST, private=True) as file:

@@ -149,17 +149,31 @@ class Released:
         return by_part
 
 
-def released_rows(record: PathLike, table: str = "") -> pd.DataFrame:
+def released_rows(record: PathLike, table: str = "", *, release: str | None = None) -> pd.DataFrame:
     """The rows that a record shows to have been handed out. A row keeps its position when the record grows.
 
     Args:
         record: the folder that was passed as `record=`.
         table: the name of one table, in a release of several.
+        release: the name of one release, to get its rows alone.
 
     Returns:
         The rows with their own dtypes, indexed by recipient. Entities have the ids under which they were handed out.
+        Unless `release` is given, the rows of a record with named releases are indexed by release and recipient. Their
+        positions then hold within each release.
 
     Raises:
-        InputError: if the record is damaged, or has no such table.
+        InputError: if the record is damaged, or has no such table or release.
+
+    Examples:
+        >>> released_rows("deliveries.record", release="2027-03").loc["Acme"]  # doctest: +SKIP
     """
-    return Released(Record(record)).rows(table)
+    root = Record(record) if release is None else Record(record).of_release(release)
+    if not root.releases:
+        return Released(root).rows(table)
+    records = [each for each in (root, *root.releases) if each.parts]
+    holding = [each for each in records if any(part.facts.table == table for part in each.parts)]
+    frames = [Released(each).rows(table) for each in holding or records or [root]]  # With no such table, this raises.
+    releases = np.repeat(np.array([each.release for each in holding], object), list(map(len, frames)))
+    recipients = np.concatenate([frame.index for frame in frames])
+    return concat(frames).set_axis(pd.MultiIndex.from_arrays([releases, recipients], names=["release", "recipient"]))

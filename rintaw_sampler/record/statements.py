@@ -66,3 +66,8 @@ def read_statements(record: Path) -> list[Statement]:
             require_hash(path, path.stem)
             statements.append(Statement(path.read_bytes()))
     return statements
+
+
+def latest_statement(record: Path) -> Statement | None:
+    """The statement that covers most, if there is any. A record only grows, so that is the latest."""
+    return max(read_statements(record), key=lambda statement: len(statement.files), default=None)

@@ -22,7 +22,6 @@ from ..key import Key, require_key
 from ..marking.config import MarkConfig
 from ..methods.layered import Layered
 from ..methods.paper import Paper
-from ..record.folder import Record
 from ..support.arguments import ColumnNames, whole_number
 from ..support.atomic import atomic_write
 from ..support.signatures import signature
@@ -52,6 +51,8 @@ class WatermarkedSampler:
         relationships: the foreign keys of a model that returns a dict of tables: SDV's metadata, or a list of
             (parent table, primary key, child table, foreign key). n counts the rows of the root table.
         recipient: a name that `trace` can later find in the rows.
+        release: the name of this release, such as "2027-03". The rows are marked with `key.derive(release)`, and
+            filed under that name in the record.
         record: a private folder in which to keep the candidates. With it, `detect` finds heavily edited copies.
         seed: makes the output repeatable, the model's draws included.
         progress: whether to show a bar. By default, a long job in a terminal or notebook has one.
@@ -74,6 +75,7 @@ class WatermarkedSampler:
         entity: ColumnNames = None,
         relationships: Relationships = None,
         recipient: str | None = None,
+        release: str | None = None,
         record: str | os.PathLike[str] | None = None,
         seed: int | None = None,
         progress: bool | None = None,
@@ -90,13 +92,13 @@ class WatermarkedSampler:
             entity=entity,
             relationships=relationships,
             recipient=recipient,
+            release=release,
             record=record,
             seed=seed,
             progress=progress,
         )
         adapter = adapter_for(model, fast=fast)
-        if config.record is not None:
-            Record.begin(config.record, require_key(key).fingerprint)
+        config.begin_record(key)
         random = None if config.seed is None else PrivateRandom.from_seed(config.seed)
         self._attach(Stream(State(adapter, config, random), require_key(key)))
 
@@ -125,8 +127,9 @@ class WatermarkedSampler:
             if recipients is None and config.recipient is not None:
                 recipients = [config.recipient]
             detector = Detector.of(
-                marker.key,
+                marker.owner_key,
                 record=config.record,
+                release=config.release,
                 recipients=recipients,
                 alpha=alpha,
                 method=config.method,
@@ -166,7 +169,7 @@ class WatermarkedSampler:
         try:
             with self._stream.turn(), atomic_write(filepath, private=True) as file:
                 cloudpickle.dump(self, file)
-                pickle.dump(self._stream.marker.key if include_key else None, file)
+                pickle.dump(self._stream.marker.owner_key if include_key else None, file)
                 note_python(file)
         except OSError as error:
             raise InputError(f"Cannot write {filepath}: {error.strerror}.") from None
@@ -243,6 +246,6 @@ class WatermarkedSampler:
         stream = self._stream
         with stream.turn():
             if name.startswith(("fit", "set_random_state")):
-                stream.set_key(stream.marker.key)  # before, so that a fit that fails leaves nothing stale either
+                stream.set_key(stream.marker.owner_key)  # before, so that a failed fit leaves nothing stale either
             result = getattr(stream.adapter.model, name)(*args, **options)
             return self if result is stream.adapter.model else result

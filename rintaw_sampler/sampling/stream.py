@@ -151,7 +151,7 @@ class Stream:
         seed = whole_number(seed, "The seed")
         with self.turn():
             state = State(self.adapter, replace(self.config, seed=seed), PrivateRandom.from_seed(seed))
-            yield Stream(state, self.marker.key)
+            yield Stream(state, self.marker.owner_key)
 
     @contextmanager
     def turn(self) -> Iterator[None]:
@@ -176,7 +176,7 @@ class Stream:
         seeds = np.random.SeedSequence([self.config.seed or 0, self._first_row]).generate_state(2).tolist()
         # This comes before anything changes, since a record that has gone or is another key's is refused.
         marker = Marker(require_key(key), replace(config_for(self.adapter, self.config), seed=seeds[0]), self._job)
-        if self._marker is not None and self._marker.key != key:
+        if self._marker is not None and self._marker.owner_key != key:
             self._replies = Replies(self.config.ignore)
         self._replies.begin_call(may_replay=True)
         self._marker, self._shuffle = marker, np.random.default_rng(seeds[1])
@@ -198,7 +198,7 @@ class Stream:
             # A model that cannot be rewound goes on to new rows, so a replay is still its own fault.
             if seed is not None or self._has_counters:
                 self._replies = Replies(self.config.ignore)
-            self.set_key(marker.key)
+            self.set_key(marker.owner_key)
 
     @property
     def _has_counters(self) -> bool:
@@ -213,7 +213,7 @@ class Stream:
 
     def twin(self, adapter: Adapter) -> Stream:
         """A copy with the same key and seed position."""
-        return Stream(replace(self._state(), adapter=adapter), None if self._marker is None else self._marker.key)
+        return Stream(replace(self._state(), adapter=adapter), None if self._marker is None else self._marker.owner_key)
 
     def __getstate__(self) -> dict[str, Any]:
         return pack(self._state())
@@ -228,7 +228,7 @@ class Stream:
 
     def _begin_call(self, *, may_replay: bool) -> Pending | None:
         """Allows for what was done to the model since the last call. Returns that call, if it failed."""
-        key, failed = self.marker.key, self._failed
+        key, failed = self.marker.owner_key, self._failed
         change = self._changes.since_last_draw(self.adapter.model)
         if change.refitted or change.flagged:
             self.set_key(key)

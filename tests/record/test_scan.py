@@ -85,3 +85,51 @@ def test_the_commands_scan_and_locate(lake, release, tmp_path, capsys, monkeypat
     assert main(["locate", "=leak.csv", *given, str(tmp_path / "rows.csv")]) == 0
     assert pd.read_csv(tmp_path / "rows.csv").ours.mean() > 0.9
     assert main(["locate", "=leak.csv", "--overwrite", *given, "=leak.csv"]) == 2
+
+
+@pytest.fixture
+def interrupted(release, tmp_path, monkeypatch):
+    """Three files, of which the first is a leak. The scan is interrupted at the last."""
+    paths = [str(tmp_path / f"{name}.csv") for name in ("leak", "plain", "last")]
+    for path, table in zip(paths, (release.acme, customers(400, 7), release.birch), strict=True):
+        table.to_csv(path, index=False)
+    findings, seen = scanning._findings, []
+
+    def until_the_last(*args):
+        seen.append(pd.read_csv(tmp_path / "out.csv")["verdict"].tolist())
+        if len(seen) == len(paths):
+            raise KeyboardInterrupt
+        return findings(*args)
+
+    monkeypatch.setattr(scanning, "_findings", until_the_last)
+    return paths, seen
+
+
+def test_each_finding_is_written_as_it_comes(interrupted, release, tmp_path, capsys):
+    (paths, seen), told = interrupted, []
+    with pytest.raises(KeyboardInterrupt, match=r"Found before the interrupt: .*leak\.csv"):
+        scan(
+            paths,
+            release.key,
+            records=release.record,
+            output=tmp_path / "out.csv",
+            on_finding=told.append,
+            progress=True,
+        )
+    assert seen[:2] == [["not tested"] * 3, ["found", "not tested", "not tested"]]
+    assert pd.read_csv(tmp_path / "out.csv")["verdict"].tolist() == ["found", "not found", "not tested"]
+    assert [(row["table"], row["recipients"]) for row in told] == [(paths[0], "acme")]
+    assert "found=1" in capsys.readouterr().err
+
+
+def test_an_interrupted_command_has_printed_and_written_its_findings(interrupted, release, tmp_path, capsys):
+    release.key.save(tmp_path / "key")
+    given = ["--key", tmp_path / "key", "--record", release.record, "--output", tmp_path / "out.csv"]
+    assert main(["scan", *interrupted[0], *map(str, given)]) == 130
+    assert "leak.csv' carries the mark" in capsys.readouterr().out
+    assert pd.read_csv(tmp_path / "out.csv")["recipients"][0] == "acme"
+
+
+def test_the_output_never_replaces_a_table(lake, key):
+    with pytest.raises(InputError, match="would replace a table"):
+        scan(lake, key, output=lake / "plain.csv")
