@@ -89,7 +89,8 @@ def locate(
     has_names = any(each.release is not None for each in config.each_release)
     located = {}
     for name, frame in frames.items():
-        sources, is_named = [], np.zeros(len(frame), bool)
+        sources: list[pd.DataFrame] = []
+        is_named = np.zeros(len(frame), bool)
         for searched, traced in found:
             if searched.name == name or len(frames) == 1:  # The only table in a dict is not searched under its name.
                 sources += _sources(searched, frame, is_named, traced, fdr, progress)
