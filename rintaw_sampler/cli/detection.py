@@ -25,6 +25,7 @@ def add_commands(commands: Commands) -> None:
     options.add_report(detect)
     detect.add_argument("--bundle", metavar="FOLDER", help="also write all that `rintaw verify` needs; takes --record")
     detect.add_argument("--commitment", metavar="HASH", help="the one to bundle; by default the record's latest")
+    detect.add_argument("--recipient", metavar="NAME", help="whose rows to bundle; by default those who are named")
     trace = add_command(commands, "trace", _trace, f"name a table's recipients; {statuses}")
 
     for parser in (detect, trace):
@@ -42,7 +43,7 @@ def add_commands(commands: Commands) -> None:
 def _detect(args: Namespace) -> int:
     key = options.read_key(args)
     keywords = options.keywords(args, *DETECT_OPTIONS)
-    if args.bundle is not None or args.commitment is not None:
+    if any(each is not None for each in (args.bundle, args.commitment, args.recipient)):
         result = _bundle(args, key, keywords)
     elif args.report:
         from ..audit import report_detection
@@ -58,18 +59,21 @@ def _detect(args: Namespace) -> int:
 
 def _bundle(args: Namespace, key: Key, keywords: dict[str, Any]) -> Detection:
     if args.bundle is None or args.record is None:
-        raise InputError("--commitment goes with --bundle, and --bundle needs --record.")
+        raise InputError("--commitment and --recipient go with --bundle, and --bundle needs --record.")
     if args.report:
         raise InputError("A bundle holds its own report, so leave out --report.")
-    if chosen := [
-        name for name in ("release", "recipients", "reference", "entity", "method") if keywords.get(name) is not None
-    ]:
+    if chosen := [name for name in ("recipients", "reference", "entity", "method") if keywords.get(name) is not None]:
         raise InputError(f"A bundle's test rests only on what was committed to, so leave out --{chosen[0]}.")
-    from ..proof.bundle import write_bundle
+    release, *others = args.release or [None]
+    if others:
+        raise InputError("A bundle is of one release, so give --release at most once.")
+    from ..proof.bundle import KEY, write_bundle
 
-    result = write_bundle(args.table, key, args.record, args.bundle, commitment=args.commitment, alpha=args.alpha)
-    about_key = "and this release's key" if key.is_derived else "but not the key, which was not derived for one release"
-    print(f"Wrote {args.bundle}. It holds the record {about_key}. Show it only to the auditor.", file=sys.stderr)
+    choices = {"release": release, "recipient": args.recipient, "commitment": args.commitment}
+    result = write_bundle(args.table, key, args.record, args.bundle, alpha=args.alpha, **choices)
+    if (folder := Path(args.bundle).expanduser()).exists():
+        about_key = "this release's key" if (folder / KEY).exists() else "no key, since yours may serve other releases"
+        print(f"Wrote {args.bundle}. It holds {about_key}. Show it only to the auditor.", file=sys.stderr)
     return result
 
 

@@ -47,6 +47,7 @@ def add_commands(commands: Commands) -> None:
 
     commit = add_command(commands, "commit", _commit, "print the hash to lodge on the day of release")
     commit.add_argument("--release", metavar="NAME", help="the release to commit to")
+    commit.add_argument("--renew", action="store_true", help="replace a commitment in the first format")
     for parser in (locate, deliveries, commit):
         options.add_record(parser, required=True)
 
@@ -161,7 +162,7 @@ def _commit(args: Namespace) -> int:
     key = options.read_key(args)
     from ..proof.commitment import commit
 
-    print(commit(key, args.record, release=args.release))
+    print(commit(key, args.record, release=args.release, renew=args.renew))
     return 0
 
 

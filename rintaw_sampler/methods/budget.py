@@ -22,7 +22,7 @@ def split(share: float, weights: Iterable[float]) -> list[float]:
 
 def split_evenly(share: float, count: int) -> float:
     """The share of each of so many alternatives."""
-    return max(share / max(1, count), _SMALLEST_SHARE)
+    return max(share / min(max(1, count), 1 / _SMALLEST_SHARE), _SMALLEST_SHARE)
 
 
 def split_by_chances(share: float, chances: Iterable[float]) -> float:

@@ -7,19 +7,15 @@ from importlib.metadata import version
 from pathlib import Path
 
 from ..detection.config import DEFAULT_ALPHA
-from ..detection.detect import detect
 from ..detection.result import Detection
 from ..errors import InputError, refusing_key_text
 from ..files import file_digest
 from ..files.sources import PathLike, naming
-from ..key import Key, require_key
+from ..key import Key
 from ..record.folder import Record
-from ..record.released import kept_flags
-from ..record.statements import Statement
 from ..support.atomic import sync_folder, sync_tree
-from ..support.devices import CPU
 from ..tables.sets import suspect_tables
-from .commitment import committed
+from .case import Case, Choices
 from .finding import FORMAT, Finding, Result
 from .report import render
 from .suspect import copy_files, copy_suspect
@@ -31,6 +27,8 @@ REPORT = "report.html"
 STATEMENT = "statement.txt"
 SUSPECT = "suspect"
 
+NO_BUNDLE = "No bundle was written, since no release was found. Name one to write a bundle even so."
+
 
 @refusing_key_text
 def write_bundle(
@@ -39,33 +37,38 @@ def write_bundle(
     record: PathLike,
     bundle: PathLike,
     *,
+    release: str | None = None,
+    recipient: str | int | None = None,
     commitment: str | None = None,
     alpha: float = DEFAULT_ALPHA,
 ) -> Detection:
-    """As `detect`, and writes a new private folder with the table, the record, the finding and its report.
+    """As `detect`, and writes a new private folder with the table, the finding, its report, and what they rest on.
+
+    A bundle is of one release, and holds only the rows of the recipients that the test names. Of the others it has
+    only hashes. Its p-values are corrected for the choice of the release and of the recipients.
 
     Args:
         table: as for `detect`, but not a stream or a server. Of a folder, only the files that are read go in.
-        key: the release's key. It goes in only if it is from `Key.derive`, since any other may serve other releases.
-        record: the release's record. Only what the commitment covers is used.
-        bundle: the folder to create.
-        commitment: one of the record's commitments. By default it is the latest.
+        key: the key that was given at release. Only a key that was derived for this one release goes in.
+        record: the folder that was given as `record=`. Only what the commitment covers is used.
+        bundle: the folder to create. It is not created if there are several releases and none is found or named.
+        release: the release to bundle. By default it is the one whose mark is strongest.
+        recipient: the one recipient whose rows go in, in place of those that the test names.
+        commitment: one of the record's commitments. By default it is the release's latest.
         alpha: the chance of a false accusation that is accepted.
 
     Returns:
-        The result of the test. Its `advice` says if rows were released after the commitment, and its `skipped` names
-        whatever was left out.
+        The result of the bundle's test. Its `advice` says what else there is to know, such as that rows were released
+        after the commitment. Its `skipped` names whatever was left out of the table.
 
     Raises:
-        InputError: if the record has no such commitment or is damaged, or if `bundle` exists.
+        InputError: if the record is damaged or has no such release, recipient or commitment, or if `bundle` exists.
+
+    Examples:
+        >>> write_bundle("leak.csv", key, "deliveries.record", "for-auditor")  # doctest: +SKIP
     """
-    opened = Record(record).of_key(require_key(key).fingerprint)
-    if opened.releases:
-        raise InputError(f"A bundle is of one release. Give its derived key, and its folder in {opened.path}.")
+    choices = Choices(key, record, release, recipient, commitment)
     target = Path(bundle).expanduser()
-    if (statement := committed(opened, commitment)) is None:
-        raise InputError(f"{opened.path} has no commitment, so nobody could verify a finding. See `rintaw commit`.")
-    uncommitted_rows = _uncommitted_rows(opened, statement)
     if os.path.lexists(target):
         raise InputError(f"{target} already exists, and a bundle is never overwritten.")
     with naming(target, "write"):
@@ -75,50 +78,46 @@ def write_bundle(
         with naming(target, "write"):
             draft.mkdir(0o700)
             (draft / SUSPECT).mkdir(0o700)
-            (draft / RECORD).mkdir(0o700)
-            copy_files({name: opened.path / name for name in statement.files}, draft / RECORD)
-            statement.save(draft / RECORD)
-            (draft / STATEMENT).write_bytes(statement.text)
         suspect = copy_suspect(table, draft / SUSPECT)
-        result = detect(suspect, key, record=draft / RECORD, alpha=alpha, device=CPU)
+        case = choices.case_for(suspect, alpha)
+        if isinstance(case, Detection):
+            return _with_notes(case, table, [NO_BUNDLE])
+
+        with naming(target, "write"):
+            _write_record(case, draft)
+        result = case.excerpt.test(suspect, case.key, draft / RECORD, alpha, case.releases)
         finding = Finding(
             format=FORMAT,
             software=version("rintaw-sampler").split("+")[0],
-            commitment=statement.commitment,
+            commitment=case.excerpt.statement.commitment,
             table=suspect.name,
             table_sha256=file_digest(suspect),
             result=Result.of(result),
-            uncommitted_rows=uncommitted_rows,
+            uncommitted_rows=case.uncommitted_rows,
+            releases=case.releases,
         )
-        if key.is_derived:
-            key.save(draft / KEY)
+        if case.key.is_derived and not case.record.releases:  # Any other key serves other releases too.
+            case.key.save(draft / KEY)
         with naming(target, "write"):
             (draft / FINDING).write_bytes(finding.content())
             (draft / REPORT).write_bytes(render(finding, Record(draft / RECORD)))
             sync_tree(draft)
             draft.rename(target)
             sync_folder(target.absolute().parent)
-    return _with_omissions(result, table, uncommitted_rows)
+    return _with_notes(result, table, case.notes)
 
 
-def _uncommitted_rows(record: Record, statement: Statement) -> int:
-    """How many released rows the statement does not cover."""
+def _write_record(case: Case, draft: Path) -> None:
+    statement = case.excerpt.statement
+    (draft / STATEMENT).write_bytes(statement.text)
+    (draft / RECORD).mkdir(0o700)
+    copy_files({name: case.record.path / name for name in statement.files}, draft / RECORD)
+    for name, text in case.excerpt.texts.items():
+        (draft / RECORD / name).parent.mkdir(parents=True, exist_ok=True)
+        (draft / RECORD / name).write_bytes(text)
 
-    def is_covered(path: Path) -> bool:
-        return path.relative_to(record.path).as_posix() in statement.files
 
-    old_parts = [part for part in record.parts if part.is_format_1 and not is_covered(part.path)]
-    entries = [entry for each in record.deliveries if not is_covered(each.note) for entry in each.entries]
-    return sum(int(kept_flags(part).sum()) for part in old_parts) + sum(entry.rows for entry in entries)
-
-
-def _with_omissions(result: Detection, table: object, uncommitted_rows: int) -> Detection:
+def _with_notes(result: Detection, table: object, notes: list[str]) -> Detection:
     """The result, with what the bundle leaves out of the source and of the record."""
-    result = replace(result, skipped=result.skipped | suspect_tables(table).skipped)
-    if not uncommitted_rows:
-        return result
-    advice = (
-        f"The record holds {uncommitted_rows:,} rows that were released after the commitment. The bundle leaves them"
-        " out, so it cannot trace them or name their recipients. `detect` with the record tests them too."
-    )
-    return replace(result, advice=" ".join(filter(None, [advice, result.advice])))
+    advice = " ".join(filter(None, [*notes, result.advice])) or None
+    return replace(result, advice=advice, skipped=result.skipped | suspect_tables(table).skipped)

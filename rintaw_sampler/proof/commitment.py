@@ -11,15 +11,15 @@ from ..detection.releases import releases_of
 from ..errors import InputError, refusing_key_text
 from ..files.sources import PathLike
 from ..key import Key, require_key
-from ..record.folder import Record
-from ..record.statements import Statement, latest_statement, read_statements
+from ..record.folder import MANIFEST, Record
+from ..record.statements import Listing, Statement, latest_statement, read_statements
 from ..record.storage import sha256
 
 _HASH = re.compile(r"(?:sha-?256:? ?)?([0-9a-f]{64})")
 
 
 @refusing_key_text
-def commit(key: Key, record: PathLike, *, release: str | None = None) -> str:
+def commit(key: Key, record: PathLike, *, release: str | None = None, renew: bool = False) -> str:
     """The commitment to a key and its record as it now stands: a SHA-256 in hex, which gives away neither.
 
     Lodge it with someone who will vouch for the date. Rows that are recorded later need a new one.
@@ -28,6 +28,8 @@ def commit(key: Key, record: PathLike, *, release: str | None = None) -> str:
         key: the key that was given at release.
         record: the folder that was passed as `record=`. The statement behind the commitment is kept in it.
         release: the name of the release to commit to. Each has a commitment of its own.
+        renew: replace a commitment in the first format, though no row has been added since. A bundle under such a
+            commitment must hold every recipient's rows.
 
     Returns:
         The commitment. It is the same each time, until rows are added.
@@ -48,7 +50,14 @@ def commit(key: Key, record: PathLike, *, release: str | None = None) -> str:
     if not opened.parts:
         raise InputError(f"{opened.path} holds no rows yet. Commit to it after the release has been drawn.")
     require_own_parts(opened, key)
-    statement = Statement.of(key_digest(key), {name: sha256(opened.path / name) for name in opened.files})
+    latest = latest_statement(opened.path)
+    if latest is not None and latest.files.keys() == set(opened.files) and not renew:
+        return latest.commitment
+    listings = [
+        Listing.of(recipient, {name: sha256(opened.path / name) for name in names})
+        for recipient, names in opened.files_by_recipient.items()
+    ]
+    statement = Statement.of(key_digest(key), sha256(opened.path / MANIFEST), listings)
     statement.save(opened.path)
     return statement.commitment
 

@@ -104,10 +104,11 @@ class Finding:
     table_sha256: str
     result: Result
     uncommitted_rows: int = 0  # released rows that the owner's record held beyond the commitment
+    releases: int = 1  # how many the owner's record held, of which this is one
 
     def __post_init__(self) -> None:
-        _require_types(self, commitment=str, table=str, table_sha256=str, uncommitted_rows=int)
-        if not _VERSION.fullmatch(self.software):
+        _require_types(self, commitment=str, table=str, table_sha256=str, uncommitted_rows=int, releases=int)
+        if not _VERSION.fullmatch(self.software) or self.releases < 1:
             raise ValueError
 
     @classmethod
@@ -123,7 +124,10 @@ class Finding:
             raise EditedFinding("it is damaged, or has been edited") from None
 
     def content(self) -> bytes:
-        return json.dumps(asdict(self), indent=1).encode()
+        stored = asdict(self)
+        if self.releases == 1:
+            del stored["releases"]
+        return json.dumps(stored, indent=1).encode()
 
 
 class EditedFinding(InputError):

@@ -11,6 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import escape
 
 from ..record.folder import Record
+from ..record.statements import latest_statement
 from .finding import Finding
 
 # Control, direction and broken characters. They are listed, since `str.isprintable` changes with Python's version.
@@ -34,6 +35,8 @@ def render(finding: Finding, record: Record) -> bytes:
         result=finding.result,
         finding_sha256=hashlib.sha256(finding.content()).hexdigest(),
         record=summary(record),
+        release=record.release,
+        statement=latest_statement(record.path),
     )
     return page.encode()
 

@@ -1,29 +1,30 @@
 """The auditor's check of a bundle. It works on a scratch copy of only the files that a hash vouches for."""
 
+import hashlib
 import os
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..detection.config import DEFAULT_ALPHA
-from ..detection.detect import detect
 from ..detection.result import Detection
 from ..errors import InputError, refusing_key_text
 from ..files.sources import PathLike, naming
 from ..key import Key, require_key
 from ..record.folder import Record
-from ..record.statements import COMMITMENTS, Statement
+from ..record.statements import Statement
 from ..record.storage import sha256
-from ..support.devices import CPU
 from .bundle import FINDING, KEY, RECORD, REPORT, STATEMENT, SUSPECT
 from .claims import Comparison
 from .commitment import key_digest, parsed
+from .excerpt import Excerpt
 from .finding import EditedFinding, Finding, Result
 from .report import agrees_in_format_1, render
 from .suspect import copy_files, copy_suspect, hashed_files, have_same_cells, suspect_digest
 
 MAX_NAMED_FILES = 3
 
+NOT_WHOLE = "The bundle does not show that it holds all that was committed to for its recipients."
 UNCHECKED_IN_FORMAT_1 = (
     f"This bundle is in the first format, whose {REPORT} cannot be made again. Its hashes, p-value, recipients and"
     " matched rows agree with the finding, but its other words and its pictures are not verified, and nor are the"
@@ -42,6 +43,8 @@ class Verification:
         detection: the repeated test, unless the bundle is not what was committed to.
         differences: where the repeated test differs from the finding within what another machine or release explains.
         unchecked: whatever in the bundle could not be recomputed.
+        recipients: those whose committed rows the bundle is shown to hold in full. It is empty under a commitment in
+            the first format, whose bundle holds everyone's.
     """
 
     faults: tuple[str, ...]
@@ -49,6 +52,7 @@ class Verification:
     detection: Detection | None = None
     differences: tuple[str, ...] = ()
     unchecked: tuple[str, ...] = ()
+    recipients: tuple[str, ...] = ()
 
     def __bool__(self) -> bool:
         return not self.faults
@@ -58,6 +62,8 @@ class Verification:
         lines = [f"Not verified: {' '.join(self.faults)}" if self.faults else lead]
         if self.detection is not None:
             lines.append(str(self.detection))
+        if self.recipients:
+            lines.append(f"The bundle holds all that was committed to for {', '.join(map(repr, self.recipients))}.")
         lines += [f"Differs: {difference}" for difference in self.differences]
         lines += [f"Not checked: {what}" for what in self.unchecked]
         if self.table_sha256:
@@ -116,23 +122,34 @@ def verify(
         if copy.statement.commitment != lodged:
             fault = f"The bundle was made for another commitment than the one lodged, or its {STATEMENT} was changed."
             return Verification((fault,), copy.digest)
+        if (excerpt := Excerpt.read(copy.statement, folder / RECORD)) is None:
+            return Verification((NOT_WHOLE,), copy.digest)
+        record_files = _record_files(excerpt)
         with naming(folder):
-            faults = copy.take_record(files)
+            faults = copy.take_record(record_files, files)
         faults += copy.faults_of_table(table)
         if not all(copy.statement.binds(key_digest(each)) for each in keys):
             faults.append("The key is not the one that was committed to.")
-        if extra := copy.extra_files(files):
+        if extra := copy.extra_files(record_files, files):
             faults.append(f"The bundle holds files that no hash covers: {_some(extra)}.")
         if faults:
             return Verification(tuple(faults), copy.digest)
 
         record = Record(copy.scratch / RECORD)
-        result = detect(copy.suspect, keys[0], record=record.path, alpha=alpha, device=CPU)
+        if excerpt.misfiles(record):
+            return Verification((NOT_WHOLE,), copy.digest)
+        result = excerpt.test(copy.suspect, keys[0], record.path, alpha, finding.releases)
         comparison = Comparison({name for part in record.parts for name in part.names})
         comparison.compare(finding.result, Result.of(result))
         faults = comparison.faults + copy.faults_of_documents(content, record)
         unchecked = () if faults else copy.unchecked(files)
-    return Verification(tuple(faults), copy.digest, result, tuple(comparison.differences), unchecked)
+    shown = tuple(sorted(each.recipient for each in excerpt.statement.listings if each.recipient is not None))
+    return Verification(tuple(faults), copy.digest, result, tuple(comparison.differences), unchecked, shown)
+
+
+def _record_files(excerpt: Excerpt) -> dict[str, str]:
+    """The hash of each file that the bundle's record must hold, by its path within the record."""
+    return excerpt.statement.files | {name: hashlib.sha256(text).hexdigest() for name, text in excerpt.texts.items()}
 
 
 @dataclass(frozen=True)
@@ -160,18 +177,13 @@ class _Copy:
         digest = suspect_digest(suspect, finding.format)
         return cls(bundle, scratch, finding, statement, report, suspect, frozenset(files), digest)
 
-    @property
-    def record_files(self) -> dict[str, str]:
-        """The hash of each file that the bundle's record must hold, by its path within the record."""
-        return self.statement.files | {f"{COMMITMENTS}/{self.statement.commitment}.txt": self.statement.commitment}
-
-    def take_record(self, files: set[str]) -> list[str]:
+    def take_record(self, record_files: dict[str, str], files: set[str]) -> list[str]:
         """Copies the record, and says what is wrong with it."""
-        present = [name for name in self.record_files if f"{RECORD}/{name}" in files]
+        present = [name for name in record_files if f"{RECORD}/{name}" in files]
         copy_files({name: self.bundle / RECORD / name for name in present}, self.scratch / RECORD)
         changed = {
             name
-            for name, digest in self.record_files.items()
+            for name, digest in record_files.items()
             if f"{RECORD}/{name}" not in files or sha256(self.scratch / RECORD / name) != digest
         }
         return [f"The record's {_some(changed)} is missing or has changed."] if changed else []
@@ -189,9 +201,9 @@ class _Copy:
             is_same = have_same_cells(copy_suspect(table, self.scratch / "disputed"), self.suspect)
         return faults if is_same else [*faults, "The table is not the one in dispute."]
 
-    def extra_files(self, files: set[str]) -> set[str]:
+    def extra_files(self, record_files: dict[str, str], files: set[str]) -> set[str]:
         expected = {FINDING, KEY, REPORT, STATEMENT, *self.suspect_files}
-        expected.update(f"{RECORD}/{name}" for name in self.record_files)
+        expected.update(f"{RECORD}/{name}" for name in record_files)
         return files - expected - self._unread_files(files)
 
     def faults_of_documents(self, content: bytes, record: Record) -> list[str]:
@@ -212,6 +224,8 @@ class _Copy:
             sentences.append(f"No hash covers {_some(unread)}, so the test left that out.")
         if rows := self.finding.uncommitted_rows:
             sentences.append(f"By the owner's word, {rows:,} more rows were released after the commitment.")
+        if (releases := self.finding.releases) > 1:
+            sentences.append(f"By the owner's word, this is one of {releases:,} releases. The test allows for them.")
         return tuple(sentences)
 
     def _unread_files(self, files: set[str]) -> set[str]:

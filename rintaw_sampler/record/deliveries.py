@@ -22,7 +22,7 @@ from ..errors import InputError
 from ..files.sources import naming
 from ..support.atomic import make_private_folder, sync_folder
 from .frames import write_frame
-from .storage import NAME_PATTERN, missing, now, reading, require_hash, require_present, write_named_by_hash
+from .storage import NAME_PATTERN, is_excerpt, missing, now, reading, require_hash, require_present, write_named_by_hash
 
 DELIVERIES = "deliveries"
 _NUMBER = re.compile(r"[0-9]{8,}")
@@ -62,8 +62,8 @@ class Delivery:
 def read_deliveries(record: Path) -> list[Delivery]:
     """A record's deliveries, in order. Refuses a log of which any file is missing or has changed."""
     with naming(record):
-        count = _last_number(record)
-    return [_read_delivery(record / DELIVERIES / _name(number)) for number in range(1, count + 1)]
+        numbers = sorted(_present_numbers(record)) if is_excerpt(record) else range(1, _last_number(record) + 1)
+    return [_read_delivery(record / DELIVERIES / _name(number)) for number in numbers]
 
 
 def append_delivery(record: Path, taken: Sequence[tuple[str, np.ndarray, pd.DataFrame | None]]) -> None:
@@ -136,6 +136,9 @@ def _noted_numbers(record: Path) -> list[int]:
 
 def _last_number(record: Path) -> int:
     """The number of the last delivery, even if it has been lost."""
+    return max([0, *_noted_numbers(record), *_present_numbers(record)])
+
+
+def _present_numbers(record: Path) -> list[int]:
     log = record / DELIVERIES
-    present = map(int, filter(_NUMBER.fullmatch, os.listdir(log) if log.is_dir() else []))
-    return max([0, *_noted_numbers(record), *present])
+    return list(map(int, filter(_NUMBER.fullmatch, os.listdir(log) if log.is_dir() else [])))

@@ -24,7 +24,7 @@ from .parts import Facts as Facts
 from .parts import Part as Part
 from .releases import FILED, note_as_filed, release_folder, release_folders, release_name
 from .statements import read_statements
-from .storage import NAME_PATTERN, missing, now, reading, require_format, require_hash, require_present
+from .storage import NAME_PATTERN, is_excerpt, missing, now, reading, require_format, require_hash, require_present
 
 FORMAT = 2
 MANIFEST = "record.json"
@@ -56,6 +56,8 @@ class Record:
     def begin(cls, path: PathLike, fingerprint: str, release: str | None = None) -> Record:
         """The record at this path, which is made if it is not there. It must be that of the key so named."""
         folder = record_path(path)
+        if is_excerpt(folder):
+            raise InputError(f"{folder} is a bundle's excerpt of a record, and cannot be added to.")
         with naming(folder, "write"):
             make_private_folder(folder)
             held = {name for name in os.listdir(folder) if not name.startswith(".")}
@@ -131,8 +133,19 @@ class Record:
     @property
     def files(self) -> list[str]:
         """The path within the record of each file that a commitment covers."""
-        paths = [part.path for part in self.parts] + [path for each in self.deliveries for path in each.files]
-        return [MANIFEST, *sorted({path.relative_to(self.path).as_posix() for path in paths})]
+        return [MANIFEST, *sorted({name for names in self.files_by_recipient.values() for name in names})]
+
+    @property
+    def files_by_recipient(self) -> dict[str | None, set[str]]:
+        """The same but for the manifest, by the recipient whose rows each file holds or hands out."""
+        recipients = {part.path.name: part.facts.recipient for part in self.parts}
+        owned = [(part.facts.recipient, part.path) for part in self.parts]
+        for delivery in self.deliveries:
+            owned += [(recipients[entry.part], path) for entry in delivery.entries for path in delivery.files]
+        files: dict[str | None, set[str]] = {}
+        for recipient, path in owned:
+            files.setdefault(recipient, set()).add(path.relative_to(self.path).as_posix())
+        return files
 
     @cached_property
     def _contents(self) -> tuple[list[Part], list[Delivery]]:

@@ -97,8 +97,8 @@ class Part:
         if units is not None:
             columns[UNIT] = pd.Series(units)
         date = now()
-        # The nonce gives a pool that is marked twice in one second two files.
-        noted = {"facts": asdict(facts), "date": date, "record": record, "nonce": secrets.token_hex(8)}
+        # The nonce gives a pool that is marked twice in one second two files, and salts the file's hash.
+        noted = {"facts": asdict(facts), "date": date, "record": record, "nonce": secrets.token_hex(16)}
         path = write_frame(folder, columns, {_METADATA: json.dumps(noted)})
         return cls(path, facts, date, len(candidates), names, record)
 

@@ -13,6 +13,8 @@ from ..support.atomic import atomic_write
 
 NAME_DIGITS = 32
 NAME_PATTERN = f"[0-9a-f]{{{NAME_DIGITS}}}"
+# A bundle's record has this file if it holds only some recipients' parts.
+EXCERPT = "excerpt.json"
 DAMAGED = "it is damaged, or is no part of a record; restore it from a backup"
 NEWER = "it was written by a newer release; upgrade rintaw-sampler"
 
@@ -30,6 +32,10 @@ def require_hash(path: Path, expected: str) -> None:
     require_present(path)
     if not sha256(path).startswith(expected):
         raise InputError(f"The record's file {path} has changed since it was written. Restore it from a backup.")
+
+
+def is_excerpt(record: Path) -> bool:
+    return (record / EXCERPT).exists()
 
 
 def require_present(path: Path) -> None:

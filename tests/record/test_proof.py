@@ -160,7 +160,7 @@ def test_one_invented_column_is_a_fault(case):
 def test_a_release_with_other_figures_verifies_the_bundle_and_says_how_they_differ(case, monkeypatch, factor):
     then = case.result
     later = replace(then, z=then.z * factor, p_value=then.p_value**factor, matched_rows=then.matched_rows - 20)
-    monkeypatch.setattr(verification, "detect", lambda *args, **options: later)
+    monkeypatch.setattr(verification.Excerpt, "test", lambda *args, **options: later)
     result = verify(case.bundle, case.commitment)
     assert result
     assert len(result.differences) == 2
