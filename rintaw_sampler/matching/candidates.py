@@ -2,19 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import groupby
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
 
-from ..format.cells import Cells
+from ..format.cells import Cells, Column
 from ..record.folder import Facts, Part
+from ..record.frames import read_values
 from ..support.devices import CPU
 from ..tables.cells import joined, read_cells
 from ..tables.columns import columns_of
-from ..tables.containers import concat
 from .bins import Bins, values_of
 
 # The columns share about this many bins. Narrow tables need fine bins, and wide ones would run out of memory with them.
@@ -149,15 +150,20 @@ class Candidates:
         ]
 
     def _read(self, wanted: Sequence[tuple[Part, np.ndarray | None]]) -> Iterator[Cells]:
-        held: list[pd.DataFrame] = []
+        held: list[tuple[Path, list[str], np.ndarray | None]] = []
         size = 0
         for count, (pool, rows) in enumerate(wanted, 1):
-            frame = pool.candidates(rows)
-            scored = {column.name: column for column in columns_of(frame) if column.label in self.facts.labels}
-            held.append(frame[list(scored)].set_axis([column.label for column in scored.values()], axis=1))
-            size += held[-1].size
+            scored = _scored_columns(pool.names, tuple(self.facts.labels))
+            held.append((pool.path, [str(column.name) for column in scored], rows))
+            size += len(scored) * (pool.rows if rows is None else len(rows))
             if size >= BATCH_CELLS or count == len(wanted):
-                table = concat(held)
-                columns = [replace(column, place=table.columns.get_loc(column.label)) for column in scored.values()]
-                yield read_cells(table, CPU, columns)
+                columns = [replace(column, place=place) for place, column in enumerate(scored)]
+                yield read_cells(read_values(held), CPU, columns)
                 held, size = [], 0
+
+
+@lru_cache
+def _scored_columns(names: tuple[str, ...], labels: tuple[str, ...]) -> list[Column]:
+    """Those of a part's columns that have these labels, in the order of their labels."""
+    scored = (column for column in columns_of(pd.DataFrame(columns=names)) if column.label in labels)
+    return sorted(scored, key=lambda column: column.label)

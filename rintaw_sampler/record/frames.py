@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..format.values import cell_text
+from ..tables.containers import concat
 from .columns import restore, store
 from .storage import reading, write_named_by_hash
 from .typed_json import decode, encode
@@ -46,6 +47,46 @@ def read_frame(path: Path, names: Sequence[str] | None = None, rows: np.ndarray 
     with reading(path):
         columns = {field.name: _column(field, array) for field, array in zip(table.schema, table.columns, strict=True)}
     return pd.DataFrame(columns, copy=False)
+
+
+def read_values(wanted: Sequence[tuple[Path, Sequence[str], np.ndarray | None]]) -> pd.DataFrame:
+    """Rows of several files as one table, for a reader who needs only their values. Text stays dictionary-encoded.
+
+    Args:
+        wanted: for each file, its path, its names for the columns, and the rows' positions or None for all. The
+            columns are numbered in that order.
+    """
+    tables = [_read_coded(*each) for each in wanted]
+    columns = {}
+    with reading(wanted[0][0]):
+        for place in range(tables[0].num_columns):
+            fields, arrays = [table.field(place) for table in tables], [table[place] for table in tables]
+            if all(field.equals(fields[0], check_metadata=True) for field in fields):
+                joined = pa.chunked_array([chunk for array in arrays for chunk in array.chunks], fields[0].type)
+                columns[place] = _values(fields[0], joined)
+            else:
+                pieces = [_values(field, array) for field, array in zip(fields, arrays, strict=True)]
+                columns[place] = concat(pieces).reset_index(drop=True)
+    return pd.DataFrame(columns, copy=False)
+
+
+def _read_coded(path: Path, names: Sequence[str], rows: np.ndarray | None) -> pa.Table:
+    with reading(path):
+        texts = [field.name for field in pq.read_schema(path) if _is_text(field)]
+        with pq.ParquetFile(path, read_dictionary=texts, page_checksum_verification=True) as file:
+            table = file.read(list(names), use_threads=False).select(names)
+    return table if rows is None else table.take(rows)
+
+
+def _values(field: pa.Field, array: pa.ChunkedArray) -> pd.Series:
+    return array.to_pandas() if _is_text(field) else pd.Series(_column(field, array))
+
+
+def _is_text(field: pa.Field) -> bool:
+    """Whether a column holds Python strings as they are, and not other cells that are written as text."""
+    kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+    description = json.loads((field.metadata or {}).get(_DESCRIPTION, "{}"))
+    return kind in (pa.string(), pa.large_string()) and description.keys() <= {"dtype", "missing", "name"}
 
 
 def original_names(path: Path) -> dict[str, Hashable]:

@@ -11,7 +11,10 @@ import torch
 from rintaw_sampler import InputError, Key, WatermarkedSampler, detect, select
 from rintaw_sampler.demo import customers
 from rintaw_sampler.record.folder import Record
+from rintaw_sampler.record.frames import read_frame, read_values, write_frame
 from rintaw_sampler.record.released import released_rows
+from rintaw_sampler.support.devices import CPU
+from rintaw_sampler.tables.cells import read_cells
 from rintaw_sampler.tables.sample import read_sample
 
 
@@ -106,3 +109,23 @@ def test_labels_come_back_in_the_type_that_they_had(key, tmp_path):
     assert isinstance(back["category"].dtype, pd.CategoricalDtype)
     assert not isinstance(back["plain"].dtype, pd.CategoricalDtype)
     assert back["plain"].fillna("").tolist() == kept["plain"].fillna("").tolist()
+
+
+def test_values_are_the_same_whether_or_not_text_stays_encoded(tmp_path):
+    """The first two files have one schema. In the last, the columns have other places and types."""
+    words = pd.Series(["a", "B ", None, "7", "a", "2027-01-01"] * 4)
+    columns = {"object": words, "string": words.astype("string"), "category": words.astype("category")}
+    columns |= {
+        "mixed": pd.Series(["a", 1.5, None] * 8),
+        "number": pd.Series(range(24)),
+        "empty": pd.Series([None] * 24),
+    }
+    other = {name: words[::-1].reset_index(drop=True) for name in reversed(columns)} | {"string": columns["number"]}
+    paths = [write_frame(tmp_path, each, {}) for each in (columns, columns | {"object": words + "x"}, other)]
+    names, rows = list(columns), [None, np.array([5, 2, 1]), None]
+    for count in (2, 3):
+        wanted = [(path, names, its) for path, its in zip(paths[:count], rows, strict=False)]
+        plain = pd.concat([read_frame(*each)[names].astype(object) for each in wanted])
+        assert torch.equal(
+            *(read_cells(each, CPU).row_hashes for each in (read_values(wanted).set_axis(names, axis=1), plain))
+        )
