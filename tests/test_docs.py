@@ -103,7 +103,7 @@ GIVEN_FILES = {
     "docs/command-line.md": [sdv_model],
     "docs/ctgan.md": [ctgan_model, new_key],
     "docs/files.md": [candidates_folder],
-    "docs/record.md": [candidates_folder],
+    "docs/deliveries.md": [candidates_folder],
     "docs/screening.md": [tables_to_train_on],
     "docs/sdv.md": [sdv_model, new_key],
     "docs/tabsyn.md": [lambda folder: write_checkpoint(folder / "tabsyn", "adult")],
