@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from .adapter import Adapter
     from .detection.detect import detect, trace
     from .detection.locating import locate
+    from .detection.models import ModelDetection, detect_model, model_queries
     from .detection.result import Detection, Match
     from .detection.scanning import scan
     from .marking.select import select
@@ -29,6 +30,7 @@ _HOMES = {
     "Detection": "detection.result",
     "Layered": "methods.layered",
     "Match": "detection.result",
+    "ModelDetection": "detection.models",
     "Paper": "methods.paper",
     "Screening": "screening",
     "Verification": "proof.verification",
@@ -36,7 +38,9 @@ _HOMES = {
     "commit": "proof.commitment",
     "deliveries": "record.ledger",
     "detect": "detection.detect",
+    "detect_model": "detection.models",
     "locate": "detection.locating",
+    "model_queries": "detection.models",
     "released_rows": "record.released",
     "scan": "detection.scanning",
     "screen": "screening",
@@ -54,6 +58,7 @@ __all__ = [
     "Key",
     "Layered",
     "Match",
+    "ModelDetection",
     "Paper",
     "RintawError",
     "Screening",
@@ -63,7 +68,9 @@ __all__ = [
     "commit",
     "deliveries",
     "detect",
+    "detect_model",
     "locate",
+    "model_queries",
     "released_rows",
     "scan",
     "screen",

@@ -218,12 +218,16 @@ class ModelTest:
         return rows
 
     def verdict(self, answers: Answers) -> ModelDetection:
+        result = self.search(answers)
+        return result if result.detected else self._with_reach(result, self.queries.hashes[answers.positions])
+
+    def search(self, answers: Answers) -> ModelDetection:
         """The test of each release on these answers, as one result."""
         hashes, directions = self.queries.hashes[answers.positions], leanings(self.queries, answers)
         results = [self._of_release(each, answers, hashes, directions) for each in self.releases]
         result = combined(results, self.config.key.fingerprint)
         assert isinstance(result, ModelDetection)
-        return result if result.detected else self._with_reach(result, hashes)
+        return result
 
     def _of_release(
         self, release: DetectConfig, answers: Answers, hashes: np.ndarray, directions: list[np.ndarray]

@@ -36,13 +36,13 @@ def record_readings(
         readings = [
             reading
             for weights in alignment.weightings
-            for reading in _readings(alignment.candidates, weights, key, split_evenly(share, count))
+            for reading in weighted_readings(alignment.candidates, weights, key, split_evenly(share, count))
         ]
         if readings:
             yield alignment, readings
 
 
-def _readings(candidates: Candidates, weights: Weights, key: Key, share: float) -> Iterator[Reading]:
+def weighted_readings(candidates: Candidates, weights: Weights, key: Key, share: float) -> Iterator[Reading]:
     """A reading of all the matched candidates, and one of each recipient's if several are mixed."""
     evidence = _evidence_for(candidates, weights, key)
     positions = candidates.distinct.first[weights.rows]

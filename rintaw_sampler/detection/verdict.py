@@ -39,7 +39,7 @@ def verdict(search: Search) -> Detection:
         result = _table_result(table.config, table)
         searched[table.config].append(_Searched(table.name, result, table.finding.without_rows(), table.members))
     results = [_release_result(search, config, tables) for config, tables in searched.items()]
-    return results[0] if len(results) == 1 else _combined(results, search.config.key.fingerprint)
+    return results[0] if len(results) == 1 else combined(results, search.config.key.fingerprint)
 
 
 class _Searched(NamedTuple):
@@ -51,13 +51,13 @@ class _Searched(NamedTuple):
     members: Collection[Hashable]
 
 
-def _combined(results: Sequence[Detection], fingerprint: str) -> Detection:
+def combined(results: Sequence[Detection], fingerprint: str) -> Detection:
     """The results of several releases as one. Each has already paid for the others in alpha."""
     ranked = sorted(results, key=lambda each: (each.p_value, -each.z))
     lead, found = ranked[0], [each for each in ranked if each.detected]
     names = dict.fromkeys(name for each in results for name in each.tables)
     tables = {
-        name: _combined([each.tables[name] for each in results if name in each.tables], fingerprint) for name in names
+        name: combined([each.tables[name] for each in results if name in each.tables], fingerprint) for name in names
     }
     if not found:
         advised = next((each for each in ranked if each.advice is None), lead)  # Advice must hold for every release.
@@ -95,8 +95,8 @@ def _release_result(search: Search, config: DetectConfig, tables: Sequence[_Sear
 
     parts = results | unions
     lead = min(parts.values(), key=lambda each: (each.p_value, -each.rows))
-    judged = _judged(config, merged([*(table.finding for table in tables), search.joint(config)]))
-    whole = replace(lead, **judged, advice=None if judged["detected"] else lead.advice, skipped=search.skipped)
+    fields = judged(config, merged([*(table.finding for table in tables), search.joint(config)]))
+    whole = replace(lead, **fields, advice=None if fields["detected"] else lead.advice, skipped=search.skipped)
     if search.has_several_parts:  # The estimate takes each row to have been chosen on its own.
         whole = replace(whole, marked_share=None, marked_share_interval=None)
     if ONLY_TABLE in results:
@@ -117,7 +117,7 @@ def _release_result(search: Search, config: DetectConfig, tables: Sequence[_Sear
 
 def _table_result(config: DetectConfig, table: TableFinding) -> Detection:
     finding, sample = table.finding, table.samples.rows
-    judged = _judged(config, finding)
+    fields = judged(config, finding)
     share = finding.marked_share() if finding.marked_share else None
     result = Detection(
         rows=sample.rows,
@@ -126,9 +126,9 @@ def _table_result(config: DetectConfig, table: TableFinding) -> Detection:
         marked_share=share and share.estimate,
         marked_share_interval=share and (share.low, share.high),
         key_fingerprint=config.key.fingerprint,
-        advice=None if judged["detected"] else _advice(config, table, judged["verdict"]),
+        advice=None if fields["detected"] else _advice(config, table, fields["verdict"]),
         matched_rows=0 if config.record or config.parts else None,
-        **judged,
+        **fields,
     )
     if not (result.detected and table.alignments):
         return result
@@ -138,12 +138,16 @@ def _table_result(config: DetectConfig, table: TableFinding) -> Detection:
     )
 
 
-def _judged(config: DetectConfig, finding: Finding) -> dict[str, Any]:
+def needed_z(alpha: float) -> float:
+    """The z that a mark must be expected to score, if it is to be found 99 times in 100."""
+    return POWER_MARGIN - float(ndtri(alpha))
+
+
+def judged(config: DetectConfig, finding: Finding) -> dict[str, Any]:
     """The fields of a result that follow from a finding."""
     detected = bool(finding.p_value <= config.alpha)
     p_value = max(MIN_P, finding.p_value)
-    needed_z = POWER_MARGIN - float(ndtri(config.alpha))
-    has_enough_rows = finding.attainable_z * (1 if config.all_names else COMMON_PART) >= needed_z
+    has_enough_rows = finding.attainable_z * (1 if config.all_names else COMMON_PART) >= needed_z(config.alpha)
     # A name needs both its own signs and the mark, so its p-value is the greater of the two.
     matches = [
         Match(config.all_names[name], max(p_value, its.p_value), its.z, config.release)

@@ -55,7 +55,9 @@ def _numbers(known: np.ndarray, values: np.ndarray, features: np.ndarray, _: np.
     return np.asarray(model.fit(known, values).predict(features))
 
 
-def _true_class_probabilities(known: np.ndarray, labels: np.ndarray, features: np.ndarray, true: np.ndarray) -> np.ndarray:
+def _true_class_probabilities(
+    known: np.ndarray, labels: np.ndarray, features: np.ndarray, true: np.ndarray
+) -> np.ndarray:
     """The commonest classes are modelled. The others are one group, which they share in proportion to their counts."""
     labels, true = labels.astype(int), true.astype(int)
     counts = np.bincount(labels, minlength=true.max() + 1)

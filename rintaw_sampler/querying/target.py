@@ -51,6 +51,13 @@ class Target:
             raise InputError(f"The target is a number, so give one number for each row, not {answers.shape[1]:,}.")
         return np.asarray(_probabilities(answers) @ values)
 
+    def may_be_swapped_in(self, answers: pd.DataFrame) -> bool:
+        """Whether there are two classes, and the answers have codes or bare probabilities in the place of their names."""
+        if self.classes is None or len(self.classes) > 2:
+            return False
+        labels = answers.columns if answers.shape[1] > 1 else answers.iloc[:, 0].unique()
+        return not {*_canonical(pd.Series(labels))} <= {*_canonical(self.classes)}
+
     def _true_class_probabilities(self, answers: pd.DataFrame, classes: pd.Series) -> np.ndarray:
         if answers.shape[1] > 1:
             positions = _class_positions(answers.columns.to_series(), classes, is_complete=True)
