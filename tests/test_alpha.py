@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from benchmarks.entity_data import coarse_sequences
-from rintaw_sampler import Layered, Paper, detect, locate, scan, select
+from rintaw_sampler import Layered, Paper, detect, detect_model, locate, scan, select
 from rintaw_sampler.demo import customers
-from rintaw_sampler.detection import conclusion, keyed_readings, search
+from rintaw_sampler.detection import conclusion, keyed_readings, models, search
 
 NAMES = ["acme", "birch", "cedar"]
 
@@ -51,6 +51,8 @@ def spent(monkeypatch):
         return conclusion.conclude(readings, key, names, alpha)
 
     monkeypatch.setattr(search, "conclude", counting)
+    monkeypatch.setattr(models, "conclude", counting)
+    monkeypatch.setattr(models.ModelTest, "verdict", models.ModelTest.search)  # Its advice makes no accusation.
     monkeypatch.setattr(keyed_readings, "CONCLUSIVE", 0.0)  # The search never stops early.
     return totals
 

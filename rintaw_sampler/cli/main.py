@@ -6,10 +6,10 @@ import warnings
 from collections.abc import Sequence
 
 from ..errors import RintawError, hide_keys
-from . import audit, demo, detection, keygen, marking, record, screening
+from . import audit, demo, detection, keygen, marking, models, record, screening
 from .parser import Parser
 
-FAMILIES = (demo, keygen, marking, detection, record, audit, screening)  # in the order of `rintaw --help`
+FAMILIES = (demo, keygen, marking, detection, record, models, audit, screening)  # in the order of `rintaw --help`
 FAILED, INTERRUPTED = 2, 130
 
 

@@ -95,7 +95,7 @@ def _with_values(args: Namespace, *names: str) -> dict[str, Any]:
 def _key_file(path: str, args: Namespace) -> Key:
     """The key in a file, which a slip of the hand must not overwrite or print as a table."""
     key = Key.load(path)
-    for role in ("output", "report", "table", "reference", "recipients"):
+    for role in ("output", "report", "table", "answers", "reference", "recipients"):
         other = getattr(args, role, None)
         if other and os.path.exists(other) and os.path.samefile(path, other):
             raise InputError(f"The key file was also given as the {role}.")

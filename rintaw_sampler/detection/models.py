@@ -260,14 +260,14 @@ class ModelTest:
         about that z times the correlation of its own weights with those.
         """
         copies = (
-            (release.key, family, *_kept_shares(family, recipient, hashes))
+            (release, family, *_kept_shares(family, recipient, hashes))
             for release in self.releases
             for family in self._families(release)
             for recipient in dict.fromkeys(part.facts.recipient for part in family.parts)
         )
-        key, family, its_hashes, kept = max(copies, key=lambda copy: len(copy[-1]))
-        tests = [test for reading in _readings(family, its_hashes, kept, key, 1.0) for test in reading.tests]
-        attainable_z = max((test.evidence.z() for test in tests), default=0.0)
+        release, family, its_hashes, kept = max(copies, key=lambda copy: len(copy[-1]))
+        readings = list(_readings(family, its_hashes, kept, release.key, 1.0))
+        attainable_z = conclude(readings, release.key, list(release.all_names), release.alpha).best.z
         if attainable_z <= needed_z(result.alpha):
             return replace(result, verdict="too few rows", advice=TOO_FEW_QUERIES)
         correlation = needed_z(result.alpha) / attainable_z

@@ -47,9 +47,10 @@ class Target:
         if answers.shape[1] == 1:
             return finite_numbers(answers.iloc[:, 0])
         values, is_text = numbers_of(answers.columns.to_series())
-        if is_text.any():
+        probabilities = _matrix(answers)
+        if is_text.any() or not np.allclose(probabilities.sum(1).round(1), 1):
             raise InputError(f"The target is a number, so give one number for each row, not {answers.shape[1]:,}.")
-        return np.asarray(_probabilities(answers) @ values)
+        return np.asarray(probabilities @ values)
 
     def may_be_swapped_in(self, answers: pd.DataFrame) -> bool:
         """Whether there are two classes, and the answers have codes or bare probabilities in the place of their names."""
@@ -103,9 +104,13 @@ def finite_numbers(answers: pd.Series) -> np.ndarray:
     return numbers
 
 
+def _matrix(answers: pd.DataFrame) -> np.ndarray:
+    return np.column_stack([finite_numbers(column) for _, column in answers.items()])
+
+
 def _probabilities(answers: pd.DataFrame) -> np.ndarray:
     """A column for each class. Scores that cannot be probabilities are logits."""
-    scores = np.column_stack([finite_numbers(column) for _, column in answers.items()])
+    scores = _matrix(answers)
     return scores if scores.min() >= 0 and scores.max() <= 1 else np.asarray(softmax(scores, axis=1))
 
 
