@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -31,6 +32,8 @@ RECIPIENTS = [f"customer {number}" for number in range(8)]
 OWNER = RECIPIENTS[3]
 MIN_COLUMNS = 5
 FEW_QUERIES = 2000
+LANGUAGE_MODEL = "distilbert/distilgpt2"
+BATCH_ROWS = 16
 # A label is a target only if its second class has this share of the rows.
 MIN_MINORITY_SHARE = 0.05
 
@@ -176,7 +179,7 @@ def tracing(args: argparse.Namespace, random: np.random.Generator) -> Iterator[l
                 test = ModelTest.of(config, column)
                 for label, makers in TREES.items():
                     if label == "forest":
-                        makers = makers[0], lambda: ensemble.RandomForestRegressor(args.regression_trees)
+                        makers = tuple(partial(maker, args.trees) for maker in makers)
                     model = Trained(makers, released.copies[OWNER], column, is_label)
                     results.add(label, name, is_label, test, model)
                     if label == "forest" and is_label:
@@ -309,6 +312,44 @@ def _losses(model: Trained, rows: pd.DataFrame, column: str) -> np.ndarray:
     return 1 - (model(rows).to_numpy() * (model.classes == rows[column].to_numpy()[:, None])).sum(1)
 
 
+def language_model(args: argparse.Namespace, random: np.random.Generator) -> Iterator[list[object]]:
+    """The last blocks of DistilGPT2 are fine-tuned on a release as text. The test gets its loss on each candidate."""
+    import torch
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    name, table = next(tables(args))
+    tokenizer = AutoTokenizer.from_pretrained(LANGUAGE_MODEL)
+    tokenizer.pad_token = tokenizer.eos_token
+    torch.manual_seed(fresh_seed(random))
+    model = AutoModelForCausalLM.from_pretrained(LANGUAGE_MODEL).eval().requires_grad_(False)
+    optimiser = torch.optim.AdamW(model.transformer.h[-2:].requires_grad_().parameters(), lr=1e-3)
+
+    def losses(rows: pd.DataFrame) -> torch.Tensor:
+        texts = [tokenizer.bos_token + " ".join(map(str, row)) for row in rows.itertuples(index=False)]
+        tokens = tokenizer(texts, padding=True, return_tensors="pt")
+        logits = model(**tokens).logits[:, :-1].flatten(0, 1)
+        each = torch.nn.functional.cross_entropy(logits, tokens.input_ids[:, 1:].flatten(), reduction="none")
+        return (each.view(len(rows), -1) * tokens.attention_mask[:, 1:]).sum(1)
+
+    def batches(rows: pd.DataFrame) -> Iterator[pd.DataFrame]:
+        return (rows[start : start + BATCH_ROWS] for start in range(0, len(rows), BATCH_ROWS))
+
+    @torch.no_grad()
+    def scores(rows: pd.DataFrame) -> torch.Tensor:
+        return torch.cat([losses(batch) for batch in batches(rows)])
+
+    yield ["table", "released rows", "epochs", "verdict", "z", "traced"]
+    with release(lambda: candidates_of(name, table, args, random), [OWNER], random) as released:
+        for epoch in range(1, args.epochs + 1):
+            for batch in batches(released.copies[OWNER].sample(frac=1, random_state=random)):
+                optimiser.zero_grad()
+                losses(batch).mean().backward()
+                optimiser.step()
+            if epoch in (1, args.epochs):
+                result = detect_model(scores, released.key, released.record)
+                yield [name, args.rows, epoch, result.verdict, result.z, bool(result.recipients)]
+
+
 def speed(args: argparse.Namespace, random: np.random.Generator) -> Iterator[list[object]]:
     """The CPU time of one whole call, less the model's, for a model that is not found: that takes longest."""
     yield ["table", "columns", "target", "candidates", "seconds"]
@@ -325,13 +366,14 @@ def speed(args: argparse.Namespace, random: np.random.Generator) -> Iterator[lis
 
 CHECKS = {
     check.__name__.replace("_", "-"): check
-    for check in (tracing, few_queries, others, innocent, other_recipient, loss_threshold, speed)
+    for check in (tracing, few_queries, others, innocent, other_recipient, loss_threshold, language_model, speed)
 }
 
 if __name__ == "__main__":
     arguments = parser(__doc__, trials=100)
     arguments.add_argument("check", choices=CHECKS)
     arguments.add_argument("--rows", type=int, default=5000, help="of each recipient's release")
-    arguments.add_argument("--regression-trees", type=int, default=100, help="of a forest for numbers, in `tracing`")
+    arguments.add_argument("--trees", type=int, default=100, help="of each forest, in `tracing`")
+    arguments.add_argument("--epochs", type=int, default=3, help="of the language model")
     warnings.simplefilter("ignore")
     show_check(CHECKS, arguments.parse_args())

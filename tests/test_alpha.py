@@ -69,6 +69,10 @@ PATHS = {
     "noise signs": lambda key, folder, tables: locate(tables["answers"], key, folder / "record"),
     "releases": lambda key, folder, tables: detect(tables["mixed"], key, record=folder / "releases", recipients=NAMES),
     "named releases": lambda key, folder, tables: detect(tables["answers"], key, release=["a", "b"], recipients=NAMES),
+    "a model": lambda key, folder, tables: detect_model(
+        lambda rows: rows["age"], key, folder / "record", target="left"
+    ),
+    "a model's losses": lambda key, folder, tables: detect_model(lambda rows: rows["age"], key, folder / "releases"),
     "a set": lambda key, folder, tables: detect(tables, key, record=folder / "record", entity="patient_id"),
     "a scan": lambda key, folder, tables: scan(
         [folder / "tables" / "answers.csv", folder / "tables" / "visits.csv"],

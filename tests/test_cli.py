@@ -186,4 +186,4 @@ def test_the_demo_finds_every_edited_table_and_no_other(capsys, monkeypatch, key
     monkeypatch.setattr(Key, "generate", iter([key, Key(bytes(32))]).__next__)
     assert rintaw("demo") == 0
     verdicts = [line for line in capsys.readouterr().out.splitlines() if " z = " in line]
-    assert ["not found" in line for line in verdicts] == [True] * 3 + [False] * len(EDITS) + [True, False]
+    assert ["not found" in line for line in verdicts] == [True] * 3 + [False] * len(EDITS) + [True, False] * 2

@@ -5,11 +5,13 @@ import warnings
 
 import numpy as np
 import pandas as pd
+from sklearn.ensemble import RandomForestRegressor
 
 from ..audit.edits import ALL_EDITS, EDITS, Editor
 from ..audit.error_ratio import against_truth, ratios
 from ..audit.fidelity import classifier_auc
 from ..detection.detect import detect
+from ..detection.models import detect_model
 from ..detection.result import Detection
 from ..errors import RintawError
 from ..key import Key
@@ -41,9 +43,7 @@ def run() -> None:
     marked = as_frame(WatermarkedSampler(model, key, record=record.name).sample(ROWS))
 
     def show(label: str, table: pd.DataFrame, key: Key, record: str | None = None) -> Detection:
-        result = detect(table, key, record=record)
-        print(f"  {label:<48} {result.verdict:<10} z = {result.z:5.1f}   p = {result.p_value:.1g}", flush=True)
-        return result
+        return _show(label, detect(table, key, record=record))
 
     print("\nTables that this key did not mark")
     show("The real table", real, key)
@@ -61,9 +61,13 @@ def run() -> None:
     with record:
         show("With the key alone", features, key)
         result = show("With the record of the release", features, key, record.name)
-    print(
-        f"  The record matches {len(result.matched_columns)} columns, and {result.matched_rows} of {result.rows} rows."
-    )
+        columns, rows = len(result.matched_columns), result.matched_rows
+        print(f"  The record matches {columns} columns, and {rows} of {result.rows} rows.")
+
+        print("\nA customer's random forest, tested from its predictions alone")
+        for label, training in (("Trained on plain rows", plain), ("Trained on the marked rows", marked)):
+            forest = RandomForestRegressor(20).fit(training[["age", "income", "balance"]], training["credit_score"])
+            _show(label, detect_model(forest, key, record.name, target="credit_score"))
 
     errors = ratios(against_truth([marked], truth))
     print("\nFidelity of marked rows, against plain rows of the same model")
@@ -72,3 +76,8 @@ def run() -> None:
     print(
         f"  {'AUC of boosted trees that tell the two apart':<48} {classifier_auc(marked, plain):.2f}   (0.5 is a guess)"
     )
+
+
+def _show(label: str, result: Detection) -> Detection:
+    print(f"  {label:<48} {result.verdict:<10} z = {result.z:5.1f}   p = {result.p_value:.1g}", flush=True)
+    return result

@@ -48,11 +48,18 @@ def read_answers(source: Any) -> pd.DataFrame:
 
 
 def listed_answers(table: pd.DataFrame, queries: Queries) -> Answers:
-    """The answers in a table from `read_answers`. Any columns of the queries may have been left beside them."""
-    positions = queries.positions(table[QUERY_ID])
-    shown = {QUERY_ID, *map(cell_text, queries.rows.columns)}
-    answers = table.loc[:, [cell_text(name) not in shown for name in table.columns]]
-    order = positions.argsort()
+    """The answers in a table from `read_answers`, less any that are about other releases or recipients."""
+    ids = table[QUERY_ID]
+    positions = queries.positions(ids)
+    if (positions < 0).all():
+        raise InputError(f"No answer is to a query of this record. The first is to {cell_text(ids.iloc[0])!r}.")
+    if ids.duplicated().any():
+        raise InputError(f"The query {ids[ids.duplicated()].iloc[0]!r} is answered more than once.")
+    answers = table.drop(columns=QUERY_ID)
+    if (shown := {*map(cell_text, queries.rows.columns)}) <= {*map(cell_text, answers.columns)}:
+        # The answers were added to the file of queries.
+        answers = answers.loc[:, [cell_text(name) not in shown for name in answers.columns]]
+    order = positions.argsort()[(positions < 0).sum() :]
     return Answers(positions[order], _checked(answers.take(order), len(order)), queries.rows.shape[1])
 
 

@@ -83,16 +83,8 @@ class Queries:
         return [f"q{number:016x}" for number in self.hashes[positions].view(np.uint64).tolist()]
 
     def positions(self, ids: pd.Series) -> np.ndarray:
-        """The inverse of `ids`."""
-        positions = pd.Index(self.ids(np.arange(len(self.hashes)))).get_indexer(ids.astype(str))
-        if (positions < 0).any():
-            raise InputError(
-                f"{(positions < 0).sum():,} of the answers are to no query of this record, such as"
-                f" {ids.iloc[positions.argmin()]!r}. Give the record, releases, recipients and target of the queries."
-            )
-        if ids.duplicated().any():
-            raise InputError(f"The query {ids[ids.duplicated()].iloc[0]!r} is answered more than once.")
-        return np.asarray(positions)
+        """The inverse of `ids`, with -1 for any that names no candidate."""
+        return np.asarray(pd.Index(self.ids(np.arange(len(self.hashes)))).get_indexer(ids.astype(str)))
 
     def _read(self) -> pd.DataFrame:
         """The first copy of each candidate."""

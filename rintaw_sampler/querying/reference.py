@@ -13,8 +13,9 @@ MAX_TRAINING_ROWS = 25_000
 _TREES = {"max_leaf_nodes": 15, "l2_regularization": 10.0, "learning_rate": 0.15, "random_state": 0}
 # There are at most so many trees for all classes together. More fit closer, and take longer to choose the queries.
 MAX_TREES = 200
-# Boosting stops when a held-out share of this size no longer gains.
+# scikit-learn holds out this share of the rows, and stops boosting when they no longer gain.
 HELD_OUT_SHARE = 0.1
+_FLOAT32_RANGE = np.finfo(np.float32).min, np.finfo(np.float32).max
 
 
 def features_of(rows: pd.DataFrame) -> np.ndarray:
@@ -24,9 +25,6 @@ def features_of(rows: pd.DataFrame) -> np.ndarray:
         numbers, is_text = numbers_of(column)
         features[:, place] = sorted_codes(column)[0] if is_text.any() else numbers.clip(*_FLOAT32_RANGE)
     return features
-
-
-_FLOAT32_RANGE = np.finfo(np.float32).min, np.finfo(np.float32).max
 
 
 def cross_fitted(features: np.ndarray, target: Target, folds: np.ndarray) -> np.ndarray:
@@ -64,7 +62,7 @@ def _true_class_probabilities(
     ranks = np.argsort(-counts, kind="stable").argsort()
     is_modelled = (ranks < MAX_CLASSES) & (counts * HELD_OUT_SHARE >= 1)
     # The rest join the last of the modelled classes, so that every group has rows to hold out.
-    groups = ranks.clip(max=max(0, is_modelled.sum() - 1))
+    groups = ranks.clip(max=max(0, int(is_modelled.sum()) - 1))
     shares = counts / np.bincount(groups, counts).clip(min=1)[groups]
     if not groups.any():
         return np.asarray(shares[true])

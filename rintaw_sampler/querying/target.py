@@ -53,7 +53,7 @@ class Target:
         return np.asarray(probabilities @ values)
 
     def may_be_swapped_in(self, answers: pd.DataFrame) -> bool:
-        """Whether there are two classes, and the answers have codes or bare probabilities in the place of their names."""
+        """Whether there are two classes, and the answers have codes or bare probabilities in place of their names."""
         if self.classes is None or len(self.classes) > 2:
             return False
         labels = answers.columns if answers.shape[1] > 1 else answers.iloc[:, 0].unique()

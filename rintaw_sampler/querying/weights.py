@@ -82,7 +82,7 @@ def _of_numbers(true: np.ndarray, predicted: np.ndarray, reference: np.ndarray) 
     """
     towards_truth = _bounded(true - reference) * _bounded(_residuals(predicted, reference))
     excess_error = _residuals(rankdata(abs(true - predicted)), rankdata(abs(true - reference)))
-    return _standardised(towards_truth) - _standardised(excess_error)
+    return np.asarray(_standardised(towards_truth) - _standardised(excess_error))
 
 
 def _of_whole_rows(queries: Queries, answers: Answers) -> np.ndarray:

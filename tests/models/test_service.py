@@ -102,7 +102,7 @@ BAD_ANSWERS = {
     "need a row for each query": lambda given: given[:0],
     "no column of answers": lambda given: given.drop(columns="answer"),
     "answered more than once": lambda given: pd.concat([given, given[:1]]),
-    "1,000 of the answers are to no query": lambda given: given.assign(rintaw_query=range(1000)),
+    "No answer is to a query of this record": lambda given: given.assign(rintaw_query=range(1000)),
     "answers with 'answer', 'note'": lambda given: given.assign(note="ok"),
     "1 of the model's 1,000 answers are NaN": lambda given: given.assign(answer=given["answer"].shift()),
 }
