@@ -7,7 +7,7 @@ INSTALL := -m pip install --quiet
 PYTEST := -m pytest -n auto --dist loadfile
 test test-sdv1 test-mostlyai test-newest: export OMP_NUM_THREADS := 1
 
-.PHONY: demo lint test test-sdv1 test-mostlyai test-newest
+.PHONY: demo gpu lint test test-sdv1 test-mostlyai test-newest
 
 demo: .venv/demo.stamp
 	$(BIN)/rintaw demo
@@ -20,6 +20,12 @@ lint: .venv/dev.stamp
 # Every test, on SDV 2 and pandas 2. `.ci/run` adds the three targets below.
 test: .venv/dev.stamp
 	$(BIN)/python $(PYTEST)
+
+# The tests and timings of a GPU, as a report to send in. GPU_PYTHON may name an environment of your own.
+gpu: $(if $(GPU_PYTHON),,.venv/dev.stamp)
+	$(or $(GPU_PYTHON),$(BIN)/python) -c 'import torch; torch.cuda.init()'
+	$(or $(GPU_PYTHON),$(BIN)/python) -m pytest -q -m cuda
+	$(or $(GPU_PYTHON),$(BIN)/python) -m benchmarks.gpu
 
 test-sdv1: .venv/dev.stamp
 	$(BIN)/python $(INSTALL) --no-deps --upgrade --target .venv/sdv1 sdv==1.38.5 rdt==1.22.0

@@ -58,25 +58,23 @@ def fitted(name: str, data: Path) -> Any:
     return pickle.loads(path.read_bytes())
 
 
-def time_model(name: str, args: argparse.Namespace, key: Key) -> Iterator[list[object]]:
-    model = fitted(name, args.data)
+def time_model(model: Any, key: Key, device: str, rows: int, repeats: int) -> list[object]:
     network = getattr(model, "_model", model)
     if hasattr(network, "set_device"):
-        network.set_device(torch.device(args.device))
+        network.set_device(torch.device(device))
 
-    def marked(rows: int) -> None:
-        WatermarkedSampler(model, key, device=args.device).sample(rows)
+    def marked() -> None:
+        WatermarkedSampler(model, key, device=device).sample(rows)
 
-    def candidates(rows: int) -> None:
+    def candidates() -> None:
         adapter, calls = adapter_for(model), -(-2 * rows // CALL_ROWS)
         for _ in range(calls):
             adapter.draw(2 * rows // calls)
 
-    for rows, repeats in ((args.rows, 2), (SMALL_ROWS, 7)):
-        jobs = [partial(job, rows) for job in (model.sample, marked, candidates)]
-        # Taking turns, the three meet the same load on the machine.
-        plain, ours, drawing = np.min([[best_time(job, 1) for job in jobs] for _ in range(repeats)], axis=0)
-        yield [name, f"{rows:,}", round(1000 * plain), round(1000 * ours), ours / plain, drawing / plain]
+    # Taking turns, the three meet the same load on the machine.
+    jobs = partial(model.sample, rows), marked, candidates
+    plain, ours, drawing = np.min([[best_time(job, 1) for job in jobs] for _ in range(repeats)], axis=0)
+    return [f"{rows:,}", round(1000 * plain), round(1000 * ours), ours / plain, drawing / plain]
 
 
 def original_rows(model: TabSyn, checkpoint: Checkpoint, rows: int) -> pd.DataFrame:
@@ -136,7 +134,9 @@ def main() -> None:
     print(f"Device {args.device}, {torch.get_num_threads()} threads, SDV {version('sdv')}, ctgan {version('ctgan')}.")
     if names := [name for name in args.models if name in MODELS]:
         header = ["model of Adult", "rows", "plain, ms", "marked, ms", "marked ÷ plain", "drawing alone ÷ plain"]
-        show(header, (line for name in names for line in time_model(name, args, key)))
+        models = ((name, fitted(name, args.data)) for name in names)
+        sizes = (args.rows, 3), (SMALL_ROWS, 7)
+        show(header, ([name, *time_model(model, key, args.device, *size)] for name, model in models for size in sizes))
     if "TabSyn" in args.models:
         header = ["TabSyn", "width", "rows", "settings", "plain in 99 passes, s", "marked, s", "marked ÷ plain"]
         show(header, time_tabsyn(args, key))
