@@ -89,4 +89,4 @@ def test_rounding_is_decimal_rounding(digits):
     random = np.random.default_rng(0)
     numbers = [0, 1000, 1235, 1245, 0.001, 0.00125, 0.01, 0.125, 999.5, -12.35, *random.lognormal(0, 6, 2000)]
     expected = torch.tensor([plain.rounded(number, digits) for number in numbers], dtype=torch.float32)
-    assert torch.equal(rounded(torch.tensor(numbers, dtype=torch.float64), digits).float(), expected)
+    assert torch.equal(rounded(torch.tensor(numbers, dtype=torch.float64), [digits])[digits].float(), expected)

@@ -66,11 +66,11 @@ def unpromising_glance(config: DetectConfig, sample: Sample) -> Finding | None:
         return None
     for cells in (sample.cells, *sample.others.values()):
         with own_settings(cells.codes.numel()):
-            reading = glance(_without_identifiers(keyed(cells, config.key)))
+            reading = glance(without_identifiers(keyed(cells, config.key)))
         if conclude([reading], config.key, list(config.all_names), 0.0).p_value <= max(PROMISING, config.alpha):
             return None
     return conclude([replace(reading, tests=[])], config.key, [], config.alpha)
 
 
-def _without_identifiers(cells: KeyedCells) -> KeyedCells:
+def without_identifiers(cells: KeyedCells) -> KeyedCells:
     return cells.only({each.column.label for each in summaries(cells) if not each.is_identifier} or cells.labels)

@@ -130,7 +130,8 @@ class Cells:
             self.codes[:, rows] if isinstance(rows, slice) else self.codes.gather(1, rows.expand(len(self.sizes), -1))
         )
         taken = replace(self, codes=codes, row_numbers=self.row_numbers[rows], counts=self.counts[rows])
-        return taken._without_unused_levels() if 4 * len(taken) < len(self) else taken
+        is_sparse = 4 * len(taken) < len(self) or 2 * len(taken) < max(self.sizes)
+        return taken._without_unused_levels() if is_sparse else taken
 
     def only(self, labels: Iterable[str]) -> Self:
         """The columns with these labels."""

@@ -28,11 +28,6 @@ class KeyedCells(Cells):
         subkey = self.key.subkey("column names")
         return self.codes.new_tensor([hash_text(label, subkey) for label in self.labels])
 
-    @cached_property
-    def known_words(self) -> dict[int | None, Tensor]:
-        """Words that have been worked out, by the digits that they keep."""
-        return {}
-
     def words(self) -> Tensor:
         """A keyed hash of each level: [levels] int64."""
         return hash_levels(self.levels, self.per_level(self.tags))

@@ -1,6 +1,6 @@
 """The seeds of format version 2: rounded values, which outlive printing, in column groups of every size."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Self
 
@@ -31,7 +31,6 @@ TIERS = (
     *((FINE, size, 6, 0.05) for size in (2, 4, 7)),
     (EXACT, WHOLE_ROW, 1, 0.03),
 )
-KEPT_WORDS = 1 << 19  # a table with no more levels keeps their words, as detection asks for them several times
 _LEAST_EXPONENT = 45  # a float32 is 0 or at least 1e-45
 
 
@@ -65,10 +64,14 @@ class GroupsV2(ColumnGroups):
         return self.members[:, FINE:].flatten(1).any(1)
 
     def words(self, cells: KeyedCells, forms: Sequence[int]) -> Tensor:
-        made = {digits: _words(cells, digits) for digits in {DIGITS.get(form) for form in forms}}
-        if len(forms) == 1 and PRESENT not in forms:
-            return made.popitem()[1][None]
-        words = torch.stack([made[DIGITS.get(form)] for form in forms])
+        words = cells.levels.new_empty((len(forms), len(cells.levels)))
+        digits = [DIGITS.get(form) for form in forms]
+        for some in cells.level_blocks():
+            tags = cells.per_level(cells.tags, some)
+            versions = rounded(cells.levels[some], set(digits))
+            hashes = {each: hash_levels(numbers, tags).bitwise_and_(WORD_MASK) for each, numbers in versions.items()}
+            for of_form, each in zip(words, digits, strict=True):
+                of_form[some] = hashes[each]
         if PRESENT in forms:
             words[forms.index(PRESENT)].index_fill_(0, cells.missing, NO_SEED)
         return words
@@ -82,24 +85,20 @@ def _tiers(device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
     return forms.long(), sizes.long(), weights
 
 
-def _words(cells: KeyedCells, digits: int | None) -> Tensor:
-    """Each level's word, once it is rounded to so many digits: [levels] float64."""
-    if (words := cells.known_words.get(digits)) is None:
-        words = torch.empty_like(cells.levels)
-        for some in cells.level_blocks():
-            levels = rounded(cells.levels[some], digits) if digits else cells.levels[some]
-            words[some] = hash_levels(levels, cells.per_level(cells.tags, some)).bitwise_and_(WORD_MASK)
-        if len(words) <= KEPT_WORDS:
-            cells.known_words[digits] = words
-    return words
+def rounded(levels: Tensor, digits: Iterable[int | None]) -> dict[int | None, Tensor]:
+    """Numbers rounded to float32, and then to each count of significant digits, with halves to even.
 
-
-def rounded(levels: Tensor, digits: int) -> Tensor:
-    """Numbers rounded to float32, and then to so many significant digits, with halves to even. Text is left alone."""
+    Text is left alone, as is every number for a count of None.
+    """
     numbers = levels.float().double()
-    exponents = numbers.abs().log10_().floor_().nan_to_num_(0, 0, 0).long().add_(_LEAST_EXPONENT)
-    up, down = (scales.index_select(0, exponents) for scales in _scales(digits, levels.device).unbind())
-    return (numbers * up).div_(down).round_().mul_(down).div_(up).where(~is_text(numbers), numbers)
+    exponents = numbers.abs().log10_().floor_().nan_to_num_(0, 0, 0).int().add_(_LEAST_EXPONENT)
+    are_text = is_text(numbers)
+
+    def to(count: int) -> Tensor:
+        up, down = (scales.index_select(0, exponents) for scales in _scales(count, levels.device).unbind())
+        return torch.where(are_text, numbers, (numbers * up).div_(down).round_().mul_(down).div_(up))
+
+    return {count: numbers if count is None else to(count) for count in digits}
 
 
 @cache

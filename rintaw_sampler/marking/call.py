@@ -114,7 +114,7 @@ class Call:
         kept: np.ndarray = tournament.winners(priorities)
 
         if marker.marks_ignored is None and is_large and scored != modelled:
-            marker.marks_ignored = ignored_columns_hide_mark(marker, pool.take(kept))
+            marker.marks_ignored = ignored_columns_hide_mark(marker, self.run, pool.take(kept))
         if marker.marks_ignored:  # The entities then carry two marks: one for each way that they may be released.
             without_ignored = marker.latest
             kept = tournament.winners((priorities + tournament.priorities(modelled)[0]) / math.sqrt(2))

@@ -10,10 +10,13 @@ import numpy as np
 
 from ..detection.config import DEFAULT_ALPHA
 from ..detection.detector import Detector
-from ..detection.keyed_readings import CONCLUSIVE
+from ..detection.keyed_readings import CONCLUSIVE, without_identifiers
 from ..detection.recipients import hashed_names
 from ..errors import InputError, TooLittleVariety
+from ..format.keyed import keyed
+from ..format.polarity import polarity_signs
 from ..format.values import normal_name
+from ..methods.layered_tests import attainable_z, rank_z
 from ..support.devices import CPU
 from ..support.torch_settings import own_settings
 from ..tables.batch import Batch, Table
@@ -27,6 +30,7 @@ SAFE_P = DEFAULT_ALPHA / 10  # This leaves a margin for saving the rows in a fil
 # A run is checked against its own part of the record. Other runs with the same rows will later change the
 # weights of the test, which can cost it more than 1 in z.
 SAFE_P_BY_RECORD = SAFE_P / 1000
+CONCLUSIVE_Z = 9.0  # One test with this z is conclusive, even if it has a thousandth of alpha.
 HOPELESS_Z = 4.0  # A run that can score no more than this is refused at its first batch, and not at its last.
 
 
@@ -61,11 +65,11 @@ def check(marker: Marker, run: Run, batch: Batch, *, last: bool) -> None:
     marker.least_passed = min(marker.least_passed, run.size)
 
 
-def ignored_columns_hide_mark(marker: Marker, kept: Batch) -> bool:
+def ignored_columns_hide_mark(marker: Marker, run: Run, kept: Batch) -> bool:
     """Whether the entities are found without the ignored columns, and missed if those stay in the file."""
     excerpt = _excerpt(kept)
     unscored = (*marker.config.ignore, *kept.sequences)  # The quick test does not set ids aside, as `detect` does.
-    return _is_conclusive(marker, excerpt, unscored) and not _is_conclusive(marker, excerpt, ())
+    return _is_conclusive(marker, run, excerpt, unscored) and not _is_conclusive(marker, run, excerpt, ())
 
 
 def warn(message: str) -> None:
@@ -82,7 +86,7 @@ def _doubted_forms(marker: Marker, run: Run, first: Batch) -> list[Columns]:
     if run.is_shared:  # Small pools get no second mark for the ignored columns.
         return [ignore]
     excerpt = _excerpt(first)
-    return [without for without in dict.fromkeys([ignore, ()]) if not _is_conclusive(marker, excerpt, without)]
+    return [without for without in dict.fromkeys([ignore, ()]) if not _is_conclusive(marker, run, excerpt, without)]
 
 
 def _excerpt(batch: Batch) -> Batch:
@@ -92,15 +96,31 @@ def _excerpt(batch: Batch) -> Batch:
     return batch if stride < 2 or are_linked else batch.take(np.arange(0, len(batch), stride))
 
 
-def _is_conclusive(marker: Marker, batch: Batch, without: Columns) -> bool:
+def _is_conclusive(marker: Marker, run: Run, batch: Batch, without: Columns) -> bool:
     """Whether these entities show the mark beyond doubt."""
     try:
         source = batch.tables if len(batch.tables) > 1 else _as_written(batch.tables[batch.root], without)
+        if isinstance(source, Sample) and _ranks_are_conclusive(marker, run, source):
+            return True
         return _p_value(marker, source, without, CONCLUSIVE, max_variants=1) <= CONCLUSIVE
     except InputError:
         if without or not marker.config.ignore:
             raise
         return True  # No detector can read one of the ignored columns, so it will have to be dropped anyway.
+
+
+def _ranks_are_conclusive(marker: Marker, run: Run, sample: Sample) -> bool:
+    """Whether the detector's test of the rank layer is enough by itself. It takes a quarter of the time of them all."""
+    if marker.strength is None:
+        return False
+    expected_z = marker.strength.rank_layer * attainable_z(len(sample.cells), marker.config.method.candidates)
+    if expected_z < CONCLUSIVE_Z:
+        return False
+    with own_settings(sample.cells.codes.numel()):
+        rows = keyed(sample.cells, marker.key)
+        scored = without_identifiers(rows)
+        rows = rows if scored is rows else scored.distinct()
+        return rank_z(rows, run.signs * polarity_signs(run.polarity, CPU)) >= CONCLUSIVE_Z
 
 
 def _as_written(table: Table, without: Columns) -> Sample:

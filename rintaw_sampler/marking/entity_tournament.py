@@ -123,7 +123,7 @@ class EntityTournament:
                 cells = marker.cells(take(table, rows), columns)
             else:
                 cells = marker.cells(*steps(self.batch.frames[name], columns, previous, rows))
-            history = marker.history(self.run, name, cells, self._method)
+            history = marker.history(name, cells.columns, self._method)
             strata = torch.zeros_like(cells.row_numbers)
             pool = Pool(cells, strata, strata[:1], self._kept_share, len(rows), marker.generator(cells.device))
             pool, ranks = history.ranked(pool, self.run, self._release_rows(name), table)

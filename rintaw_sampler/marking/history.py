@@ -11,6 +11,7 @@ from itertools import accumulate, islice
 from torch import Tensor
 
 from ..errors import TooLittleVariety
+from ..format.cells import Column
 from ..format.identifiers import Summary, summaries
 from ..format.keyed import KeyedCells
 from ..format.ranks import Distributions, Ranks, ranks_of
@@ -40,6 +41,7 @@ class History:
         self._recent_rows = 0
         self._unsurveyed = 0  # rows that have come since the last fit
         self._run: Run | None = None
+        self._is_full = False  # The survey has too many rows to be worth doubling.
         self.survey: Survey | None = None
         self.scorer: Scorer
         self._distributions: Distributions
@@ -49,6 +51,25 @@ class History:
 
         `table` is the one that the pool's cells were read from.
         """
+        run.begin(pool.cells)
+        self._unsurveyed += len(pool)
+        survey = self._settled_survey(run) or self._updated_survey(pool, run, release_rows, table)
+        pool = pool.only(survey.cells.labels)
+        is_small = len(pool) < min(OWN_RANKS, len(survey.cells))
+        return pool, ranks_of(pool.cells, self._distributions if is_small else None)
+
+    def needed(self, columns: list[Column], run: Run) -> list[Column]:
+        """The columns of the run's next pool that have to be read. Prose that is not scored is slow to read."""
+        survey = self._settled_survey(run)
+        scored = set() if survey is None else set(survey.cells.labels)
+        return [column for column in columns if column.label in scored] or columns
+
+    def _settled_survey(self, run: Run) -> Survey | None:
+        """The survey, if it will serve for the rest of the run."""
+        return self.survey if run is self._run and self._is_full and not run.is_shared else None
+
+    def _updated_survey(self, pool: Pool, run: Run, release_rows: float, table: Table) -> Survey:
+        """Keeps a sample of the pool, and fits the method anew if that is due."""
         wanted = survey_rows(release_rows, len(pool.cells.columns))
         # The survey's first rows stand for it all, so a pool that could fill them is shuffled.
         sample = pool.cells if len(pool) < OWN_RANKS else pool.cells.take(pool.shuffled(len(pool))[:wanted])
@@ -56,16 +77,13 @@ class History:
         self._recent_rows += len(sample)
         while self._recent_rows - len(self._recent[-1]) >= 2 * wanted:
             self._recent_rows -= len(self._recent.pop())
-        self._unsurveyed += len(pool)
         if self.survey is None or self._is_stale(self.survey, run, release_rows, wanted):
             cells = self._new_survey(pool.cells, release_rows, wanted, table)
             self.survey = self._fit(Survey(cells, Distributions(cells), run.signs, run.polarity, release_rows), pool)
         elif run.polarity != self.survey.polarity:
             self.survey = self._fit(replace(self.survey, polarity=run.polarity), pool)
-        self._run = run
-        pool = pool.only(self.survey.cells.labels)
-        is_small = len(pool) < min(OWN_RANKS, len(self.survey.cells))
-        return pool, ranks_of(pool.cells, self._distributions if is_small else None)
+        self._run, self._is_full = run, len(self.survey.cells) > wanted / 2
+        return self.survey
 
     def _is_stale(self, survey: Survey, run: Run, release_rows: float, wanted: int) -> bool:
         """Whether the fit was for a run of another size, or enough new rows have come to renew or double the survey."""

@@ -12,7 +12,7 @@ from ..format.keyed import KeyedCells, keyed
 from ..format.signs import channel_signs
 from ..key import Key, require_key
 from ..methods.method import Method, Strength
-from ..support.devices import CPU, resolve
+from ..support.devices import CPU, resolve, seeded_generator
 from ..tables.batch import Table
 from ..tables.cells import read_cells
 from .config import MarkConfig
@@ -72,10 +72,9 @@ class Marker:
         """Whether the model has already shown enough variety for a run like this one."""
         return run.size >= self.least_passed
 
-    def history(self, run: Run, table: Hashable, cells: KeyedCells, method: Method) -> History:
+    def history(self, table: Hashable, columns: Sequence[Column], method: Method) -> History:
         """What is known of the candidates in a table with these columns."""
-        run.begin(cells)
-        histories, kind = self._histories.setdefault(table, {}), (cells.labels, method)
+        histories, kind = self._histories.setdefault(table, {}), (frozenset(column.label for column in columns), method)
         history = histories.pop(kind, None) or History(method)
         histories[kind] = history
         if len(histories) > MAX_HISTORIES:
@@ -102,4 +101,4 @@ class Marker:
 
     def generator(self, device: torch.device) -> torch.Generator:
         """A new generator for torch, seeded from `random`."""
-        return torch.Generator(device).manual_seed(int(self.random.integers(2**63)))
+        return seeded_generator(self.random, device)

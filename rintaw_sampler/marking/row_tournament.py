@@ -30,7 +30,9 @@ class RowTournament:
         """Each row's priority by these columns, and the table as it was scored."""
         marker, method, name = self.marker, self.marker.config.method, self.batch.root
         table = self.batch.tables[name]
-        cells = marker.cells(table, columns[name])
+        history = marker.history(name, columns[name], method)
+        # A record tells its rows apart by all their columns.
+        cells = marker.cells(table, history.needed(columns[name], self.run) if marker.record is None else columns[name])
         if len(self.places) == 1:
             strata = cells.codes.new_zeros(len(cells))
         else:
@@ -44,8 +46,8 @@ class RowTournament:
             random=marker.generator(cells.device),
             offsets=self.noise_offsets,
         )
-        history = marker.latest = marker.history(self.run, name, cells, method)
         pool, ranks = history.ranked(self._pool, self.run, self.run.release_rows, table)
+        marker.latest = history
         scored = ScoredTable(
             name, cells, pool.cells.labels, method, self.run.release_rows, history.scorer.steady_groups
         )

@@ -6,13 +6,14 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+import torch
 
 from ..errors import InputError, refusing_key_text
 from ..files.reading import read_table, saved_index
 from ..key import Key
 from ..methods.method import Method
 from ..support.arguments import ColumnNames
-from ..support.devices import Device
+from ..support.devices import Device, permutation, resolve, sort_rows
 from ..tables.batch import Batch
 from ..tables.entities import Relationships
 from ..tables.sets import read_whole
@@ -99,9 +100,11 @@ def choose_among(marker: Marker, candidates: Batch) -> tuple[Call, np.ndarray]:
         what = "is empty" if not len(candidates) else f"has too few {'entities' if candidates.entities else 'rows'}"
         raise InputError(f"The table {what}: there is nothing to choose from.")
     call, table = Call(marker, request.count), candidates.tables[candidates.root]
-    dealer = _Dealer(candidates, request.candidates_for(request.count), marker.random)
+    order = permutation(len(candidates), marker.random, resolve(marker.config.device, table))
+    dealer = _Dealer(candidates, request.candidates_for(request.count), order)
     pools = marked_batches(dealer, request, call, marker.pool_rows(table.shape[1], table))
-    return call, np.sort(np.concatenate([dealer.members[winners.kept] for winners in pools]))
+    kept = torch.cat([dealer.members[order.new_tensor(winners.kept)] for winners in pools])
+    return call, sort_rows(kept).cpu().numpy()
 
 
 def _read(candidates: Any, config: MarkConfig) -> Batch:
@@ -116,16 +119,16 @@ def _read(candidates: Any, config: MarkConfig) -> Batch:
 class _Dealer:
     """Deals a batch out to the pools at random, so that a sorted table gives each pool the ranks of the whole."""
 
-    def __init__(self, candidates: Batch, needed: int, random: np.random.Generator) -> None:
+    def __init__(self, candidates: Batch, needed: int, order: torch.Tensor) -> None:
         self._candidates, self._needed = candidates, needed
-        self._order, self._dealt = random.permutation(len(candidates)), 0
+        self._order, self._dealt = order, 0
         self.members = self._order[:0]  # of the latest pool
 
     @contextmanager
     def draw_pool(self, quota: np.ndarray) -> Iterator[tuple[Batch, np.ndarray]]:
         start, self._dealt = self._dealt, self._dealt + int(quota[0])
         stop = self._dealt if self._dealt < self._needed else None  # The last pool also takes the odd ones.
-        self.members = np.sort(self._order[start:stop])
+        self.members = sort_rows(self._order[start:stop].clone())
         is_whole = len(self.members) == len(self._candidates)
-        pool = self._candidates if is_whole else self._candidates.take(self.members)
+        pool = self._candidates if is_whole else self._candidates.take(self.members.cpu().numpy())
         yield pool, np.zeros(len(pool), np.int64)

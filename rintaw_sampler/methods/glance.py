@@ -16,7 +16,7 @@ from ..support.devices import sort_rows
 from .budget import split, split_evenly
 from .evidence import Evidence, Reading, Test, blend
 from .known import DEFAULT_METHOD, SOUGHT
-from .layered_tests import MAX_RANK_ROWS, VERSION_WEIGHTS, attainable_z
+from .layered_tests import VERSION_WEIGHTS, attainable_z
 from .paper import Paper
 from .polarity_search import polarity_tests
 from .rank_layer import RankLayer
@@ -31,9 +31,8 @@ def glance(rows: KeyedCells) -> Reading:
     [[paper]] = Paper().read(rows, None, paper_share)
     shares = dict(zip(VERSION_WEIGHTS, split(layered_share, VERSION_WEIGHTS.values()), strict=True))
 
-    ranks = ranks_of(rows)
-    layer = RankLayer(rows, ranks)
-    sums = layer.weighted(layer.sums(layer.waves(rows, ranks, MAX_RANK_ROWS)), [])
+    layer = RankLayer(rows, ranks_of(rows))
+    sums = layer.weighted(layer.sums(), [])
     tests = list(paper.tests)
     for version, groups in ((1, GroupsV1.of(rows)), (2, GroupsV2.of(rows))):
         [of_ranks], counts = layer.evidence(sums, version), _Counts.of(rows, groups)

@@ -127,9 +127,7 @@ class _Fit:
 
     def __init__(self, method: Layered, survey: Survey) -> None:
         self.cells, self.release_rows = survey.cells, survey.release_rows
-        ranks = ranks_of(survey.cells)
-        self.weights = LayerWeights(method, survey.cells, ranks, survey.release_rows)
-        self.waves = self.weights.ranks.waves(survey.cells, ranks, CALIBRATION_ROWS)
+        self.weights = LayerWeights(method, survey.cells, ranks_of(survey.cells), survey.release_rows)
         self.seeds = self.weights.of_seeds(survey.cells)
         self.seed_signs = self.seeds.signs(survey.cells)
 
@@ -149,7 +147,7 @@ class _LayeredScorer(Scorer):
         flipping = survey.channel_signs * polarity_signs(survey.polarity, cells.device)
         slowest_cap = self._weights.limit.slowest_feature_weight
         raw_scores = self._weights.ranks.scorer(self._weights.triples, flipping, SIGNS_VERSION, slowest_cap)
-        self._rank_scores = StandardScores(raw_scores, self._fit.waves)
+        self._rank_scores = StandardScores(raw_scores, self._weights.ranks.survey_waves[:, :, :CALIBRATION_ROWS])
         self._seeds = SeedScores(self._fit.seeds, self._fit.seed_signs, ChannelSigns(flipping, survey.channel_signs))
 
         self._layout: tuple[object, ...] = cells.labels, self._weights.ranks.places.tolist()

@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 
+from torch import Tensor
+
 from ..format.keyed import KeyedCells
 from ..format.ranks import Distributions, ranks_of
 from ..format.seeds_v1 import GroupsV1
@@ -32,8 +34,6 @@ LARGE_RELEASE_CUTOFF = 2e-6
 # Steady seeds carry about a fifth of the variance, so they count this much beside the flipping signs.
 STEADY_WEIGHT = 0.5
 
-# The rank layer is tested on so many rows at most. In more, the data's own structure outweighs chance.
-MAX_RANK_ROWS = 65_536
 # In a table with fewer rows, a reference shows better which column groups are varied.
 MIN_OWN_SURVEY_ROWS = 2048
 # This much of the tournament's ideal shift is left after noise and balancing, as `benchmarks.detection` measures it.
@@ -49,7 +49,7 @@ def layered_readings(
     """
     ranks = ranks_of(rows, None if reference is None else Distributions(reference))
     layer = RankLayer(rows, ranks, centred=reference is not None)
-    sums = layer.sums(layer.waves(rows, ranks, MAX_RANK_ROWS))
+    sums = layer.sums()
     rank_sums = layer.weighted(sums, [reliability_under_noise(rows, layer.places, len(layer.fade))])
     survey = reference if reference is not None and len(rows) < min(MIN_OWN_SURVEY_ROWS, len(reference)) else rows
     shares = dict(zip(VERSION_WEIGHTS, split(share, VERSION_WEIGHTS.values()), strict=True))
@@ -62,6 +62,13 @@ def layered_readings(
     plan = _Plan(rows, SeedEvidence(rows, survey, GroupsV2.of(survey)), layer.evidence(rank_sums, 2))
     yield [reading(3, plan), reading(2, plan)]
     yield [reading(1, _Plan(rows, SeedEvidence(rows, survey, GroupsV1.of(survey)), layer.evidence(rank_sums, 1)))]
+
+
+def rank_z(rows: KeyedCells, channel_signs: Tensor) -> float:
+    """The z of the test named "ranks", for one who knows the run's polarity and recipient: [CHANNELS] signs."""
+    layer = RankLayer(rows, ranks_of(rows))
+    [evidence] = layer.evidence(layer.weighted(layer.sums(), []), 2)
+    return Evidence(evidence.sums * channel_signs, evidence.squares).z()
 
 
 def attainable_z(rows: int, candidates: float) -> float:

@@ -28,7 +28,8 @@ MOST_GROWTH = 2.0  # of the other triples' weights, where some are capped
 DEPENDENCE = 3.5  # standard errors from which two columns are taken to depend on each other
 # The ridge of the whitening is 1, plus this much for each wave per row of the survey. More whitens less.
 WHITENING_CAUTION = 40.0
-SURVEY_ROWS = 65_536  # enough to measure how columns depend on each other
+# So many rows show how columns depend on each other. In a test on more, the data's own structure outweighs chance.
+SURVEY_ROWS = 65_536
 
 Plan = list[tuple[slice, int, slice, Tensor]]
 
@@ -50,7 +51,7 @@ class RankLayer:
         f = torch.arange(math.ceil(reach - FAINT), dtype=torch.float32, device=survey.device)
         self.fade = (reach - f).clamp(max=1)  # [frequencies]
 
-        waves = self.waves(survey, ranks, SURVEY_ROWS)
+        waves = self.survey_waves = self.waves(survey, ranks, SURVEY_ROWS)
         self._surveyed, flat = waves.shape[2], waves.flatten(0, 1)
         self.gram = (flat @ flat.T / self._surveyed).view(waves.shape[:2] * 2)  # [c, f, c, f]
 
@@ -145,15 +146,15 @@ class RankLayer:
         signs = self._signs.signs(version) * channel_signs[self._signs.channels(version)]
         return FeatureScores(self._plan, weights * signs)
 
-    def sums(self, all_waves: Tensor) -> Tensor:
-        """Each feature's sum over the rows, times its triple's weight: [triples, f³].
+    def sums(self) -> Tensor:
+        """Each feature's sum over the survey's rows, times its triple's weight: [triples, f³].
 
         Taking out of each wave what the others predict of it removes much of the data's own structure.
         """
         gram = self.gram.flatten(0, 1).flatten(1)
         ridge = 1 + WHITENING_CAUTION * len(gram) / self._surveyed
         whitening = torch.linalg.inv(gram / ridge + torch.eye(len(gram), dtype=gram.dtype, device=gram.device))
-        whitened = (whitening @ all_waves.flatten(0, 1)).view_as(all_waves)
+        whitened = (whitening @ self.survey_waves.flatten(0, 1)).view_as(self.survey_waves)
         return self.raw_sums(whitened) * self.weights[:, None]
 
     def raw_sums(self, all_waves: Tensor) -> Tensor:

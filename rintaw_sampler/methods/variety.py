@@ -1,18 +1,27 @@
 """How often two rows share a seed. A sign on a common seed bends the data; one on a rare seed does not."""
 
 import math
-from collections.abc import Iterator
 from functools import cached_property
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from ..format.keyed import KeyedCells
 from ..format.seeds import ColumnGroups
-from ..support.devices import blocks, sort_rows
+from ..support.devices import sort_rows
 
 COMMON = 3  # rows of the survey from which a seed has a chance of its own, and not that of the rare ones
 RARE_RANGE = 4  # a seed is still rare if its chance is within this factor of theirs
+
+
+class _SharedSeeds(NamedTuple):
+    """The seeds that more than one row of a survey has: each [shared seeds] int64."""
+
+    groups: Tensor
+    seeds: Tensor
+    counts: Tensor
 
 
 class MatchChances:
@@ -25,63 +34,50 @@ class MatchChances:
             self._seeds[some, rows] = seeds
         sort_rows(self._seeds)
 
-    def _blocks(self) -> Iterator[tuple[slice, Tensor]]:
-        return ((some, self._seeds[some]) for some in blocks(len(self._seeds), 4 * self.rows, self._seeds.device))
+        # All that follows needs only the seeds that several rows share. Each is a run of equal neighbours.
+        is_repeat = pad(self._seeds[:, 1:] == self._seeds[:, :-1], (1, 1))
+        group, place = (is_repeat[:, 1:] ^ is_repeat[:, :-1]).nonzero().T
+        first, last = place[::2], place[1::2]
+        self._shared = _SharedSeeds(group[::2], self._seeds[group[::2], first], last - first + 1)
+
+    def _by_group(self, of_shared: Tensor) -> Tensor:
+        """Adds up a whole number for each shared seed: [shared seeds] to [groups] float32."""
+        return self._seeds.new_zeros(len(self._seeds)).index_add_(0, self._shared.groups, of_shared).float()
 
     @cached_property
     def of_rare_seeds(self) -> Tensor:
         """The mean chance for seeds that are not common, by Good and Turing's rule: [groups] float32."""
-        # A seed that k rows share equals the one `gap` places on in k - gap of them.
-        equal = self._seeds.new_full((COMMON + 3, len(self._seeds)), self.rows, dtype=torch.float32)
-        for some, seeds in self._blocks():
-            same = repeats = _repeats(seeds)
-            for gap in range(1, COMMON + 3):
-                torch.sum(same, 1, out=equal[gap, some])
-                same = same[:, :-1] * repeats[:, gap:]
-        seeds_held = equal.diff(n=2, dim=0)
-        k = torch.arange(1, COMMON + 2, device=equal.device)[:, None]  # seeds_held counts those that k rows hold
-        matches = (k * (k - 1) * seeds_held).sum(0) + 1  # one is added, since none may be seen by luck
-        return matches / (self.rows * ((k * seeds_held)[:-1].sum(0) + 0.1)).clamp_(min=matches)
+        counts = self._shared.counts
+        matches = self._by_group(counts * (counts - 1) * (counts <= COMMON + 1)) + 1  # None may be seen by luck.
+        rare_rows = self.rows - self._by_group(counts * (counts > COMMON))
+        return matches / (self.rows * (rare_rows + 0.1)).clamp_(min=matches)
 
     @cached_property
     def repeats(self) -> Tensor:
         """How many rows of the survey have the same seed as an earlier one: [groups] float32."""
-        return torch.cat([_repeats(seeds).sum(1) for _, seeds in self._blocks()])
+        return self._by_group(self._shared.counts - 1)
 
     def rare_shares(self) -> Tensor:
         """The share of the rows that have a seed that is not common: [groups]."""
+        groups, seeds, counts = self._shared
         most = (RARE_RANGE * self.rows * self.of_rare_seeds).long().clamp_(min=COMMON - 2) + 1  # rows for one seed
-        places, counts = torch.arange(self.rows, device=most.device), []
-        for some, seeds in self._blocks():
-            # A seed that k > most rows share equals the one `most` places on in an unbroken run of k - most of them.
-            later = places + most[some, None]
-            is_past = (seeds.gather(1, later.clamp(max=self.rows - 1)) == seeds) & (later < self.rows)
-            is_present = seeds >= 0
-            past = is_past.logical_and_(is_present).float()
-            runs = past.sum(1) - (past[:, 1:] * past[:, :-1]).sum(1)
-            counts.append(is_present.sum(1) - past.sum(1) - most[some] * runs)
-        return torch.cat(counts) / self.rows
+        without_seed = torch.searchsorted(self._seeds, self._seeds.new_zeros((len(self._seeds), 1)))[:, 0]
+        common = self._by_group(counts * ((counts > most[groups]) & (seeds >= 0)))
+        return (self.rows - without_seed - common) / self.rows
 
     def by_bucket(self, groups: Tensor) -> Tensor:
         """The mean chance for the rows in each bucket of the groups at these places: [groups, buckets]."""
-        chances = self.of_rare_seeds.new_zeros((len(groups), self.groups.BUCKETS))
-        for some in blocks(len(groups), 4 * max(self.rows, self.groups.BUCKETS), chances.device):
-            seeds = self._seeds.index_select(0, groups[some])
-            repeats, has_seed = _repeats(seeds), (seeds >= 0).float()
-            total = repeats.cumsum(1)
-            earlier = total.sub_(total.addcmul(total, repeats, value=-1).cummax(1).values)  # rows with the same seed
-            buckets = seeds.bitwise_and_(self.groups.BUCKETS - 1)
-            rows = torch.zeros_like(chances[some]).scatter_add_(1, buckets, has_seed)
-            pairs = chances[some].scatter_add_(1, buckets, earlier.mul_(has_seed))
-            torch.threshold_(pairs, math.comb(COMMON, 2) - 0.5, 0).div_(rows.clamp_(min=1).mul_(self.rows / 2))
+        buckets, (owners, shared, counts) = self.groups.BUCKETS, self._shared
+        pairs = self.of_rare_seeds.new_zeros((len(self._seeds), buckets))
+        places = owners * buckets + (shared & buckets - 1)
+        pairs.view(-1).index_add_(0, places, (counts * (counts - 1) // 2 * (shared >= 0)).float())
+        chances = torch.threshold_(pairs.index_select(0, groups), math.comb(COMMON, 2) - 0.5, 0)
+
+        uneven = chances.amax(1).nonzero()[:, 0]  # These have a common seed.
+        seeds = self._seeds.index_select(0, groups[uneven])
+        rows = torch.zeros_like(chances[uneven]).scatter_add_(1, seeds & buckets - 1, (seeds >= 0).float())
+        chances[uneven] /= rows.clamp_(min=1).mul_(self.rows / 2)
         return chances.clamp_(min=self.of_rare_seeds[groups, None])
-
-
-def _repeats(seeds: Tensor) -> Tensor:
-    """1 for each seed that equals the one before it, else 0: [groups, rows] float32."""
-    repeats = seeds.new_zeros(seeds.shape, dtype=torch.float32)
-    repeats[:, 1:] = seeds[:, 1:] == seeds[:, :-1]
-    return repeats
 
 
 class RowVariety:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
 import torch
 
 from ..errors import InputError
@@ -64,6 +65,18 @@ def sort_rows(matrix: torch.Tensor) -> torch.Tensor:
         return matrix.copy_(matrix.sort().values)
     matrix.numpy().sort()
     return matrix
+
+
+def permutation(count: int, random: np.random.Generator, device: torch.device) -> torch.Tensor:
+    """The numbers below `count` in random order. A GPU would spend most of its time waiting for NumPy's shuffle."""
+    if device.type == "cpu":
+        return torch.from_numpy(random.permutation(count))
+    return torch.randperm(count, generator=seeded_generator(random, device), device=device)
+
+
+def seeded_generator(random: np.random.Generator, device: torch.device) -> torch.Generator:
+    """A new generator for torch, seeded from NumPy's."""
+    return torch.Generator(device).manual_seed(int(random.integers(2**63)))
 
 
 def product_type(rows: int, device: torch.device) -> torch.dtype:

@@ -118,8 +118,8 @@ class Batch:
         """For each table but the look-up tables, the entity of each row."""
         if self.entities is not None:
             return dict(self.entities.owners)
-        rows_of_each = len(self.tables[ONLY_TABLE]) // max(1, len(self))
-        return {ONLY_TABLE: np.arange(len(self)).repeat(rows_of_each)}
+        entities = np.arange(len(self))
+        return {ONLY_TABLE: entities if self.is_flat else entities.repeat(len(self.tables[ONLY_TABLE]) // len(self))}
 
     @cached_property
     def sizes(self) -> np.ndarray:

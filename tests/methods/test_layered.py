@@ -100,7 +100,7 @@ def test_scores_and_evidence_are_the_same_sum_of_features(key, columns, monkeypa
     scores = layer.scorer(layer.weights, torch.ones(4096), 2)(waves)
     torch.testing.assert_close(scores, terms.sum((0, 1)), atol=0.02, rtol=1e-3)
     monkeypatch.setattr(rank_layer, "WHITENING_CAUTION", 1e9)
-    [evidence] = layer.evidence(layer.weighted(layer.sums(waves), []), 2)
+    [evidence] = layer.evidence(layer.weighted(layer.sums(), []), 2)
     assert evidence.z() == pytest.approx(float(scores.sum() / terms.sum(2).norm()), abs=0.01)
 
 
