@@ -78,6 +78,14 @@ def plain(cell: Any) -> Any:
     return cell.item() if isinstance(cell, np.number | np.bool_ | np.character) else cell
 
 
+def as_floats(column: pd.Series) -> Floats:
+    """A column of numbers or flags, with NaN for its missing cells. It may share the column's memory."""
+    if isinstance(column.dtype, np.dtype):
+        return np.asarray(column.array, np.float64)
+    numbers: Floats = column.array.to_numpy(np.float64, na_value=np.nan)
+    return numbers
+
+
 def _read(column: pd.Series) -> tuple[Codes, Entries]:
     dtype, cells = column.dtype, column.array
     if isinstance(dtype, pd.CategoricalDtype):
@@ -85,8 +93,7 @@ def _read(column: pd.Series) -> tuple[Codes, Entries]:
         inner, entries = _read(pd.Series(dtype.categories.array.take(used, allow_fill=used.min(initial=0) < 0)))
         return inner[codes], entries
     if dtype.kind in "biuf":
-        is_plain = isinstance(dtype, np.dtype)
-        return _read_numbers(np.asarray(cells, np.float64) if is_plain else cells.to_numpy(np.float64, na_value=np.nan))
+        return _read_numbers(as_floats(column))
     if isinstance(cells, pd.arrays.DatetimeArray | pd.arrays.TimedeltaArray):
         whole, part = np.divmod(cells.asi8, _PER_SECOND[cells.unit])
         return _read_numbers(np.where(cells.isna(), np.nan, whole + part / _PER_SECOND[cells.unit]))

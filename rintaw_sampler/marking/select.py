@@ -15,6 +15,7 @@ from ..methods.method import Method
 from ..support.arguments import ColumnNames
 from ..support.devices import Device, permutation, resolve, sort_rows
 from ..tables.batch import Batch
+from ..tables.containers import unchunked
 from ..tables.entities import Relationships
 from ..tables.sets import read_whole
 from .call import Call
@@ -111,9 +112,9 @@ def _read(candidates: Any, config: MarkConfig) -> Batch:
     if config.schema is not None:
         return Batch.read(read_whole(candidates), config.schema)
     if isinstance(candidates, str | os.PathLike):
-        table = read_table(candidates, exact=True)
+        table = unchunked(read_table(candidates, exact=True))
         return Batch.read(table, added=saved_index(table))
-    return Batch.read(candidates)
+    return Batch.read(unchunked(candidates))
 
 
 class _Dealer:

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from ..errors import InputError
 from ..format.cells import NO_TEXTS, TEXT_RANGE, Cells, Column, Entries, from_entries, from_matrix, is_text
-from ..format.values import distinct_values, probed_values
+from ..format.values import as_floats, distinct_values, probed_values
 from .columns import columns_of
 
 _Column = tuple[np.ndarray, np.ndarray | None, np.ndarray, Any]  # Entries; the levels that stand for text; their texts
@@ -87,10 +87,10 @@ def joined[AnyCells: Cells](parts: Sequence[AnyCells]) -> AnyCells:
 
 
 def _read_column(column: pd.Series) -> _Column:
-    """As `_read_any`, with short cuts for plain numbers and for a short column of labels."""
+    """As `_read_any`, with short cuts for numbers and for a short column of labels."""
     dtype, is_short = column.dtype, len(column) <= FEW_ROWS
-    if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
-        numbers = column.to_numpy(np.float64)
+    if dtype.kind in "biuf":
+        numbers = as_floats(column)
         if is_short or probed_values(numbers) * SORTED_CELLS > len(numbers):
             return numbers, None, _NO_LEVELS, _NO_TEXT
     elif is_short and isinstance(dtype, pd.StringDtype | np.dtypes.ObjectDType):

@@ -109,6 +109,19 @@ def take(rows: Any, positions: np.ndarray | torch.Tensor) -> Any:
     return rows[at]
 
 
+def unchunked(rows: Any) -> Any:
+    """The same table, with each Arrow column in one piece. Arrow would otherwise join the pieces for every `take`."""
+    if isinstance(rows, pa.Table):
+        return rows.combine_chunks()
+    if isinstance(rows, pd.DataFrame):
+        rows = rows.copy(deep=False)
+        for place, (_, column) in enumerate(rows.items()):
+            if isinstance(column.array, pd.arrays.ArrowExtensionArray):
+                pieces = pa.table({"cells": column.array.__arrow_array__()})
+                rows.isetitem(place, column.dtype.__from_arrow__(pieces.combine_chunks()["cells"]))
+    return rows
+
+
 def copied(rows: Any) -> Any:
     """A copy that shares no memory with the rows, whose owner may then fill its buffers again."""
     if isinstance(rows, dict):
