@@ -66,14 +66,19 @@ class Deck:
         return self.table.iloc[rows].reset_index(drop=True)
 
 
-def best_time(job: Callable[[], object], repeats: int = 3) -> float:
+def best_time(job: Callable[[], object], repeats: int = 3, clock: Callable[[], float] = time.perf_counter) -> float:
     """The shortest of several runs, in seconds."""
     times = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clock()
         job()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return min(times)
+
+
+def cpu_times(jobs: Sequence[Callable[[], object]], repeats: int) -> list[float]:
+    """The least CPU seconds of each job. They take turns, so that they meet the same load on the machine."""
+    return np.min([[best_time(job, 1, time.process_time) for job in jobs] for _ in range(repeats)], axis=0).tolist()
 
 
 def show(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import torch
 
@@ -214,3 +215,24 @@ def test_a_tensor_stays_on_its_gpu(key):
     kept = select(torch.from_numpy(np.random.default_rng(0).normal(size=(4000, 8))).cuda(), key, seed=0)
     assert kept.is_cuda
     assert detect(kept.cpu(), key).detected
+
+
+def test_prose_that_is_not_scored_is_read_in_the_first_pool_alone(key, monkeypatch):
+    table, read, cells = customers(15_000), [], Marker.cells
+    table["note"] = [f"this is note {i}" for i in range(len(table))]
+    monkeypatch.setitem(pools.POOL_ROWS, "cpu", 5000)
+    monkeypatch.setattr(Marker, "cells", lambda self, rows, some: read.append(len(some)) or cells(self, rows, some))
+    monkeypatch.setattr("rintaw_sampler.marking.history.survey_rows", lambda *_: 4096)
+    kept = select(table, key, device="cpu", seed=0)
+    assert read == [11, 10, 10]
+    assert detect(kept.tail(500), key).z > 12
+
+
+@pytest.mark.parametrize("as_frame", [False, True])
+def test_arrow_columns_in_pieces_give_the_rows_that_pandas_does(key, as_frame):
+    table = customers(2000).assign(visits=pd.array([1, None, 3, 4] * 500, "Int64"))
+    pieces = pa.Table.from_batches(pa.Table.from_pandas(table).to_batches(300))
+    given = pieces.to_pandas(types_mapper=pd.ArrowDtype) if as_frame else pieces
+    kept = select(given, key, seed=0)
+    assert kept.equals(given.take(select(table, key, seed=0).index.to_numpy()))
+    assert pa.table(given)["age"].num_chunks == 7

@@ -61,30 +61,18 @@ class ColumnGroups(ABC):
 
     def tiles(self, cells: KeyedCells) -> Iterator[tuple[slice, slice, Tensor]]:
         """Some groups, some rows and their seeds, which are negative where a row has none: [groups, rows] int64."""
-        sums = self._sums(cells)
-        for rows, words in self._cell_words(cells, sums.forms):
+        for rows, words in self._cell_words(cells, self._sums.forms):
             for groups in blocks(len(self.numbers), 8 * words.shape[1], cells.device):
-                yield groups, rows, sums.of(words, groups)
+                yield groups, rows, self._sums.of(words, groups)
 
     def seeds(self, cells: KeyedCells) -> Iterator[tuple[slice, Tensor]]:
         """As `tiles`, with all the groups at once."""
-        sums = self._sums(cells)
-        return ((rows, sums.of(words, slice(None))) for rows, words in self._cell_words(cells, sums.forms))
-
-    def _sums(self, cells: KeyedCells) -> _Sums:
-        return self._with_missing if cells.has_missing else self._without_missing
+        for rows, words in self._cell_words(cells, self._sums.forms):
+            yield rows, self._sums.of(words, slice(None))
 
     @cached_property
-    def _with_missing(self) -> _Sums:
+    def _sums(self) -> _Sums:
         return _Sums(self.members)
-
-    @cached_property
-    def _without_missing(self) -> _Sums:
-        """The first two forms differ only for missing cells, so the second serves for both."""
-        members = self.members.clone()
-        members[:, 1] |= members[:, 0]
-        members[:, 0] = False
-        return _Sums(members)
 
     def _cell_words(self, cells: KeyedCells, forms: Sequence[int]) -> Iterator[tuple[slice, Tensor]]:
         """For a few rows at a time, each cell's word in each form: [forms × columns, rows]."""

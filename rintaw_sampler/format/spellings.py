@@ -1,6 +1,5 @@
 """Text made uniform, and the numbers in it. Arrays of text here are Arrow large strings without nulls."""
 
-import re
 import unicodedata
 
 import numpy as np
@@ -10,9 +9,6 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
-
-# Arrow compiles a pattern on every call, which costs as much as Python takes to match this many texts.
-FEW_TEXTS = 200
 
 _BLANKS = bytes(range(32)) + b"\x7f"
 _FOLD_ASCII = bytes.maketrans(_BLANKS, b" " * len(_BLANKS)).lower()
@@ -84,10 +80,7 @@ def _strings(offsets: NDArray[np.int64], data: bytes) -> pa.Array:
 
 def matches(texts: pa.Array, pattern: str) -> Flags:
     """Which folded texts match the pattern from end to end."""
-    if len(texts) > FEW_TEXTS:
-        return np.asarray(pc.match_substring_regex(texts, f"^(?:{pattern})$"))
-    match = re.compile(pattern, re.ASCII).fullmatch
-    return np.array([match(text) is not None for text in texts.to_pylist()], bool)
+    return np.asarray(pc.match_substring_regex(texts, f"^(?:{pattern})$"))
 
 
 def parse_plain(texts: pa.Array) -> Floats:

@@ -154,14 +154,11 @@ def _read_numbers(numbers: Floats) -> tuple[Codes, Entries]:
     return codes, (numbers, np.zeros(len(numbers), bool), _NO_TEXT)
 
 
-def probed_values(numbers: NDArray[Any]) -> int:
-    """About how many distinct numbers there are among PROBE cells of a column that has more."""
-    probed = np.sort(numbers[:: len(numbers) // PROBE][:PROBE])
-    return int(np.count_nonzero(probed[1:] > probed[:-1])) + 1
-
-
 def _hardly_repeat(numbers: NDArray[Any]) -> bool:
-    return len(numbers) > PROBE and probed_values(numbers) > 0.99 * PROBE
+    if len(numbers) <= PROBE:
+        return False
+    probed = np.sort(numbers[:: len(numbers) // PROBE][:PROBE])
+    return bool(np.count_nonzero(probed[1:] > probed[:-1]) + 1 > 0.99 * PROBE)
 
 
 def _read_objects(cells: NDArray[np.object_]) -> tuple[Codes, Entries]:

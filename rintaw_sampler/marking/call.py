@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Hashable
-from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,6 @@ import torch
 
 from ..errors import InputError, TooLittleVariety
 from ..format.cells import Column
-from ..methods.tournament import LARGE_POOL
 from ..support.torch_settings import own_settings
 from ..tables.batch import Batch
 from ..tables.columns import columns_of, matching
@@ -53,8 +51,7 @@ class Call:
             return np.arange(0)
         strata = np.zeros(len(pool), np.int64) if strata is None else strata
         rows, columns = max((pool.tables[name].shape for name in pool.owners), key=math.prod)
-        # Much of a small pool's time goes on torch's own bookkeeping, of which inference mode skips a part.
-        with own_settings(rows * columns), torch.inference_mode() if len(pool) < LARGE_POOL else nullcontext():
+        with own_settings(rows * columns):
             if self.marker.config.stratify:
                 values = self._stratum_values(pool)
                 strata, places = self.marker.apportioner.split(values, strata, places, self.marker.random)

@@ -87,7 +87,7 @@ class LayerWeights:
     def __init__(self, method: Layered, survey: KeyedCells, ranks: Ranks, release_rows: float) -> None:
         self.variety = RowVariety(survey)
         self.limit = Limit(method.distortion, release_rows, 1 / method.candidates)
-        self.ranks = RankLayer(survey, ranks)
+        self.ranks = RankLayer(survey, ranks, kept_rows=CALIBRATION_ROWS)
         self.triples, self._rank_weights = self._solve_rank_layer(method.robustness)
 
     def _solve_rank_layer(self, robustness: float) -> tuple[Tensor, dict[bool, float]]:
@@ -147,7 +147,7 @@ class _LayeredScorer(Scorer):
         flipping = survey.channel_signs * polarity_signs(survey.polarity, cells.device)
         slowest_cap = self._weights.limit.slowest_feature_weight
         raw_scores = self._weights.ranks.scorer(self._weights.triples, flipping, SIGNS_VERSION, slowest_cap)
-        self._rank_scores = StandardScores(raw_scores, self._weights.ranks.survey_waves[:, :, :CALIBRATION_ROWS])
+        self._rank_scores = StandardScores(raw_scores, self._weights.ranks.survey_waves)
         self._seeds = SeedScores(self._fit.seeds, self._fit.seed_signs, ChannelSigns(flipping, survey.channel_signs))
 
         self._layout: tuple[object, ...] = cells.labels, self._weights.ranks.places.tolist()

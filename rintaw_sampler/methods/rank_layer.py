@@ -37,8 +37,13 @@ Plan = list[tuple[slice, int, slice, Tensor]]
 class RankLayer:
     """The features of a table, and how much each counts."""
 
-    def __init__(self, survey: KeyedCells, ranks: Ranks, *, centred: bool = False) -> None:
-        """`centred` takes out each wave's mean, which is not 0 for filtered rows in a reference's ranks."""
+    def __init__(
+        self, survey: KeyedCells, ranks: Ranks, *, centred: bool = False, kept_rows: int = SURVEY_ROWS
+    ) -> None:
+        """`centred` takes out each wave's mean, which is not 0 for filtered rows in a reference's ranks.
+
+        `survey_waves` holds the waves of the survey's first `kept_rows`.
+        """
         self._centred = centred
         self.places = survey.tags.argsort()  # of the columns that are used, in the order of their tags
         if len(self.places) > MOST_COLUMNS:
@@ -51,7 +56,8 @@ class RankLayer:
         f = torch.arange(math.ceil(reach - FAINT), dtype=torch.float32, device=survey.device)
         self.fade = (reach - f).clamp(max=1)  # [frequencies]
 
-        waves = self.survey_waves = self.waves(survey, ranks, SURVEY_ROWS)
+        waves = self.waves(survey, ranks, SURVEY_ROWS)
+        self.survey_waves = waves[:, :, :kept_rows].contiguous()
         self._surveyed, flat = waves.shape[2], waves.flatten(0, 1)
         self.gram = (flat @ flat.T / self._surveyed).view(waves.shape[:2] * 2)  # [c, f, c, f]
 
@@ -147,7 +153,7 @@ class RankLayer:
         return FeatureScores(self._plan, weights * signs)
 
     def sums(self) -> Tensor:
-        """Each feature's sum over the survey's rows, times its triple's weight: [triples, f³].
+        """Each feature's sum over `survey_waves`, times its triple's weight: [triples, f³].
 
         Taking out of each wave what the others predict of it removes much of the data's own structure.
         """

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from heapq import nlargest
 
 import torch
 from torch import Tensor
@@ -12,7 +11,6 @@ from ..format.keyed import KeyedCells
 from ..support.devices import sort_rows
 
 LARGE_POOL = 4096
-TELLING_COLUMNS = 3  # of many values, which nearly always show that no two rows are the same
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,14 +41,8 @@ class Pool:
 
     @cached_property
     def _identical(self) -> tuple[Tensor, Tensor]:
-        """Each row's number among the distinct ones, and their copies. With `offsets` they are in order of hash."""
-        sizes, tried = self.cells.sizes, [self.cells]
-        if self.offsets is None and sum(sizes) > 4 * TELLING_COLUMNS * max(len(self), LARGE_POOL):
-            tried.insert(0, self.cells.columns_at(nlargest(TELLING_COLUMNS, range(len(sizes)), sizes.__getitem__)))
-        for cells in tried:
-            _, copy_of, copies = torch.unique(cells.row_hashes, return_inverse=True, return_counts=True)
-            if len(copies) == len(self):
-                break
+        """Each row's number among the distinct ones, which are in order of hash, and their copies."""
+        _, copy_of, copies = torch.unique(self.cells.row_hashes, return_inverse=True, return_counts=True)
         return copy_of, copies
 
     @property
@@ -81,7 +73,7 @@ class Pool:
         """About the priority that divides the kept rows from the others, if they were all of one stratum."""
         some = priorities[:: 1 + (len(self) >> 14)]
         place = min(len(some) - 1, int((1 - self.kept_share) * len(some)))
-        return sort_rows(some.clone())[place]  # Before torch 2.10, deterministic algorithms forbid kthvalue on CUDA.
+        return sort_rows(some.clone())[place]
 
     def close_calls(self, priorities: Tensor, margin: float) -> Tensor:
         """The rows whose priority is within a margin of the cut. In a small or stratified pool, all of them."""

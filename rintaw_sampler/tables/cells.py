@@ -14,12 +14,11 @@ from torch import Tensor
 
 from ..errors import InputError
 from ..format.cells import NO_TEXTS, TEXT_RANGE, Cells, Column, Entries, from_entries, from_matrix, is_text
-from ..format.values import as_floats, distinct_values, probed_values
+from ..format.values import as_floats, distinct_values
 from .columns import columns_of
 
 _Column = tuple[np.ndarray, np.ndarray | None, np.ndarray, Any]  # Entries; the levels that stand for text; their texts
 FEW_ROWS, FEW_LABELS, SHORT_TEXT = 4096, 256, 64
-SORTED_CELLS = 64  # for each value that a probe finds. With more, it is quicker to group the cells before sorting
 _NO_LEVELS, _NO_TEXT = np.empty(0), pa.array([], pa.large_binary())
 _FIRST_TEXT = np.float64(TEXT_RANGE[0]).view(np.uint64)
 
@@ -88,12 +87,9 @@ def joined[AnyCells: Cells](parts: Sequence[AnyCells]) -> AnyCells:
 
 def _read_column(column: pd.Series) -> _Column:
     """As `_read_any`, with short cuts for numbers and for a short column of labels."""
-    dtype, is_short = column.dtype, len(column) <= FEW_ROWS
-    if dtype.kind in "biuf":
-        numbers = as_floats(column)
-        if is_short or probed_values(numbers) * SORTED_CELLS > len(numbers):
-            return numbers, None, _NO_LEVELS, _NO_TEXT
-    elif is_short and isinstance(dtype, pd.StringDtype | np.dtypes.ObjectDType):
+    if column.dtype.kind in "biuf":
+        return as_floats(column), None, _NO_LEVELS, _NO_TEXT
+    if len(column) <= FEW_ROWS and isinstance(column.dtype, pd.StringDtype | np.dtypes.ObjectDType):
         cells = _as_texts(np.asarray(column.array, object))
         if cells and len(labels := frozenset(cells)) <= FEW_LABELS and max(map(len, labels)) <= SHORT_TEXT:
             numbers, places, levels, texts = _read_labels(labels)

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from pandas._libs.parsers import STR_NA_VALUES
 
 from rintaw_sampler.errors import InputError
-from rintaw_sampler.format import spellings
 from rintaw_sampler.format.values import MAX_CELL_BYTES, distinct_values, normal_name
 
 from .cells import canonical
@@ -61,12 +60,6 @@ SPELLINGS = [
 # fmt: on
 
 
-@pytest.fixture(params=[0, 10**9], ids=["arrow", "python"])
-def either_engine(request, monkeypatch):
-    monkeypatch.setattr(spellings, "FEW_TEXTS", request.param)
-
-
-@pytest.mark.usefixtures("either_engine")
 @pytest.mark.parametrize(("value", "cells"), SPELLINGS, ids=[str(value) for value, _ in SPELLINGS])
 def test_every_spelling_has_the_value_alone_and_among_the_others(value, cells):
     assert [canonical([cell])[0] for cell in cells] == [value] * len(cells)

@@ -10,9 +10,14 @@ from rintaw_sampler import Key, Layered, detect, select
 from rintaw_sampler.audit.edits import EDITS, Editor
 from rintaw_sampler.audit.fidelity import classifier_auc
 from rintaw_sampler.demo import customers
+from rintaw_sampler.detection.keyed_readings import CONCLUSIVE
+from rintaw_sampler.format.polarity import polarity_table
 from rintaw_sampler.format.ranks import ranks_of
 from rintaw_sampler.format.seeds_v2 import GroupsV2
+from rintaw_sampler.format.signs import channel_signs
+from rintaw_sampler.marking.check import CONCLUSIVE_Z
 from rintaw_sampler.methods import balance, rank_layer
+from rintaw_sampler.methods.layered_tests import rank_z
 from rintaw_sampler.methods.rank_layer import RankLayer
 from rintaw_sampler.methods.tournament import Pool
 from rintaw_sampler.support import devices
@@ -179,3 +184,18 @@ def test_a_part_of_a_wide_table_is_read_with_the_groups_that_marked_it(key):
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(4000, 60)).round(1))
     rows = select(table, key, method=Layered(robustness=0), seed=0)
     assert detect(rows[rows[0] > 0.6], key).z > 0.4 * np.sqrt((rows[0] > 0.6).sum())
+
+
+@pytest.mark.parametrize("recipient", [None, "Ada"])
+def test_a_rank_score_that_settles_the_check_is_conclusive_for_the_detector(key, recipient):
+    """The rows' numbers are all changed, which leaves their ranks and takes away their seeds."""
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(1000, 8)))
+    rows = select(table, key, recipient=recipient, seed=0) * np.pi
+    signs = channel_signs(key, recipient, devices.CPU) * polarity_table(devices.CPU)[1:]
+
+    def best_z(some):
+        return max(rank_z(cells_of(some, key), each) for each in signs)
+
+    enough = next(rows.head(count) for count in range(200, 501, 20) if best_z(rows.head(count)) >= CONCLUSIVE_Z)
+    assert detect(enough, key, recipients=[recipient] if recipient else []).p_value < CONCLUSIVE
+    assert best_z(table) < 4
