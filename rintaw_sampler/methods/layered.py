@@ -125,6 +125,8 @@ class LayerWeights:
 class _Fit:
     """All of a scorer that does not depend on the run's polarity, and so can serve many runs."""
 
+    stays_on_cpu = True  # Only the next fit reads it.
+
     def __init__(self, method: Layered, survey: Survey) -> None:
         self.cells, self.release_rows = survey.cells, survey.release_rows
         self.weights = LayerWeights(method, survey.cells, ranks_of(survey.cells), survey.release_rows)
@@ -132,7 +134,6 @@ class _Fit:
         self.seed_signs = self.seeds.signs(survey.cells)
 
     def suits(self, survey: Survey) -> bool:
-        """A scorer that was moved to a GPU holds a copy of the cells, and so is fitted anew."""
         return self.cells is survey.cells and self.release_rows == survey.release_rows
 
 

@@ -112,7 +112,9 @@ def take_rows(table: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
 
 
 def moved(value: Any, device: torch.device) -> Any:
-    """A copy of one of our objects with every tensor in it on the device."""
+    """A copy of one of our objects with every tensor in it on the device, but for parts that say `stays_on_cpu`."""
+    if getattr(value, "stays_on_cpu", False):
+        return value
     if isinstance(value, torch.Tensor):
         return value.to(device)
     if type(value) in (list, tuple):

@@ -197,5 +197,5 @@ def test_a_rank_score_that_settles_the_check_is_conclusive_for_the_detector(key,
         return max(rank_z(cells_of(some, key), each) for each in signs)
 
     enough = next(rows.head(count) for count in range(200, 501, 20) if best_z(rows.head(count)) >= CONCLUSIVE_Z)
-    assert detect(enough, key, recipients=[recipient] if recipient else []).p_value < CONCLUSIVE
+    assert detect(enough, key, recipients=[recipient] if recipient else None).p_value < CONCLUSIVE
     assert best_z(table) < 4
