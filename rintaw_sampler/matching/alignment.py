@@ -1,7 +1,7 @@
 """All that matching finds out about one suspect table and one family of candidates."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from ..support.devices import CPU
 from .bins import values_of
 from .candidates import Candidates
 from .columns import by_distribution, by_name, label_text
+from .joins import Join, Pairs, SharedColumns, named_pairs
 from .rows import Matcher, Matches, matchers
 from .suspect import Suspect
 from .weights import Weights, weightings
@@ -46,6 +47,7 @@ class BestMatches(NamedTuple):
 class Alignment:
     cells: Cells  # the suspect's distinct rows
     candidates: Candidates
+    stated: Pairs = field(default_factory=dict)  # the columns that the user has paired
     unchanged: float = UNCHANGED_SHARE
 
     @cached_property
@@ -81,7 +83,7 @@ class Alignment:
 
     @cached_property
     def _suspect(self) -> Suspect:
-        return Suspect(self.cells.to(CPU))
+        return Suspect(self.cells.to(CPU), self.stated)
 
     @cached_property
     def _matches(self) -> list[Matches]:
@@ -99,7 +101,13 @@ class Alignment:
         changed = np.flatnonzero((exact := self.identical(cells)) < 0)
         if self.matcher is None or not len(changed):
             return self._best(exact, None, changed)
-        return self._best(exact, self.matcher.match(values_of(cells)[:, changed]), changed)
+        is_large = len(changed) * len(self.candidates.distinct.first) > SEARCH_PAIRS
+        matcher = self._matcher_for_many if is_large else self.matcher
+        return self._best(exact, matcher.match(values_of(cells)[:, changed]), changed)
+
+    @cached_property
+    def _matcher_for_many(self) -> Matcher:
+        return self._matchers[0].with_tree(self._matches[0])
 
     def _best(self, exact: np.ndarray, near: Matches | None, searched: np.ndarray) -> BestMatches:
         rows, leads, kinds = np.full(len(exact), -1), np.full(len(exact), -np.inf), np.zeros(len(exact), int)
@@ -141,7 +149,74 @@ class Alignment:
         return {column.name: recorded for column, recorded in sorted(pairs, key=lambda pair: pair[0].place)}
 
 
-def aligned(cells: Cells, families: Sequence[Candidates]) -> list[Alignment]:
-    """The table beside each family that has most of its columns there by name, or else beside all."""
-    named = [each for each in families if 2 * len({*each.facts.labels} & {*cells.labels}) > len(each.facts.labels)]
-    return [Alignment(cells, candidates) for candidates in named or families]
+@dataclass(frozen=True, eq=False, kw_only=True)
+class JoinAlignment(Alignment):
+    """Matches only the rows that equal one candidate in some columns. That needs no model, and few columns."""
+
+    base: Alignment  # the search of the same table and candidates, which makes a join needless if no row was changed
+    uses_unscored: bool
+
+    @cached_property
+    def _joined(self) -> tuple[Pairs, np.ndarray]:
+        """The columns that match most rows, and each row's candidate by those."""
+        best: tuple[Pairs, np.ndarray] = {}, np.full(len(self.cells), -1)
+        for pairs in self._choices():
+            rows = Join(self.cells, pairs).sole_candidates(self.candidates)
+            if (rows >= 0).sum() > (best[1] >= 0).sum():
+                best = pairs, rows
+            if (rows >= 0).mean() >= UNCHANGED_SHARE:
+                break
+        return best
+
+    def _choices(self) -> list[Pairs]:
+        shared = SharedColumns(self.cells, self.candidates, self.stated)
+        if not self.uses_unscored:
+            is_whole = shared.scored == {label: label for label in self.candidates.facts.labels}
+            return [] if is_whole or not shared.scored else [shared.scored]
+        if (self.base.exact >= 0).mean() >= UNCHANGED_SHARE or not shared.unscored:
+            return []
+        together = [{**shared.scored, **shared.unscored}] if len(shared.scored) + len(shared.unscored) > 1 else []
+        return together + [{own: theirs} for own, theirs in shared.unscored.items()]
+
+    @cached_property
+    def exact(self) -> np.ndarray:
+        return self._joined[1]
+
+    def identical(self, cells: Cells) -> np.ndarray:
+        return Join(cells, self._joined[0]).sole_candidates(self.candidates)
+
+    @property
+    def is_promising(self) -> bool:
+        return self._uses_exact_rows
+
+    @cached_property
+    def _matchers(self) -> list[Matcher]:
+        return []
+
+    @property
+    def _uses_exact_rows(self) -> bool:
+        return bool((self.exact >= 0).sum() >= MIN_EXACT_ROWS)
+
+    def columns(self) -> dict[Hashable, str]:
+        pairs, names = self._joined[0], self.candidates.names
+        columns = sorted(self.cells.columns, key=lambda column: column.place)
+        return {column.name: names[pairs[column.label]] for column in columns if column.label in pairs}
+
+
+def aligned(cells: Cells, families: Sequence[Candidates], stated: Pairs | None = None) -> list[Alignment]:
+    """The table beside each family that has most of its columns there by name, or else beside all.
+
+    Each family gets a search, a join on the scored columns that the table has, and a join on the unscored ones.
+    """
+    stated = stated or {}
+
+    def has_most_columns(family: Candidates) -> bool:
+        labels = family.facts.labels
+        return 2 * len({*labels} & {*named_pairs(cells, family, stated).values()}) > len(labels)
+
+    searches = [Alignment(cells, family, stated) for family in [*filter(has_most_columns, families)] or families]
+    return searches + [
+        JoinAlignment(cells, search.candidates, stated, base=search, uses_unscored=uses_unscored)
+        for search in searches
+        for uses_unscored in (False, True)
+    ]

@@ -81,6 +81,14 @@ class Candidates:
         return self.pools[0].facts
 
     @cached_property
+    def names(self) -> dict[str, str]:
+        """The name of every recorded column, scored or not, by its label and in the table's order."""
+        headers = dict.fromkeys(pool.names for pool in self.pools)
+        return {
+            column.label: str(column.name) for names in headers for column in columns_of(pd.DataFrame(columns=names))
+        }
+
+    @cached_property
     def survey(self) -> Cells:
         """Some candidates, from pools that are picked by their digests, and so at random."""
         order = np.argsort([pool.facts.pool for pool in self.pools])

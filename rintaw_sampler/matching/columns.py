@@ -9,9 +9,10 @@ from ..format.values import normal_name
 from .assignment import MAX_COST, distribution_costs, graduated_assignment
 from .bins import Bins, values_of
 from .candidates import Candidates
+from .joins import named_pairs
 from .links import Pairing
 from .suspect import Suspect
-from .units import initial_line, refitted_line
+from .units import initial_line, refitted_line, stated_line
 
 # At most this many suspect columns are paired by distribution, which takes time in proportion to their square.
 MAX_UNNAMED_COLUMNS = 1024
@@ -28,14 +29,27 @@ Target = tuple[str, int | None]  # a recorded column, or one bin of it
 
 
 def by_name(suspect: Suspect, candidates: Candidates) -> list[Pairing]:
-    """Columns that have kept their names, and one-hot columns that are named as in `plan_basic`."""
+    """Columns that the user has paired, that have kept their names, or that are one-hot and named as `plan_basic`."""
     names: dict[str, Target] = {}
     for label, flagged in _flags(candidates):
         names[label + normal_name(label_text(candidates, label, flagged))] = label, flagged
-    names |= {label: (label, None) for label in candidates.bins}
+    pairs = named_pairs(suspect.cells, candidates, suspect.stated)
+    names |= {own: (theirs, None) for own, theirs in pairs.items() if theirs in candidates.bins}
     named = [(place, names[label]) for place, label in enumerate(suspect.cells.labels) if label in names]
     pairings = [_pairing(suspect, candidates, place, target) for place, target in named]
     return [each for each in pairings if each.flagged is None or len(suspect.bins[each.place]) == 2]
+
+
+def by_position(suspect: Suspect, candidates: Candidates) -> list[Pairing]:
+    """Each column with the recorded one in its place, if the tables are equally wide."""
+    scored = [label for label in candidates.names if label in candidates.facts.labels]
+    columns = suspect.cells.columns
+    labels = list(candidates.names) if len(columns) == len(candidates.names) else scored
+    if len(columns) != len(labels):
+        return []
+    places = sorted(range(len(columns)), key=lambda i: columns[i].place)
+    pairs = [(i, label) for i, label in zip(places, labels, strict=True) if label in candidates.bins]
+    return [_pairing(suspect, candidates, i, (label, None)) for i, label in pairs]
 
 
 def label_text(candidates: Candidates, label: str, flagged: int) -> str:
@@ -94,7 +108,8 @@ def by_matches(
         own, theirs = suspect.bins[i], candidates.bins[labels[j]]
         pairing = present.get((i, j)) or _pairing(suspect, candidates, i, (labels[j], None))
         is_explained = explained[i, j] > MIN_EXPLAINED
-        if is_explained and len(own) == 2 and (len(theirs) > 2 or (theirs.is_text and not own.is_text)):
+        may_be_flag = len(own) == 2 and (theirs.is_text or not pairing.is_stated)  # It may also be a threshold.
+        if is_explained and may_be_flag and (len(theirs) > 2 or (theirs.is_text and not own.is_text)):
             flagged = np.bincount(codes[j], ranks[i], len(theirs))[: len(theirs)].argmax()
             pairing = Pairing(i, labels[j], int(flagged))
         elif is_explained and pairing.flagged is None and not (theirs.is_text or own.is_text):
@@ -108,7 +123,9 @@ def _pairing(suspect: Suspect, candidates: Candidates, place: int, target: Targe
     label, flagged = target
     if flagged is not None:
         return Pairing(place, label, flagged)
-    return Pairing(place, label, line=initial_line(suspect.bins[place], candidates.bins[label]))
+    is_stated = suspect.stated.get(suspect.cells.labels[place]) == label
+    line = (stated_line if is_stated else initial_line)(suspect.bins[place], candidates.bins[label])
+    return Pairing(place, label, line=line, is_stated=is_stated)
 
 
 def _flags(candidates: Candidates) -> list[tuple[str, int]]:
@@ -147,6 +164,7 @@ def _explained_variance(centred: np.ndarray, groups: np.ndarray) -> np.ndarray:
 def _best_pairs(suspect: Suspect, candidates: Candidates, gains: np.ndarray) -> list[tuple[int, int]]:
     """The pairs with the most gain. A recorded column gives one suspect column, or any number of one-hot ones."""
     is_flag = np.array([len(bins) == 2 for bins in suspect.bins])
+    is_flag &= [label not in suspect.stated for label in suspect.cells.labels]
     is_discrete = np.array([bins.is_discrete for bins in candidates.bins.values()])
     assigned = scipy.optimize.linear_sum_assignment(gains * ~is_flag[:, None], maximize=True)
     pairs = [(i, j) for i, j in zip(*assigned, strict=True) if not is_flag[i]]

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from scipy.special import ndtr
 
 from .bins import Bins
 from .suspect import MAX_SUSPECT_BINS
@@ -49,6 +50,7 @@ class Pairing:
     label: str  # of the recorded column
     flagged: int | None = None  # the bin that a one-hot column stands for
     line: Line = SAME_UNITS
+    is_stated: bool = False  # The user vouches for the pair, so it may have had any monotone transform.
 
 
 class Link:
@@ -167,7 +169,22 @@ def _likelihoods(own: Bins, theirs: Bins, pairing: Pairing) -> torch.Tensor:
     multiplicative = _noise_density(points, middles, widths, sizes * abs(middles) + MIN_NOISE)
     # Ranks outlast any monotone transform, such as a logarithm.
     of_ranks = _noise_density(own.ranks if slope > 0 else 1 - own.ranks, theirs.ranks, theirs.shares, sizes)
-    return torch.cat([unchanged, additive, multiplicative, of_ranks])
+    of_any_transform = [_rank_overlaps(own, theirs)] if pairing.is_stated else []
+    return torch.cat([unchanged, additive, multiplicative, of_ranks, *of_any_transform])
+
+
+def _rank_overlaps(own: Bins, theirs: Bins) -> torch.Tensor:
+    """The chance that a recorded bin's rank, plus noise, is among a suspect bin's ranks: [components, own, theirs].
+
+    The components are each size of noise, with the order kept and with it reversed. A suspect bin may be wide, as one
+    of SQL's `ntile` is.
+    """
+    edges = np.append(0, own.shares.cumsum())[:, None]
+    ranks = np.stack([theirs.ranks, 1 - theirs.ranks])[:, None, None]
+    spreads = np.hypot(NOISE_SIZES[:, None, None], theirs.shares / math.sqrt(12))  # A bin's ranks are uniform.
+    below = ndtr((edges - ranks) / spreads).reshape(-1, len(edges), len(theirs))
+    chances = np.diff(below, axis=1) / (below[:, -1:] - below[:, :1])
+    return torch.from_numpy(chances.clip(min=math.exp(MIN_LOG_PROBABILITY))).float()
 
 
 def _noise_density(points: np.ndarray, middles: np.ndarray, widths: np.ndarray, sizes: np.ndarray) -> torch.Tensor:

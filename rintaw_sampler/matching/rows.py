@@ -16,11 +16,12 @@ from scipy.special import expit, logit, softmax
 
 from .bins import rank_gap
 from .candidates import Candidates
-from .columns import by_distribution, by_matches, by_name
+from .columns import by_distribution, by_matches, by_name, by_position
 from .foreign import Density
 from .links import NOISE_COMPONENTS, Link, Pairing
 from .nearest import nearest
 from .suspect import Suspect
+from .tree import Tree
 
 # Each row keeps this many candidates. In `record_edits`, 64 take up to three times as long and find no more.
 SHORTLIST = 16
@@ -61,6 +62,8 @@ MIN_INTACT_SHARE = 0.7
 MAX_UNRELATED_IF_NAMED = 0.85
 # Any other column must do better, since it was picked from many for its fit.
 MAX_UNRELATED_IF_UNNAMED = 0.45
+# A tree is used only if it finds this share of the matches that the full search is sure of.
+MIN_TREE_RECALL = 0.99
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,6 +113,7 @@ class Matcher:
         self._places = {label: place for place, label in enumerate(candidates.bins)}
         self._training = suspect.values[:, : max(int(TRAINING_PAIRS / len(self._codes)), MIN_TRAINING_ROWS)]
         self._links: list[Link] = []
+        self._tree: Tree | None = None
         self._copied_shares = np.full(2, 0.5)  # the mixture weights of copies, among unchanged and changed rows
         self.fit = -np.inf  # the mean log likelihood ratio, against all the rows' being foreign
         self._fit(pairings)
@@ -144,6 +148,14 @@ class Matcher:
         foreign = matches.foreign - self._prior_log_odds(matches)
         certainty: np.ndarray = matches.scores[:, 0] - np.logaddexp(foreign, matches.runners_up)
         return certainty
+
+    def with_tree(self, known: Matches) -> Matcher:
+        """A copy that searches a k-d tree, if that finds the sure ones of these matches again, and otherwise itself."""
+        tables = self._tables(known.codes)
+        matcher = copy(self)
+        matcher._tree = tree = Tree(tables, self._codes)
+        is_found = (tree.nearest(tables, SHORTLIST) == known.rows[:, :1]).any(1)[self.certainty(known) > 0]
+        return matcher if len(is_found) and is_found.mean() >= MIN_TREE_RECALL else self
 
     def grid_search(self) -> Matcher:
         """A copy that takes most rows to be copies, with the likeliest of a few sets of links.
@@ -236,12 +248,19 @@ class Matcher:
 
     def _shortlists(self, codes: np.ndarray) -> np.ndarray:
         """Each row's best candidates by the most informative recorded columns, in no order."""
+        tables = self._tables(codes)
+        if self._tree is not None:
+            return self._tree.nearest(tables, SHORTLIST)
+        columns = list(tables)[:MAX_SEARCHED_COLUMNS]
+        return nearest([tables[place] for place in columns], self._codes, columns, SHORTLIST)
+
+    def _tables(self, codes: np.ndarray) -> dict[int, np.ndarray]:
+        """Each row's score for each bin, by the recorded column's place. The most informative columns come first."""
         tables: dict[int, np.ndarray] = {}  # Several one-hot columns may add to one recorded column's scores.
         for link, own in zip(self._links, codes, strict=True):
             place = self._places[link.pairing.label]
             tables[place] = tables.get(place, 0) + link.log_ratios[own]
-        columns = sorted(tables, key=lambda place: -tables[place].max(1).mean())[:MAX_SEARCHED_COLUMNS]
-        return nearest([tables[place] for place in columns], self._codes, columns, SHORTLIST)
+        return dict(sorted(tables.items(), key=lambda pair: -pair[1].max(1).mean()))
 
     def _ranked(self, codes: np.ndarray, shortlists: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The shortlists with the best first, and their scores."""
@@ -268,6 +287,10 @@ def matchers(suspect: Suspect, candidates: Candidates) -> list[Matcher]:
             tried[frozenset(pairings)] = matcher = Matcher(suspect, candidates, pairings)
             if matcher.fit > GOOD_FIT:
                 return [matcher]
+    # Columns that all look alike, as those of an embedding do, can be told apart only by their places.
+    if not by_name(suspect, candidates) and (pairings := by_position(suspect, candidates)):
+        if (matcher := Matcher(suspect, candidates, pairings)).fit > GOOD_FIT:
+            return [matcher]
     fitted = sorted(tried.values(), key=lambda matcher: -matcher.fit)
     return fitted[:1] + [matcher.grid_search() for matcher in fitted]
 
@@ -278,7 +301,7 @@ def _initial_pairings(suspect: Suspect, candidates: Candidates) -> Iterator[list
     yield by_distribution(suspect, candidates, named)
 
     # Names such as `0` mislead once columns have moved.
-    if named and all(suspect.cells.labels[each.place][-1:].isdigit() for each in named):
+    if named and not suspect.stated and all(suspect.cells.labels[each.place][-1:].isdigit() for each in named):
         yield by_distribution(suspect, candidates, [])
 
     # Columns that noise has drowned would drown the others too. Matched rows bring back any that are of use.
@@ -286,6 +309,7 @@ def _initial_pairings(suspect: Suspect, candidates: Candidates) -> Iterator[list
         each
         for each in named
         if each.flagged is not None
+        or each.is_stated
         or rank_gap(suspect.bins[each.place], candidates.bins[each.label]) < MAX_INTACT_RANK_GAP
     ]
     if len(intact) < MIN_INTACT_SHARE * len(named):

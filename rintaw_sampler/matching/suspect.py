@@ -1,6 +1,7 @@
 """A suspect table, as matching reads it."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -19,6 +20,7 @@ IMPUTED_TOLERANCE = 1e-5
 @dataclass(frozen=True, eq=False)
 class Suspect:
     cells: Cells  # distinct rows, in the order of their hashes, so that the first few are a random sample
+    stated: Mapping[str, str] = field(default_factory=dict)  # the recorded label that the user gives each of some
 
     @cached_property
     def values(self) -> np.ndarray:

@@ -37,6 +37,20 @@ def initial_line(own: Bins, theirs: Bins) -> Line:
     return SAME_UNITS if is_near and not was_standardised else (slope, theirs.mean - own.mean * slope)
 
 
+def stated_line(own: Bins, theirs: Bins) -> Line:
+    """As `initial_line`, or a line that reverses the order, if that makes the two distributions more alike."""
+    line = initial_line(own, theirs)
+    if own.is_text or theirs.is_text:
+        return line
+    slopes = theirs.std / own.std, -theirs.std / own.std
+
+    def gap(line: Line) -> float:
+        ranks = own.ranks if line[0] > 0 else 1 - own.ranks
+        return float(abs(theirs.ranks[theirs.codes(own.middle * line[0] + line[1])] - ranks) @ own.shares)
+
+    return min([line, *((slope, theirs.mean - own.mean * slope) for slope in slopes)], key=gap)
+
+
 def refitted_line(line: Line, own: np.ndarray, theirs: np.ndarray) -> Line:
     """A robust fit to the values of matched rows, the surest first, or `line` if that is about as good."""
     usable = np.flatnonzero(is_number(own) & is_number(theirs))[:MAX_FITTED_MATCHES]
