@@ -12,7 +12,7 @@ import torch
 
 from ..format.cells import Cells, Column
 from ..record.folder import Facts, Part
-from ..record.frames import read_values
+from ..record.frames import read_frame, read_values
 from ..support.devices import CPU
 from ..tables.cells import joined, read_cells
 from ..tables.columns import columns_of
@@ -132,6 +132,15 @@ class Candidates:
         ]
         compared = [place for place, label in enumerate(cells.labels) if label in self.bins]
         return np.concatenate(of_levels).astype(np.uint8)[cells.codes.numpy()[compared]].T  # type: ignore[no-any-return]
+
+    def alphabetical(self, label: str) -> tuple[int, ...]:
+        """A column's bins in the order of their spellings, which is how scikit-learn and pandas number labels."""
+        pool = max(self.pools, key=lambda pool: pool.rows)
+        [name] = (column.name for column in columns_of(pd.DataFrame(columns=pool.names)) if column.label == label)
+        spellings = read_frame(pool.path, [str(name)]).dropna().astype(str).drop_duplicates().sort_values(str(name))
+        codes = self.bins[label].codes(values_of(read_cells(spellings, CPU))[0]).tolist() if len(spellings) else []
+        bins = range(len(self.bins[label]))
+        return tuple(dict.fromkeys([*(code for code in codes if code in bins), *bins]))
 
     def sample(self, count: int, shares: np.ndarray) -> np.ndarray:
         """About so many positions, in random order, each with a chance in proportion to its pool's entry."""

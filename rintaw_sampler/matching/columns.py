@@ -123,8 +123,11 @@ def _pairing(suspect: Suspect, candidates: Candidates, place: int, target: Targe
     label, flagged = target
     if flagged is not None:
         return Pairing(place, label, flagged)
+    own, theirs = suspect.bins[place], candidates.bins[label]
     is_stated = suspect.stated.get(suspect.cells.labels[place]) == label
-    line = (stated_line if is_stated else initial_line)(suspect.bins[place], candidates.bins[label])
+    if own.is_discrete and theirs.is_discrete and theirs.is_text and not own.is_text:
+        return Pairing(place, label, is_stated=is_stated, alphabetical=candidates.alphabetical(label))
+    line = (stated_line if is_stated else initial_line)(own, theirs)
     return Pairing(place, label, line=line, is_stated=is_stated)
 
 

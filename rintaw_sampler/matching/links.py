@@ -51,6 +51,7 @@ class Pairing:
     flagged: int | None = None  # the bin that a one-hot column stands for
     line: Line = SAME_UNITS
     is_stated: bool = False  # The user vouches for the pair, so it may have had any monotone transform.
+    alphabetical: tuple[int, ...] = ()  # If the suspect has numbers for labels, these are the labels' bins in order.
 
 
 class Link:
@@ -154,6 +155,9 @@ def _likelihoods(own: Bins, theirs: Bins, pairing: Pairing) -> torch.Tensor:
         is_set = np.arange(len(own)) == len(own) - 1
         return torch.from_numpy(np.equal.outer(is_set, their_codes == pairing.flagged)).float()[None]
 
+    if pairing.alphabetical:
+        return _label_codes(own, theirs, list(pairing.alphabetical))
+
     slope, intercept = pairing.line
     mapped = own.middle * slope + intercept
     unchanged = torch.from_numpy(np.equal.outer(theirs.codes(mapped), their_codes)).float()[None]
@@ -169,20 +173,36 @@ def _likelihoods(own: Bins, theirs: Bins, pairing: Pairing) -> torch.Tensor:
     multiplicative = _noise_density(points, middles, widths, sizes * abs(middles) + MIN_NOISE)
     # Ranks outlast any monotone transform, such as a logarithm.
     of_ranks = _noise_density(own.ranks if slope > 0 else 1 - own.ranks, theirs.ranks, theirs.shares, sizes)
-    of_any_transform = [_rank_overlaps(own, theirs)] if pairing.is_stated else []
-    return torch.cat([unchanged, additive, multiplicative, of_ranks, *of_any_transform])
+    orders = [theirs.ranks, 1 - theirs.ranks] if pairing.is_stated else []
+    monotone = [_rank_overlaps(own, ranks, theirs.shares) for ranks in orders]
+    return torch.cat([unchanged, additive, multiplicative, of_ranks, *monotone])
 
 
-def _rank_overlaps(own: Bins, theirs: Bins) -> torch.Tensor:
-    """The chance that a recorded bin's rank, plus noise, is among a suspect bin's ranks: [components, own, theirs].
+def _label_codes(own: Bins, theirs: Bins, alphabetical: list[int]) -> torch.Tensor:
+    """First guesses at how labels were numbered: in alphabetical order, or in any, so that only their shares tell."""
+    ranks = np.empty(len(theirs))
+    ranks[alphabetical] = theirs.shares[alphabetical].cumsum() - theirs.shares[alphabetical] / 2
+    in_order = _rank_overlaps(own, ranks, theirs.shares)[:1]
+    # The square root stabilises the variance of a share.
+    by_shares = _noise_density(
+        np.sqrt(own.shares), np.sqrt(theirs.shares), np.zeros(len(theirs)), NOISE_SIZES[:1, None]
+    )
+    return torch.cat([in_order, by_shares / by_shares.sum(1, keepdim=True)])
 
-    The components are each size of noise, with the order kept and with it reversed. A suspect bin may be wide, as one
-    of SQL's `ntile` is.
+
+def _rank_overlaps(own: Bins, ranks: np.ndarray, shares: np.ndarray) -> torch.Tensor:
+    """The chance that a cell of each recorded bin has, after noise, a rank in each suspect bin: [sizes, own, theirs].
+
+    A recorded bin has a midrank and a share. Bins on either side may be wide, as those of SQL's `ntile` are.
     """
-    edges = np.append(0, own.shares.cumsum())[:, None]
-    ranks = np.stack([theirs.ranks, 1 - theirs.ranks])[:, None, None]
-    spreads = np.hypot(NOISE_SIZES[:, None, None], theirs.shares / math.sqrt(12))  # A bin's ranks are uniform.
-    below = ndtr((edges - ranks) / spreads).reshape(-1, len(edges), len(theirs))
+    edges, sizes = np.append(0, own.shares.cumsum())[:, None], NOISE_SIZES[:, None, None]
+
+    def integral(gaps: np.ndarray) -> np.ndarray:
+        """That of the noise's distribution function."""
+        z = gaps / sizes
+        return np.asarray(gaps * ndtr(z) + sizes * np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi))
+
+    below = integral(edges - ranks + shares / 2) - integral(edges - ranks - shares / 2)
     chances = np.diff(below, axis=1) / (below[:, -1:] - below[:, :1])
     return torch.from_numpy(chances.clip(min=math.exp(MIN_LOG_PROBABILITY))).float()
 

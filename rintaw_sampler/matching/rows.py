@@ -310,6 +310,7 @@ def _initial_pairings(suspect: Suspect, candidates: Candidates) -> Iterator[list
         for each in named
         if each.flagged is not None
         or each.is_stated
+        or each.alphabetical
         or rank_gap(suspect.bins[each.place], candidates.bins[each.label]) < MAX_INTACT_RANK_GAP
     ]
     if len(intact) < MIN_INTACT_SHARE * len(named):
