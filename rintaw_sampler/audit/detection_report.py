@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from ..detection.column_pairs import ColumnPairs
 from ..detection.config import DEFAULT_ALPHA
 from ..detection.detect import detect
 from ..detection.detector import Detector
@@ -72,6 +73,7 @@ def report_detection(
     recipients: Recipients | None = None,
     reference: object = None,
     entity: ColumnNames = None,
+    columns: ColumnPairs = None,
     alpha: float = DEFAULT_ALPHA,
     method: Method | None = None,
     device: Device = None,
@@ -87,6 +89,7 @@ def report_detection(
         recipients: as for `detect`.
         reference: as for `detect`. It is hashed as the table is.
         entity: as for `detect`.
+        columns: as for `detect`.
         alpha: as for `detect`.
         method: as for `detect`.
         device: as for `detect`.
@@ -105,6 +108,7 @@ def report_detection(
                 recipients=recipients,
                 reference=helper and helper.table,
                 entity=entity,
+                columns=columns,
                 alpha=alpha,
                 method=method,
                 device=device,
@@ -127,6 +131,7 @@ def report_detection(
             lead=lead,
             record=None if record is None else _described(releases, result),
             releases=sum(each.name is not None for each in releases),
+            columns=columns,
             recipients_given=recipients is not None,
             suspect=suspect,
             reference=helper,

@@ -33,6 +33,7 @@ def add_commands(commands: Commands) -> None:
         options.add_key(parser)
         options.add_record(parser)
         options.add_releases(parser)
+        options.add_column_pairs(parser)
         parser.add_argument("--recipients", type=Path, metavar="FILE", help="who got copies, one name a line")
         parser.add_argument("--reference", metavar="FILE", help="unmarked rows of the same model, or its training data")
         parser.add_argument("--entity", action="append", metavar="COLUMN", help=entities.ENTITY_HELP)
@@ -42,7 +43,7 @@ def add_commands(commands: Commands) -> None:
 
 def _detect(args: Namespace) -> int:
     key = options.read_key(args)
-    keywords = options.keywords(args, *DETECT_OPTIONS)
+    keywords = _keywords(args)
     if any(each is not None for each in (args.bundle, args.commitment, args.recipient)):
         result = _bundle(args, key, keywords)
     elif args.report:
@@ -55,6 +56,10 @@ def _detect(args: Namespace) -> int:
         result = detect(args.table, key, **keywords)
     print(json.dumps(asdict(result)) if args.json else result)
     return FOUND if result.detected else NOT_FOUND
+
+
+def _keywords(args: Namespace) -> dict[str, Any]:
+    return options.keywords(args, *DETECT_OPTIONS) | {"columns": options.column_pairs(args)}
 
 
 def _bundle(args: Namespace, key: Key, keywords: dict[str, Any]) -> Detection:
@@ -70,6 +75,7 @@ def _bundle(args: Namespace, key: Key, keywords: dict[str, Any]) -> Detection:
     from ..proof.bundle import KEY, write_bundle
 
     choices = {"release": release, "recipient": args.recipient, "commitment": args.commitment}
+    choices["columns"] = keywords["columns"]
     result = write_bundle(args.table, key, args.record, args.bundle, alpha=args.alpha, **choices)
     if (folder := Path(args.bundle).expanduser()).exists():
         about_key = "this release's key" if (folder / KEY).exists() else "no key, since yours may serve other releases"
@@ -83,7 +89,7 @@ def _trace(args: Namespace) -> int:
     key = options.read_key(args)
     from ..detection.detect import detect
 
-    result = detect(args.table, key, **options.keywords(args, *DETECT_OPTIONS))
+    result = detect(args.table, key, **_keywords(args))
     matches = result.recipients
     if args.json:
         print(json.dumps([asdict(match) for match in matches]))

@@ -45,6 +45,21 @@ def add_releases(parser: Parser) -> None:
     parser.add_argument("--release", action="append", metavar="NAME", help=summary)
 
 
+def add_column_pairs(parser: Parser) -> None:
+    summary = "the table's column THEIRS is the record's OURS, in the same order or reversed; repeatable"
+    parser.add_argument("--match-column", action="append", default=[], metavar="THEIRS=OURS", help=summary)
+
+
+def column_pairs(args: Namespace) -> dict[str, str] | None:
+    pairs: dict[str, str] = {}
+    for text in args.match_column:
+        theirs, _, ours = text.rpartition("=")
+        if not (theirs and ours) or theirs in pairs:
+            raise InputError(f"--match-column takes THEIRS=OURS, once for each of the table's columns, not {text!r}.")
+        pairs[theirs] = ours
+    return pairs or None
+
+
 def add_report(parser: Parser) -> None:
     parser.add_argument("--report", metavar="FILE.html", help="also write a report as one page")
 

@@ -34,6 +34,7 @@ def add_commands(commands: Commands) -> None:
     options.add_verdict(scan)
     for parser in (locate, scan):
         options.add_releases(parser)
+        options.add_column_pairs(parser)
         parser.add_argument("--entity", action="append", metavar="COLUMN", help=entities.ENTITY_HELP)
         parser.add_argument("--output", required=parser is locate, metavar="FILE", help="its ending gives the format")
         parser.add_argument("--overwrite", action="store_true", help="replace the output if it exists")
@@ -68,7 +69,16 @@ def _locate(args: Namespace) -> int:
     from ..files import write_report_table
 
     threshold = {} if args.alpha is None else {"alpha": args.alpha}
-    located = locate(args.table, key, args.record, release=args.release, fdr=args.fdr, entity=args.entity, **threshold)
+    located = locate(
+        args.table,
+        key,
+        args.record,
+        release=args.release,
+        fdr=args.fdr,
+        entity=args.entity,
+        columns=options.column_pairs(args),
+        **threshold,
+    )
     listed = located.reset_index("table") if "table" in located.index.names else located
     numbers = listed.groupby("table").cumcount() + 1 if "table" in listed else range(1, len(listed) + 1)
     write_report_table(args.output, listed.set_axis(numbers).rename_axis("row").reset_index())
@@ -98,6 +108,7 @@ def _scan(args: Namespace) -> int:
         release=args.release,
         recipients=args.recipients,
         entity=args.entity,
+        columns=options.column_pairs(args),
         alpha=args.alpha,
         thorough=args.thorough,
         output=args.output,
@@ -107,6 +118,8 @@ def _scan(args: Namespace) -> int:
     if args.json:
         print(json.dumps(findings.astype(object).where(findings.notna(), None).to_dict("records")))
     else:
+        for row in findings.drop(found.index).query("identical_rows > 0", engine="python").itertuples():
+            print(f"{row.table!r} does not show the mark of {row.key}. {row.copying}")
         for row in unreadable.itertuples():
             print(f"{row.table!r} was not tested. {row.note}")
         for row in skipped.itertuples():
@@ -124,8 +137,7 @@ def _print_finding(file: TextIO, row: dict[str, Any]) -> None:
     if row["matched_rows"]:
         searched = "its" if row["searched_rows"] == row["rows"] else "a sample of"
         lines.append(f"  {row['matched_rows']:,} of {searched} {row['searched_rows']:,} rows match released ones.")
-    if row["note"]:
-        lines.append(f"  {row['note']}")
+    lines += [f"  {row[name]}" for name in ("copying", "note") if row[name]]
     print(*lines, sep="\n", file=file, flush=True)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..detection.column_pairs import ColumnPairs
 from ..detection.config import DEFAULT_ALPHA
 from ..detection.detector import Detector
 from ..detection.recipients import Recipients, require_recipients
@@ -42,6 +43,7 @@ def detect(
     recipients: Recipients | None = None,
     reference: object = None,
     entity: ColumnNames = None,
+    columns: ColumnPairs = None,
     alpha: float = DEFAULT_ALPHA,
     method: Method | None = None,
     workers: int | None = None,
@@ -56,6 +58,7 @@ def detect(
         recipients: as for `rintaw_sampler.detect`.
         reference: as for `rintaw_sampler.detect`.
         entity: as for `rintaw_sampler.detect`.
+        columns: as for `rintaw_sampler.detect`.
         alpha: the chance of a false accusation that is accepted.
         method: as for `rintaw_sampler.detect`.
         workers: how many read at once. By default there is one for each core.
@@ -68,6 +71,7 @@ def detect(
         recipients=recipients,
         reference=reference,
         entity=entity,
+        columns=columns,
         alpha=alpha,
         method=method,
         device=CPU,

@@ -8,6 +8,7 @@ from typing import Self
 from ..errors import InputError
 from ..files.sources import PathLike
 from ..format.cells import Cells
+from ..format.values import normal_name
 from ..key import Key, require_key
 from ..matching.candidates import Candidates, families
 from ..methods.budget import split_evenly
@@ -18,6 +19,7 @@ from ..support.devices import CPU, Device, resolve
 from ..tables.entities.entities import ONLY_TABLE
 from ..tables.sample import read_sample
 from ..tables.sets import named_tables
+from .column_pairs import ColumnPairs, checked_pairs
 from .recipients import Names, Recipients, hashed_names
 from .releases import Release, ReleaseNames, releases_of
 
@@ -35,10 +37,11 @@ class DetectConfig:
         parts: the parts of the record to use, which need not be all of them.
         release: the name of the release that `key` and `record` belong to.
         releases: if there are several to search, all of them. `each_release` then has their keys and records.
+        columns: the recorded column that the user gives for each of some of the table's.
         share: the part of alpha that this detector has, if it is one of several in a scan.
         is_quick: whether to give up on a table that shows nothing at a glance.
         max_variants: how many variants of a table to try at most, the likeliest first.
-        requires_entity: whether it is an error that no table has the columns of `entity`.
+        requires_entity: whether it is an error that no table has the columns of `entity`, or one of `columns`.
     """
 
     key: Key
@@ -51,6 +54,7 @@ class DetectConfig:
     release: str | None = None
     releases: Sequence[Release] = field(default=(), repr=False)
     entity: tuple[Hashable, ...] = ()
+    columns: Mapping[Hashable, Hashable] = field(default_factory=dict)
     device: Device = None
     share: float = 1.0
     is_quick: bool = False
@@ -75,6 +79,7 @@ class DetectConfig:
         recipients: Recipients | None = None,
         reference: object = None,
         entity: ColumnNames = None,
+        columns: ColumnPairs = None,
         alpha: float = DEFAULT_ALPHA,
         method: Method | None = None,
         device: Device = None,
@@ -90,6 +95,7 @@ class DetectConfig:
             method=method,
             releases=releases,
             entity=() if entity is False else column_list(entity),
+            columns=checked_pairs(columns, [each.record for each in releases]),
             device=device,
             requires_entity=True,
         )
@@ -117,6 +123,11 @@ class DetectConfig:
     def families(self) -> list[Candidates]:
         """The record's candidates. They are read once for any number of tables."""
         return families(self.parts)
+
+    @cached_property
+    def stated(self) -> dict[str, str]:
+        """`columns`, by their labels."""
+        return {normal_name(theirs): normal_name(ours) for theirs, ours in self.columns.items()}
 
     @cached_property
     def all_names(self) -> Names:

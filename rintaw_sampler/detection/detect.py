@@ -8,6 +8,7 @@ from ..key import Key
 from ..methods.method import Method
 from ..support.arguments import ColumnNames
 from ..support.devices import Device
+from .column_pairs import ColumnPairs
 from .config import DEFAULT_ALPHA
 from .detector import Detector
 from .recipients import Recipients, require_recipients
@@ -25,6 +26,7 @@ def detect(
     recipients: Recipients | None = None,
     reference: object = None,
     entity: ColumnNames = None,
+    columns: ColumnPairs = None,
     alpha: float = DEFAULT_ALPHA,
     method: Method | None = None,
     device: Device = None,
@@ -45,6 +47,9 @@ def detect(
         reference: unmarked rows from the same generator, or its training data. They help with filtered and tiny
             tables, and let renamed columns be matched. For a set of tables, a set with the same names.
         entity: the column that names each row's sequence. With it, consecutive rows are also read together.
+        columns: with a record, which of the table's columns is which of the release's, as in
+            `{"days_booked": "availability"}`. Such a column may have had any transform that keeps or reverses the order
+            of its values. Settle the pairs from what the columns mean: the p-value does not allow for trying many.
         alpha: the chance of a false accusation that is accepted.
         method: the method that marked the table. By default both `Layered` and `Paper()` are looked for.
         device: where the work is done. By default it is a tensor's own, or else a GPU if there is one.
@@ -56,6 +61,7 @@ def detect(
         recipients=recipients,
         reference=reference,
         entity=entity,
+        columns=columns,
         alpha=alpha,
         method=method,
         device=device,

@@ -13,7 +13,7 @@ from ..errors import InputError, refusing_key_text
 from ..files import read_table
 from ..files.sources import PathLike
 from ..key import Key
-from ..matching.alignment import Alignment, BestMatches
+from ..matching.alignment import Alignment, BestMatches, JoinAlignment
 from ..record.released import Released
 from ..support.arguments import ColumnNames, require_number
 from ..support.devices import CPU
@@ -22,6 +22,7 @@ from ..tables.entities.entities import ONLY_TABLE
 from ..tables.sample import SampleBuilder
 from ..tables.samples import sequence_ids
 from ..tables.sets import suspect_tables
+from .column_pairs import ColumnPairs
 from .conclusion import merged
 from .config import DEFAULT_ALPHA, DetectConfig
 from .foreign_parts import require_own_parts
@@ -52,6 +53,7 @@ def locate(
     fdr: float = DEFAULT_FDR,
     alpha: float = DEFAULT_ALPHA,
     entity: ColumnNames = None,
+    columns: ColumnPairs = None,
     progress: bool | None = None,
 ) -> pd.DataFrame:
     """Names the rows of a table that come from a recorded release, even if they were edited.
@@ -67,6 +69,7 @@ def locate(
             to have had no part in the table.
         alpha: the threshold at which the mark must be found, as for `detect`.
         entity: the column that names each row's sequence, if that is no longer the one in the record.
+        columns: as for `detect`.
         progress: whether to show a bar. By default, a long job in a terminal has one.
 
     Returns:
@@ -77,7 +80,9 @@ def locate(
         says which, and `released_row` is a position in `released_rows(record, release=...)`.
     """
     require_number("fdr", fdr, MIN_FDR, 0.5)
-    config = DetectConfig.of(key, record=record, release=release, alpha=alpha, entity=entity, device=CPU)
+    config = DetectConfig.of(
+        key, record=record, release=release, alpha=alpha, entity=entity, columns=columns, device=CPU
+    )
     for each in config.each_release:
         assert each.record is not None
         require_own_parts(each.record, each.key)
@@ -161,14 +166,17 @@ def _matches(
 ) -> BestMatches:
     """The best match of every row, with the table read in the way that was aligned."""
     way = next((name for name, cells in table.samples.rows.others.items() if cells is alignment.cells), "")
-    if alignment.matcher is None:  # The few rows that were changed did not matter to the test, but they do here.
+    step = BATCH_ROWS
+    if isinstance(alignment, JoinAlignment):  # Each batch would read the record again.
+        step = len(frame)
+    elif alignment.matcher is None:  # The few rows that were changed did not matter to the test, but they do here.
         alignment = replace(alignment, unchanged=1.0)
-    starts = range(0, len(frame), BATCH_ROWS)
+    starts = range(0, len(frame), step)
     hidden = None if progress is None else not progress
     delay = 0 if progress else PROGRESS_DELAY
     reader, batches = SampleBuilder(CPU, config.sequence_columns), []
-    for start in tqdm(starts, "Matching", unit=" rows", unit_scale=BATCH_ROWS, disable=hidden, delay=delay):
-        sample = reader.every_row(frame.iloc[start : start + BATCH_ROWS], {})
+    for start in tqdm(starts, "Matching", unit=" rows", unit_scale=step, disable=hidden, delay=delay):
+        sample = reader.every_row(frame.iloc[start : start + step], {})
         batches.append(alignment.best_matches_of(sample.others.get(way, sample.cells)))
     return BestMatches(*map(np.concatenate, zip(*batches, strict=True)))
 

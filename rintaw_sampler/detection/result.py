@@ -1,6 +1,6 @@
 """What detection returns."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -11,6 +11,9 @@ NO_RELEASED_ROW = (
     " few or too common to name, come from a model trained on the release, or be others that were picked to imitate its"
     " mark."
 )
+ABOUT_WITHHELD = "Chance makes rows equal withheld and given ones alike, so only an excess suggests copying."
+# A sentence lists this many names, and counts the rest.
+MAX_LISTED = 5
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,13 @@ class Detection:
         skipped: whatever in a folder, a database or a set of tables was not read, by name, with the reason.
         release: the name of the release whose mark is strongest, if one was found.
         releases: the names of all the releases that were found, best first.
+        identical_rows: with a record, how many of the table's rows equal a row that only one recipient was given, for
+            each recipient who has any, most first. Rows that went to no named recipient are under None. This is a count
+            and not a test: read it beside `withheld_rows`.
+        withheld_rows: how many of its rows equal a candidate that was never handed out. This is the control. It is None
+            if the table has no column in common with the record.
+        compared_columns: the table's columns in which the rows of those two counts are equal.
+        compared_rows: how many rows were compared. That is all, except of a large table on a cluster or in a pipe.
     """
 
     detected: bool
@@ -73,6 +83,10 @@ class Detection:
     skipped: dict[str, str] = field(default_factory=dict, hash=False)
     release: str | None = None
     releases: list[str] = field(default_factory=list, hash=False)
+    identical_rows: dict[str | int | None, int] = field(default_factory=dict, hash=False)
+    withheld_rows: int | None = None
+    compared_columns: list[Hashable] = field(default_factory=list, hash=False)
+    compared_rows: int = 0
 
     def __bool__(self) -> bool:
         return self.detected
@@ -81,6 +95,27 @@ class Detection:
     def lacks_released_rows(self) -> bool:
         """Whether the mark was found with a record that names none of the table's rows, so that no copy is shown."""
         return self.detected and self.matched_rows == 0
+
+    @property
+    def copying(self) -> str | None:
+        """`identical_rows` and `withheld_rows` in words, if any rows were compared."""
+        if self.withheld_rows is None:
+            return None
+        is_whole = self.compared_rows == self.rows
+        rows = f"its {self.rows:,} rows" if is_whole else f"the {self.compared_rows:,} rows that were compared"
+        count = len(self.compared_columns)
+        text = f"In {count:,} column{'s' * (count > 1)}, "
+        counts = [
+            f"{count:,}{f' of {rows}' * (not place)} equal{'s' * (count == 1)} {_given_to(name)}"
+            for place, (name, count) in enumerate(self.identical_rows.items())
+        ]
+        if len(counts) > MAX_LISTED:
+            rest = list(self.identical_rows.values())[MAX_LISTED:]
+            counts[MAX_LISTED:] = [f"{sum(rest):,} equal those of {len(rest):,} more"]
+        text += ", ".join(counts) or f"none of {rows} equals a row given to one recipient alone"
+        verb = "equal" if self.withheld_rows > 1 else "equals"
+        text += f"; {f'{self.withheld_rows:,}' if self.withheld_rows else 'none'} {verb} a withheld row."
+        return f"{text} {ABOUT_WITHHELD}" if self.identical_rows and self.withheld_rows else text
 
     def __str__(self) -> str:
         lead = "Mark found, but no released row" if self.lacks_released_rows else _LEADS[self.verdict]
@@ -99,6 +134,7 @@ class Detection:
         if self.marked_share is not None and self.marked_share_interval is not None:
             low, high = self.marked_share_interval
             text += f" About {self.marked_share:.0%} of the rows carry it unchanged ({low:.0%} to {high:.0%})."
+        text += f" {self.copying}" if self.copying else ""
         text += f" {NO_RELEASED_ROW}" if self.lacks_released_rows else ""
         text += f" {self.advice}" if self.advice else ""
         for name, part in self.tables.items():
@@ -106,3 +142,13 @@ class Detection:
         for name, reason in self.skipped.items():
             text += f"\n  {name!r} was not read: {reason}"
         return text
+
+
+def listed(names: Sequence[Hashable]) -> str:
+    """The first few names, as a sentence can hold them."""
+    more = f" and {len(names) - MAX_LISTED:,} more" if len(names) > MAX_LISTED else ""
+    return ", ".join(map(repr, names[:MAX_LISTED])) + more
+
+
+def _given_to(recipient: str | int | None) -> str:
+    return "rows released to no named recipient" if recipient is None else f"rows given only to {recipient!r}"

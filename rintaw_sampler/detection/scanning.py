@@ -20,11 +20,12 @@ from ..support.devices import Device, on_cpu_if_full
 from ..tables.sample import SameColumns
 from ..tables.samples import SamplesBuilder, TableSamples
 from ..tables.sets import scanned_tables
+from .column_pairs import ColumnPairs, checked_pairs
 from .config import DEFAULT_ALPHA
 from .detector import Detector
 from .recipients import Recipients, hashed_names
 from .releases import ReleaseNames, can_open, release_names
-from .result import NO_RELEASED_ROW
+from .result import NO_RELEASED_ROW, Detection
 
 # A scan of fewer pairs of a table and a key gives each pair the whole search, since that takes only seconds.
 GLANCE_FROM = 50
@@ -39,6 +40,9 @@ COLUMNS = {
     "z": float,
     "matched_rows": "Int64",
     "searched_rows": "Int64",
+    "identical_rows": "Int64",
+    "withheld_rows": "Int64",
+    "copying": object,
     "rows": "Int64",
     "columns": "Int64",
     "note": object,
@@ -65,6 +69,7 @@ def scan(
     release: ReleaseNames = None,
     recipients: Recipients | None = None,
     entity: ColumnNames = None,
+    columns: ColumnPairs = None,
     alpha: float = DEFAULT_ALPHA,
     thorough: bool = False,
     device: Device = None,
@@ -82,6 +87,7 @@ def scan(
         release: as for `detect`. It applies to every key and record.
         recipients: the names that copies were marked for, beside those in the records.
         entity: the column that names each row's sequence, in the tables that have it. A record knows its own.
+        columns: as for `detect`. Each pair applies to the tables and records that have its columns.
         alpha: the chance that the whole scan accuses any table falsely. The p-values are corrected to match.
         thorough: a large scan first takes a quick look with each key and record, and goes on only if that is
             promising. True always goes on, as `detect` does.
@@ -94,7 +100,9 @@ def scan(
     Returns:
         A row for each mark that was found, the strongest first, and then one for everything else. `verdict` is
         "found", "not found", "too few rows", "unreadable", or "skipped" for what is not a table. `note` gives the
-        cause of the last two, or warns of a mark that comes with no released row.
+        cause of the last two, or warns of a mark that comes with no released row. Whatever the verdict,
+        `identical_rows` is the total of `Detection.identical_rows`, `withheld_rows` its control, and `copying` says
+        both in words, with the recipients. A table has a row for each record with which it has identical rows.
 
     Raises:
         InputError: if a record is damaged or belongs to none of the keys, or if `output` cannot be written.
@@ -103,6 +111,7 @@ def scan(
         >>> scan("downloads", key, records="deliveries.record", output="findings.csv")  # doctest: +SKIP
     """
     sought = _sought(keys, _several(records), recipients, release, entity=entity, alpha=alpha, device=device)
+    pairs = checked_pairs(columns, [release.record for each in sought for release in each.detector.each_release])
     if not (suspects := [scanned_tables(path) for path in _several(paths)]):
         raise InputError("There is nothing to scan: give at least one file, folder or database.")
     tables = {name: table for each in suspects for name, table in (each.tables | each.together).items()}
@@ -120,7 +129,8 @@ def scan(
     hidden = None if progress is None else not progress
     is_quick = len(tables) * sum(len(each.detector.each_release) for each in sought) >= GLANCE_FROM and not thorough
     share = split_evenly(1.0, len(tables) * len(sought))
-    sought = [replace(each, detector=replace(each.detector, share=share, is_quick=is_quick)) for each in sought]
+    settings: dict[str, Any] = {"columns": pairs, "share": share, "is_quick": is_quick}
+    sought = [replace(each, detector=replace(each.detector, **settings)) for each in sought]
     try:
         _load(sought, hidden)
         for name in (bar := tqdm(tables, "Scanning", unit=" tables", disable=hidden)):
@@ -194,16 +204,30 @@ def _findings(table: object, sought: list[_Sought], broken: dict[str, str], devi
             names = ", ".join(str(match.recipient) for match in result.recipients)
             note = NO_RELEASED_ROW if result.lacks_released_rows else None
             row |= {"release": ", ".join(result.releases) or None, "recipients": names or None}
-            found.append(row | {"key": each.key, "record": each.record, "note": note})
+            found.append(row | {"key": each.key, "record": each.record, "note": note} | _copying(result))
     verdict = "not found" if all(result.verdict == "not found" for result in results) else "too few rows"
-    return found or [{"verdict": verdict, "rows": results[0].rows, "columns": results[0].columns}]
+    whole = {"verdict": verdict, "rows": results[0].rows, "columns": results[0].columns}
+    # Rows that were plainly copied are listed even if they are too few to show a mark.
+    copied = [
+        whole | {"key": each.key, "record": each.record} | _copying(result)
+        for each, result in zip(sought, results, strict=True)
+        if result.identical_rows and not result.detected
+    ]
+    return found + copied or [whole | _copying(max(results, key=lambda result: len(result.compared_columns)))]
+
+
+def _copying(result: Detection) -> Row:
+    if result.withheld_rows is None:
+        return {}
+    identical = sum(result.identical_rows.values())
+    return {"identical_rows": identical, "withheld_rows": result.withheld_rows, "copying": result.copying}
 
 
 def _is_news(row: Row, table: object, earlier: list[Row]) -> bool:
     """Tables that were tested together are listed as one only for a mark that none of them shows alone."""
     if not isinstance(table, SameColumns):
         return True
-    members = (each for each in earlier if each["table"] in table.tables)
+    members = (each for each in earlier if each["table"] in table.tables and each["verdict"] == "found")
     is_known = any(all(each.get(name) == row.get(name) for name in ("key", "release")) for each in members)
     return row["verdict"] == "found" and not is_known
 

@@ -15,7 +15,8 @@ from typing import Any
 
 from ..errors import InputError
 from ..format.cells import Cells
-from ..matching.alignment import Alignment, aligned
+from ..format.values import normal_name
+from ..matching.alignment import Alignment, JoinAlignment, aligned
 from ..methods.budget import split, split_evenly
 from ..methods.evidence import Reading
 from ..support.torch_settings import own_settings
@@ -28,6 +29,7 @@ from .config import DetectConfig
 from .joint import Leaders, joint_tests, leaders_of
 from .keyed_readings import key_readings, unpromising_glance
 from .recorded import record_readings
+from .result import listed
 
 # The tables have this many times the alpha of the tests on several together.
 TABLES_WEIGHT = 2
@@ -75,7 +77,9 @@ class Search:
             members = () if union is None else union.tables.keys()
             for config, release in self._releases.items():
                 found = list(release.findings(name, samples, is_union=union is not None))
-                matched = sorted((each for each in found if each.alignment), key=lambda each: each.best, reverse=True)
+                # A join may rest on ids that agree only by chance, so it counts only if it shows the mark.
+                matched = [e for e in found if e.p_value <= config.alpha or not isinstance(e.alignment, JoinAlignment)]
+                matched.sort(key=lambda each: each.best, reverse=True)
                 alignments = [each.alignment for each in matched if each.alignment]
                 yield TableFinding(config, name, samples, merged(found), alignments, members)
 
@@ -96,6 +100,7 @@ class Search:
     def _samples(self) -> Iterator[tuple[Hashable, TableSamples]]:
         """Each table that has rows. One that cannot be read is noted, and hides no other."""
         faults, has_rows, has_sequences = [], False, False
+        absent = {normal_name(name): name for name in self.config.columns}
         for name, table in self._tables.items():
             try:
                 samples = self._read(table, self.skipped)
@@ -108,6 +113,10 @@ class Search:
             if samples is not None:
                 has_rows = True
                 has_sequences |= samples.ordered is not None
+                labels = {
+                    label for cells in (samples.rows.cells, *samples.rows.others.values()) for label in cells.labels
+                }
+                absent = {label: its for label, its in absent.items() if label not in labels}
                 yield name, samples
         if not has_rows:
             which = "The table is empty: it has" if len(self._tables) == 1 else "Every table is empty: there are"
@@ -115,6 +124,8 @@ class Search:
         if self.config.entity and not has_sequences and self.config.requires_entity:
             names = ", ".join(map(repr, self.config.entity))
             raise InputError(f"entity= names the column of the sequences' ids, but no table has {names}.")
+        if absent and self.config.requires_entity:
+            raise InputError(f"columns= pairs {listed(list(absent.values()))}, but no table has such a column.")
 
     def _read_here(self, table: Any, skipped: dict[str, str]) -> TableSamples | None:
         if isinstance(table, Sample | TableSamples):
@@ -159,7 +170,7 @@ class _ReleaseSearch:
         glance = unpromising_glance(config, sample) if config.is_quick else None
         yield glance or self._conclude(key_readings(config, sample, reference, key_share, self._stop_below))
 
-        alignments = aligned(self._likest_way(sample), config.families)
+        alignments = aligned(self._likest_way(sample), config.families, config.stated)
         if glance and not any(alignment.is_promising for alignment in alignments):
             return
         with own_settings(sample.cells.codes.numel()):
@@ -173,6 +184,7 @@ class _ReleaseSearch:
     def _likest_way(self, sample: Sample) -> Cells:
         """Of the ways to read a table, the first that has most of the record's column names."""
         recorded = {label for candidates in self.config.families for label in candidates.facts.labels}
+        recorded |= self.config.stated.keys()
         return max([sample.cells, *sample.others.values()], key=lambda cells: len(recorded & {*cells.labels}))
 
     def _conclude(self, readings: Sequence[Reading]) -> Finding:

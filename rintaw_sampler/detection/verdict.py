@@ -2,20 +2,26 @@
 
 import math
 import sys
+from collections import Counter
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import replace
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from scipy.special import ndtri
 
 from ..format.signs import CHANNELS, PERSONAL
+from ..support.torch_settings import own_settings
 from ..tables.entities.entities import ONLY_TABLE
+from ..tables.samples import TableSamples
 from .conclusion import Finding, merged
 from .config import DetectConfig
+from .identical import identical_rows
 from .misread import misreading
 from .naming import count_released_rows
 from .result import Detection, Match
 from .search import Search, TableFinding
+from .unmatched import why_unmatched
 
 # A smaller p-value is given as this, and never as 0.
 MIN_P = sys.float_info.min
@@ -26,7 +32,6 @@ POWER_MARGIN = 3.4
 COMMON_PART = math.sqrt(1 - PERSONAL / CHANNELS)
 
 NO_HEADER = "The table has no header. If its columns had names when it was marked, restore them or give a reference."
-NO_COLUMNS = "None of its columns could be matched to the record's."
 GIVE_NAMES = "If it may be a recipient's copy, give the recipients: their names make the test stronger."
 GIVE_REFERENCE = "If its columns were renamed, or its rows filtered and changed, give a reference."
 GIVE_METHOD = "A mark by Paper with other columns than its default needs the same method."
@@ -35,9 +40,16 @@ GIVE_METHOD = "A mark by Paper with other columns than its default needs the sam
 def verdict(search: Search) -> Detection:
     """Runs the search. Only one table's rows are held at a time."""
     searched: dict[DetectConfig, list[_Searched]] = {config: [] for config in search.config.each_release}
-    for table in search.tables():
-        result = _table_result(table.config, table)
-        searched[table.config].append(_Searched(table.name, result, table.finding.without_rows(), table.members))
+    for samples, tables in groupby(search.tables(), lambda table: table.samples):
+        of_table = {
+            table.config: _Searched(
+                table.name, _table_result(table.config, table), table.finding.without_rows(), table.members
+            )
+            for table in tables
+        }
+        results = _with_copying(search.config, samples, [each.result for each in of_table.values()])
+        for (config, each), result in zip(of_table.items(), results, strict=True):
+            searched[config].append(each._replace(result=result))
     results = [_release_result(search, config, tables) for config, tables in searched.items()]
     return results[0] if len(results) == 1 else combined(results, search.config.key.fingerprint)
 
@@ -49,6 +61,17 @@ class _Searched(NamedTuple):
     result: Detection
     finding: Finding
     members: Collection[Hashable]
+
+
+def _with_copying(config: DetectConfig, samples: TableSamples, results: list[Detection]) -> list[Detection]:
+    """One table's result for each release, with its identical rows and its advice, which hold for the whole record."""
+    if not any(each.record is not None and each.parts for each in config.each_release):
+        return results
+    lead = min(results, key=lambda each: (each.p_value, -each.z))
+    with own_settings(samples.rows.cells.codes.numel()):
+        counts = identical_rows(config, samples, lead.matched_columns)
+    advice = None if lead.detected else why_unmatched(config, samples.rows.cells, replace(lead, **counts))
+    return [replace(each, **counts, advice=each.advice or advice) for each in results]
 
 
 def combined(results: Sequence[Detection], fingerprint: str) -> Detection:
@@ -103,6 +126,7 @@ def _release_result(search: Search, config: DetectConfig, tables: Sequence[_Sear
         return whole
 
     rows = sum(each.rows for each in results.values())
+    compared = [each for each in results.values() if each.withheld_rows is not None]
     unsearched = sum(each.rows - each.searched_rows for each in parts.values() if each.searched_rows is not None)
     return replace(
         whole,
@@ -112,6 +136,10 @@ def _release_result(search: Search, config: DetectConfig, tables: Sequence[_Sear
         matched_rows=None if lead.matched_rows is None else sum(each.matched_rows or 0 for each in parts.values()),
         searched_rows=None if lead.searched_rows is None else rows - unsearched,
         tables={str(name): each for name, each in parts.items()},
+        identical_rows=dict(sum((Counter(each.identical_rows) for each in compared), Counter()).most_common()),
+        withheld_rows=sum(each.withheld_rows or 0 for each in compared) if compared else None,
+        compared_columns=[name for each in compared for name in each.compared_columns],
+        compared_rows=sum(each.compared_rows for each in compared),
     )
 
 
@@ -133,9 +161,11 @@ def _table_result(config: DetectConfig, table: TableFinding) -> Detection:
     if not (result.detected and table.alignments):
         return result
     matched_rows, searched_rows = count_released_rows(config, table.alignments[0], table.samples, list(finding.named))
-    return replace(
-        result, matched_columns=table.alignments[0].columns(), matched_rows=matched_rows, searched_rows=searched_rows
-    )
+    alike = [each for each in table.alignments if each.candidates is table.alignments[0].candidates]
+    columns = {name: recorded for each in reversed(alike) for name, recorded in each.columns().items()}
+    places = {column.name: column.place for column in alike[0].cells.columns}
+    columns = {name: columns[name] for name in sorted(columns, key=places.__getitem__)}
+    return replace(result, matched_columns=columns, matched_rows=matched_rows, searched_rows=searched_rows)
 
 
 def needed_z(alpha: float) -> float:
@@ -173,7 +203,7 @@ def _advice(config: DetectConfig, table: TableFinding, verdict: str) -> str | No
     if doubt := misreading(sample):
         return doubt
     if config.parts:
-        return None if table.alignments else NO_COLUMNS
+        return None  # `why_unmatched` gives it for all the releases together.
     if reference is None and all(column.name == column.place for column in sample.cells.columns):
         return NO_HEADER
     if verdict == "too few rows":

@@ -175,8 +175,9 @@ class JoinAlignment(Alignment):
             return [] if is_whole or not shared.scored else [shared.scored]
         if (self.base.exact >= 0).mean() >= UNCHANGED_SHARE or not shared.unscored:
             return []
-        together = [{**shared.scored, **shared.unscored}] if len(shared.scored) + len(shared.unscored) > 1 else []
-        return together + [{own: theirs} for own, theirs in shared.unscored.items()]
+        alone: list[Pairs] = [{own: theirs} for own, theirs in shared.unscored.items()]
+        together = {**shared.scored, **shared.unscored}
+        return alone if len(together) == 1 else [together, *alone]
 
     @cached_property
     def exact(self) -> np.ndarray:

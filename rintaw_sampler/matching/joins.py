@@ -13,14 +13,14 @@ import numpy as np
 import pandas as pd
 
 from ..format.cells import TEXT_RANGE, Cells, Column
-from ..format.identifiers import Summary, summaries
+from ..format.identifiers import summaries
 from ..record.frames import read_frame
 from ..record.parts import Part
 from ..support.devices import CPU
 from ..tables.cells import read_cells
 from .candidates import Candidates
 
-# Up to here float32 holds every whole number. Smaller numbers are compared in float32, and larger ones as whole numbers.
+# Float32 holds every whole number up to this. Smaller numbers are compared in float32, and larger ones once rounded.
 MAX_FLOAT32_INTEGER = 2**24
 
 type Pairs = Mapping[str, str]  # from the label of a suspect column to that of a recorded one
@@ -73,7 +73,8 @@ class Join:
             rows = candidates.distinct.rows[candidates.starts[pool] + places].astype(int)
             np.minimum.at(least, groups, rows)
             np.maximum.at(greatest, groups, rows)
-        return np.where(least == greatest, least, -1)[self.groups]
+        sole: np.ndarray = np.where(least == greatest, least, -1)[self.groups]
+        return sole
 
 
 class SharedColumns:
@@ -89,8 +90,8 @@ class SharedColumns:
         """Names, ids, notes and ignored columns. Text comes first, since numbers may have been given anew."""
         if not (recorded := sorted(self._candidates.names.keys() - {*self._candidates.facts.labels})):
             return {}
-        others = [each for each in summaries(self._cells) if each.column.label not in self.scored]
-        others = [each for each in others if not _counts_rows(each)]
+        left_out = self.scored.keys() | counts_rows(self._cells)
+        others = [each for each in summaries(self._cells) if each.column.label not in left_out]
         others.sort(key=lambda each: (not each.texts, -each.values))
         renamed = [each.column.label for each in others if each.texts and each.hardly_repeats]
         renamed = [label for label in renamed if label not in self._named]
@@ -119,9 +120,9 @@ def named_pairs(cells: Cells, candidates: Candidates, stated: Pairs) -> dict[str
     return {label: label for label in same} | stated
 
 
-def _counts_rows(column: Summary) -> bool:
-    """Whether a column holds consecutive whole numbers. They were given after the rows were chosen."""
-    return column.values > 2 and column.is_serial and column.span < column.values
+def counts_rows(cells: Cells) -> set[str]:
+    """The labels of the columns that hold consecutive whole numbers, which were given after the rows were chosen."""
+    return {each.column.label for each in summaries(cells) if each.is_serial and each.span < each.values}
 
 
 def _recorded_cells(pool: Part, candidates: Candidates, labels: list[str], places: np.ndarray) -> Cells | None:

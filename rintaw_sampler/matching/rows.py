@@ -289,8 +289,11 @@ def matchers(suspect: Suspect, candidates: Candidates) -> list[Matcher]:
                 return [matcher]
     # Columns that all look alike, as those of an embedding do, can be told apart only by their places.
     if not by_name(suspect, candidates) and (pairings := by_position(suspect, candidates)):
-        if (matcher := Matcher(suspect, candidates, pairings)).fit > GOOD_FIT:
+        matcher = Matcher(suspect, candidates, pairings)
+        if matcher.fit > GOOD_FIT:
             return [matcher]
+        if matcher.fit > max([0, *(each.fit for each in tried.values())]):
+            tried[frozenset(pairings)] = matcher
     fitted = sorted(tried.values(), key=lambda matcher: -matcher.fit)
     return fitted[:1] + [matcher.grid_search() for matcher in fitted]
 

@@ -1,5 +1,6 @@
 """All that a detector reads of one table: its rows and, if it holds sequences, their steps."""
 
+import os
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from ..files.sources import is_stream
 from ..format.cells import Cells, Column
 from ..format.steps import MOST_COLUMNS, previous_rows, steps
 from ..format.values import normal_name
@@ -34,6 +36,7 @@ class TableSamples:
     rows: Sample
     steps: Sample | None = None
     ordered: OrderedRows | None = None  # It is None unless the table has the columns that name its sequences.
+    source: object = None  # This is the table or its path, if that can be read again.
 
 
 class SamplesBuilder:
@@ -46,9 +49,12 @@ class SamplesBuilder:
         self._rows = SampleBuilder(device, (*without, *entity))
         self._steps = SampleBuilder(device)
         self._ordered: list[OrderedRows] = []
+        self._source: object = None
 
     def read(self, table: object, skipped: dict[str, str] | None = None) -> SamplesBuilder:
         """Adds the rows of a table or a path. `skipped` is as for `ways_of`."""
+        is_pipe = isinstance(table, str | os.PathLike) and is_stream(os.fspath(table))
+        self._source = None if is_pipe or self._rows.rows else table
         for part, others in ways_of(table, skipped):
             self._rows.read_part(part, others)
             if self._entity and len(part) and self._room > 0:
@@ -57,6 +63,7 @@ class SamplesBuilder:
 
     def add(self, later: TableSamples) -> None:
         """Adds what another builder has read."""
+        self._source = None
         self._rows.add(later.rows)
         if later.ordered is not None and self._room > 0:
             self._ordered.append(later.ordered)
@@ -68,7 +75,8 @@ class SamplesBuilder:
         if not self._rows.rows:
             return None
         ordered = OrderedRows(*map(np.concatenate, zip(*self._ordered, strict=True))) if self._ordered else None
-        return TableSamples(self._rows.sample(), self._steps.sample() if self._steps.rows else None, ordered)
+        stepped = self._steps.sample() if self._steps.rows else None
+        return TableSamples(self._rows.sample(), stepped, ordered, self._source)
 
     @property
     def _room(self) -> int:
