@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 from ..errors import InputError
 from ..files.sources import PathLike
@@ -54,7 +54,7 @@ class DetectConfig:
     release: str | None = None
     releases: Sequence[Release] = field(default=(), repr=False)
     entity: tuple[Hashable, ...] = ()
-    columns: Mapping[Hashable, Hashable] = field(default_factory=dict)
+    columns: Mapping[Any, Hashable] = field(default_factory=dict)
     device: Device = None
     share: float = 1.0
     is_quick: bool = False
@@ -127,7 +127,7 @@ class DetectConfig:
     @cached_property
     def stated(self) -> dict[str, str]:
         """`columns`, by their labels."""
-        return {normal_name(theirs): normal_name(ours) for theirs, ours in self.columns.items()}
+        return dict(sorted((normal_name(theirs), normal_name(ours)) for theirs, ours in self.columns.items()))
 
     @cached_property
     def all_names(self) -> Names:

@@ -49,7 +49,7 @@ def detect(
         entity: the column that names each row's sequence. With it, consecutive rows are also read together.
         columns: with a record, which of the table's columns is which of the release's, as in
             `{"days_booked": "availability"}`. Such a column may have had any transform that keeps or reverses the order
-            of its values. Settle the pairs from what the columns mean: the p-value does not allow for trying many.
+            of its values. Settle the pairs from what the columns mean: only a bundle's p-value allows for trying many.
         alpha: the chance of a false accusation that is accepted.
         method: the method that marked the table. By default both `Layered` and `Paper()` are looked for.
         device: where the work is done. By default it is a tensor's own, or else a GPU if there is one.

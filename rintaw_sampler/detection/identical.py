@@ -1,7 +1,7 @@
 """Counts the rows of a table that equal recorded ones. That is a fact and not a test, so no p-value rests on it."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -34,8 +34,8 @@ class _Counts:
 class _Choices(NamedTuple):
     """The sets of columns in which rows may be compared."""
 
-    usual: list[Pairs]  # The first has every column that the table shares with the record.
-    fallback: list[Pairs]  # These are tried only if no row is equal in those.
+    usual: Sequence[Pairs]  # The first has every column that the table shares with the record.
+    fallback: Sequence[Pairs]  # These are tried only if no row is equal in those.
 
 
 def identical_rows(config: DetectConfig, samples: TableSamples, matched: Mapping[Hashable, str]) -> dict[str, Any]:

@@ -151,4 +151,4 @@ def listed(names: Sequence[Hashable]) -> str:
 
 
 def _given_to(recipient: str | int | None) -> str:
-    return "rows released to no named recipient" if recipient is None else f"rows given only to {recipient!r}"
+    return "rows released to no named recipient" if recipient is None else f"rows given to {recipient!r}"

@@ -127,6 +127,8 @@ def _release_result(search: Search, config: DetectConfig, tables: Sequence[_Sear
 
     rows = sum(each.rows for each in results.values())
     compared = [each for each in results.values() if each.withheld_rows is not None]
+    # Where most rows equal withheld ones, the columns tell no rows apart, as a look-up table's key does not.
+    compared = [each for each in compared if 2 * (each.withheld_rows or 0) <= each.compared_rows] or compared
     unsearched = sum(each.rows - each.searched_rows for each in parts.values() if each.searched_rows is not None)
     return replace(
         whole,

@@ -14,7 +14,7 @@ import pandas as pd
 
 from ..format.cells import TEXT_RANGE, Cells, Column
 from ..format.identifiers import summaries
-from ..record.frames import read_frame
+from ..record.frames import read_values
 from ..record.parts import Part
 from ..support.devices import CPU
 from ..tables.cells import read_cells
@@ -130,8 +130,8 @@ def _recorded_cells(pool: Part, candidates: Candidates, labels: list[str], place
     names = [candidates.names.get(label) for label in labels]
     if not len(places) or not {*names} <= {*pool.names}:
         return None
-    frame = read_frame(pool.path, [*map(str, names)], None if len(places) == pool.rows else places)
-    columns = [Column(name, label, frame.columns.get_loc(name)) for name, label in zip(names, labels, strict=True)]
+    frame = read_values([(pool.path, [*map(str, names)], None if len(places) == pool.rows else places)])
+    columns = [Column(label, label, place) for place, label in enumerate(labels)]
     return read_cells(frame, CPU, columns)
 
 

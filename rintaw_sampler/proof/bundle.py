@@ -6,6 +6,7 @@ from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
+from ..detection.column_pairs import ColumnPairs
 from ..detection.config import DEFAULT_ALPHA
 from ..detection.result import Detection
 from ..errors import InputError, refusing_key_text
@@ -40,6 +41,7 @@ def write_bundle(
     release: str | None = None,
     recipient: str | int | None = None,
     commitment: str | None = None,
+    columns: ColumnPairs = None,
     alpha: float = DEFAULT_ALPHA,
 ) -> Detection:
     """As `detect`, and writes a new private folder with the table, the finding, its report, and what they rest on.
@@ -55,6 +57,8 @@ def write_bundle(
         release: the release to bundle. By default it is the one whose mark is strongest.
         recipient: the one recipient whose rows go in, in place of those that the test names.
         commitment: one of the record's commitments. By default it is the release's latest.
+        columns: as for `detect`. The finding lists them, and its p-values are corrected for every set of pairs that
+            could have been given. So give no more than are needed.
         alpha: the chance of a false accusation that is accepted.
 
     Returns:
@@ -67,7 +71,7 @@ def write_bundle(
     Examples:
         >>> write_bundle("leak.csv", key, "deliveries.record", "for-auditor")  # doctest: +SKIP
     """
-    choices = Choices(key, record, release, recipient, commitment)
+    choices = Choices(key, record, release, recipient, commitment, columns)
     target = Path(bundle).expanduser()
     if os.path.lexists(target):
         raise InputError(f"{target} already exists, and a bundle is never overwritten.")
@@ -85,7 +89,8 @@ def write_bundle(
 
         with naming(target, "write"):
             _write_record(case, draft)
-        result = case.excerpt.test(suspect, case.key, draft / RECORD, alpha, case.releases)
+        pairs = choices.columns if Record(draft / RECORD).parts else {}
+        result = case.excerpt.test(suspect, case.key, draft / RECORD, alpha, case.releases, pairs)
         finding = Finding(
             format=FORMAT,
             software=version("rintaw-sampler").split("+")[0],
@@ -95,6 +100,7 @@ def write_bundle(
             result=Result.of(result),
             uncommitted_rows=case.uncommitted_rows,
             releases=case.releases,
+            columns=pairs,
         )
         if case.key.is_derived and not case.record.releases:  # Any other key serves other releases too.
             case.key.save(draft / KEY)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..detection.column_pairs import ColumnPairs, checked_pairs
 from ..detection.detect import detect
 from ..detection.detector import Detector
 from ..detection.releases import Release, releases_of
@@ -10,6 +11,7 @@ from ..detection.result import Detection
 from ..errors import InputError
 from ..files.sources import PathLike
 from ..format.signs import recipient_name
+from ..format.values import cell_text
 from ..key import Key, require_key
 from ..record.folder import Record
 from ..record.ledger import handovers
@@ -42,7 +44,13 @@ class Choices:
     """The arguments of `write_bundle` that narrow the case. Any slip that can be told without a test shows at once."""
 
     def __init__(
-        self, key: Key, record: PathLike, release: str | None, recipient: str | int | None, commitment: str | None
+        self,
+        key: Key,
+        record: PathLike,
+        release: str | None,
+        recipient: str | int | None,
+        commitment: str | None,
+        columns: ColumnPairs,
     ) -> None:
         self._key, self._root, self._commitment = require_key(key), Record(record), commitment
         if is_excerpt(self._root.path):
@@ -52,6 +60,8 @@ class Choices:
         if commitment is not None and len(releases) > 1:
             releases = [each for each in releases if parsed(commitment) in _commitments(each)] or releases[:1]
         self._releases = releases
+        pairs = checked_pairs(columns, [each.record for each in releases])
+        self.columns = {cell_text(theirs): cell_text(ours) for theirs, ours in pairs.items()}
         if len(releases) == 1:
             self._statement(releases[0])
 
@@ -59,7 +69,8 @@ class Choices:
         """The case against a table; or, if it is in none of several releases, the result that says so."""
         release, result, notes = self._releases[0], None, []
         if len(self._releases) > 1:
-            if not (result := detect(suspect, self._key, record=self._root.path, alpha=alpha, device=CPU)):
+            result = detect(suspect, self._key, record=self._root.path, columns=self.columns, alpha=alpha, device=CPU)
+            if not result:
                 return result
             release = next(each for each in self._releases if each.name == result.release)
             if others := [name for name in result.releases if name != release.name]:
@@ -72,9 +83,10 @@ class Choices:
             shown: set[str | None] = {self._recipient}
         elif listed - {None}:
             if result is None:
-                result = Detector(release.key, record=record, parts=record.parts, alpha=alpha, device=CPU).detect(
-                    suspect
+                detector = Detector(
+                    release.key, record=record, parts=record.parts, columns=self.columns, alpha=alpha, device=CPU
                 )
+                result = detector.detect(suspect)
             shown = listed & {str(match.recipient) for match in result.recipients} or {None}
             notes += [NOBODY] * (shown == {None})
         else:

@@ -52,6 +52,7 @@ class Comparison:
         if claimed.key_fingerprint != repeated.key_fingerprint:
             self.faults.append(f"The finding names another key{where}.")
         self._size(claimed, repeated, where)
+        self._identical_rows(claimed, repeated, where)
         self._evidence(claimed, repeated, f"the mark{where}", is_claimed=claimed.detected)
         if claimed.detected != repeated.detected:
             self.differences.append(
@@ -75,6 +76,22 @@ class Comparison:
             if name not in repeated.skipped:
                 sentence = f"The finding says that {name!r} was not read, and the test does not."
                 self._add(sentence, is_fault=name not in repeated.tables)
+
+    def _identical_rows(self, claimed: Result, repeated: Result, where: str) -> None:
+        if claimed.withheld_rows is None:
+            return
+        for name in dict.fromkeys([*claimed.identical_rows, *repeated.identical_rows]):
+            stated, counted = claimed.identical_rows.get(name, 0), repeated.identical_rows.get(name, 0)
+            if stated != counted:
+                sentence = f"{counted:,} rows{where} equal rows given to {name!r}, and not the finding's {stated:,}."
+                self._add(sentence, is_fault=min(stated, counted) < MIN_AGREEMENT * max(stated, counted))
+        if claimed.withheld_rows != (counted := repeated.withheld_rows or 0):
+            sentence = f"{counted:,} rows{where} equal withheld ones, and not the finding's {claimed.withheld_rows:,}."
+            self._add(sentence, is_fault=claimed.withheld_rows < MIN_AGREEMENT * counted)
+        if claimed.compared_columns != repeated.compared_columns:
+            stated, counted = len(claimed.compared_columns), len(repeated.compared_columns)
+            sentence = f"The test compares rows{where} in other columns than the finding does."
+            self._add(sentence, is_fault=counted < MIN_AGREEMENT * stated)
 
     def _evidence(
         self, claimed: Result | NamedRecipient, repeated: Result | NamedRecipient, what: str, *, is_claimed: bool = True
@@ -139,6 +156,8 @@ def _is_consistent(result: Result) -> bool:
         and result.detected == (result.verdict == "found") == (result.p_value <= result.alpha)
         and 0 <= result.matched_rows <= searched <= result.rows
         and (result.detected or not has_details)
+        and min(result.identical_rows.values(), default=1) > 0
+        and 0 <= (result.withheld_rows or 0) <= result.rows
     )
 
 

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from ..record.name_tree import DEPTH, root_of
 from ..record.statements import HASH_PATTERN, LISTINGS, Listing, Statement
 from ..record.storage import EXCERPT
 from ..support.devices import CPU
+from .stated_columns import share_for_pairs
 
 
 @dataclass(frozen=True)
@@ -74,10 +75,13 @@ class Excerpt:
         listed = ((record.path / name, each.recipient) for each in self.statement.listings for name in each.files)
         return any(recipients.get(path, recipient) != recipient for path, recipient in listed)
 
-    def test(self, suspect: Path, key: Key, record: Path, alpha: float, releases: int) -> Detection:
-        """A bundle's test. It pays for the choice of recipients, and for that of one among so many releases."""
-        detector = Detector.of(key, record=record, alpha=alpha, device=CPU)
-        return replace(detector, share=split_evenly(self.share, releases)).detect(suspect)
+    def test(
+        self, suspect: Path, key: Key, record: Path, alpha: float, releases: int, columns: Mapping[str, str]
+    ) -> Detection:
+        """A bundle's test. It pays for the choice of recipients, of `columns`, and of one among so many releases."""
+        detector = Detector.of(key, record=record, columns=columns, alpha=alpha, device=CPU)
+        share = share_for_pairs(split_evenly(self.share, releases), detector, suspect)
+        return replace(detector, share=share).detect(suspect)
 
 
 def _leads_to_root(listing: Listing, path: list[str], statement: Statement) -> bool:

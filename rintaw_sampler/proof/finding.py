@@ -6,7 +6,7 @@ It holds no free text, since nobody could check that. Each field is compared wit
 import json
 import math
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from ..detection.result import Detection
@@ -50,13 +50,20 @@ class Result:
     matched_rows: int
     searched_rows: int | None  # Format 1 does not say.
     skipped: list[str]
+    # These count only the rows that the bundle holds. Rows that went to no named recipient are under "".
+    identical_rows: dict[str, int] = field(default_factory=dict)
+    withheld_rows: int | None = None
+    compared_columns: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         _require_types(self, detected=bool, rows=int, columns=int, alpha=float, key_fingerprint=str, matched_rows=int)
         _require_types(self, method=(str, _NOTHING), version=(int, _NOTHING), searched_rows=(int, _NOTHING))
         _require_types(self, skipped=list, matched_columns=dict)
+        _require_types(self, identical_rows=dict, withheld_rows=(int, _NOTHING), compared_columns=list)
         _require_evidence(self.p_value, self.z)
-        texts = [*self.skipped, *self.matched_columns.values()]
+        if not all(type(count) is int for count in self.identical_rows.values()):
+            raise TypeError
+        texts = [*self.skipped, *self.matched_columns.values(), *self.compared_columns]
         if self.verdict not in ("found", "not found", "too few rows") or not all(type(text) is str for text in texts):
             raise TypeError
 
@@ -79,6 +86,11 @@ class Result:
             matched_rows=int(detection.matched_rows or 0),
             searched_rows=None if detection.searched_rows is None else int(detection.searched_rows),
             skipped=list(detection.skipped),
+            identical_rows={
+                "" if name is None else str(name): count for name, count in detection.identical_rows.items()
+            },
+            withheld_rows=detection.withheld_rows,
+            compared_columns=list(map(str, detection.compared_columns)),
         )
 
     @classmethod
@@ -105,11 +117,14 @@ class Finding:
     result: Result
     uncommitted_rows: int = 0  # released rows that the owner's record held beyond the commitment
     releases: int = 1  # how many the owner's record held, of which this is one
+    columns: dict[str, str] = field(default_factory=dict)  # that the owner paired by hand
 
     def __post_init__(self) -> None:
         _require_types(self, commitment=str, table=str, table_sha256=str, uncommitted_rows=int, releases=int)
         if not _VERSION.fullmatch(self.software) or self.releases < 1:
             raise ValueError
+        if not all(type(name) is str for name in self.columns.values()):
+            raise TypeError
 
     @classmethod
     def read(cls, content: bytes) -> Finding:
@@ -125,6 +140,11 @@ class Finding:
 
     def content(self) -> bytes:
         stored = asdict(self)
+        for result in (stored["result"], *stored["result"]["tables"].values()):
+            if result["withheld_rows"] is None:
+                del result["identical_rows"], result["withheld_rows"], result["compared_columns"]
+        if not self.columns:
+            del stored["columns"]
         if self.releases == 1:
             del stored["releases"]
         return json.dumps(stored, indent=1).encode()

@@ -138,7 +138,12 @@ def verify(
         record = Record(copy.scratch / RECORD)
         if excerpt.misfiles(record):
             return Verification((NOT_WHOLE,), copy.digest)
-        result = excerpt.test(copy.suspect, keys[0], record.path, alpha, finding.releases)
+        try:
+            result = excerpt.test(copy.suspect, keys[0], record.path, alpha, finding.releases, finding.columns)
+        except InputError as error:
+            if not finding.columns:
+                raise
+            return Verification((f"The finding's pairs of columns cannot be tested. {error}",), copy.digest)
         comparison = Comparison({name for part in record.parts for name in part.names})
         comparison.compare(finding.result, Result.of(result))
         faults = comparison.faults + copy.faults_of_documents(content, record)

@@ -95,3 +95,17 @@ def test_a_column_whose_labels_were_replaced_is_reported_as_matched(release):
     edited = release.acme.assign(region=release.acme.region.map(regions.index))
     alignment, _ = aligned_with_sources(edited, release.acme, release.record)
     assert alignment.columns() == {name: name for name in edited}
+
+
+@pytest.mark.parametrize("is_refilled", [False, True])
+def test_a_tree_is_used_only_where_it_finds_what_the_full_search_does(key, tmp_path, is_refilled):
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame(random.normal(size=(8000, 14))).add_suffix(" mm")
+    original = select(rows, key, record=tmp_path, seed=0)[:600]
+    others = random.normal(size=original.shape)
+    edited = original.mask(random.random(original.shape) < 0.4, others) if is_refilled else original + others / 10
+    alignment, sources = aligned_with_sources(edited, original, tmp_path)
+    values = Suspect(alignment.cells).values
+    matcher = alignment.matcher.with_tree(alignment.matcher.match(values))
+    assert (matcher is alignment.matcher) == is_refilled
+    assert (matcher.match(values).rows[:, 0] == sources).mean() > 0.95
