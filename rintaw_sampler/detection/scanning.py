@@ -217,9 +217,7 @@ def _findings(table: object, sought: list[_Sought], broken: dict[str, str], devi
 
 
 def _copying(result: Detection) -> Row:
-    if result.withheld_rows is None:
-        return {}
-    identical = sum(result.identical_rows.values())
+    identical = None if result.withheld_rows is None else sum(result.identical_rows.values())
     return {"identical_rows": identical, "withheld_rows": result.withheld_rows, "copying": result.copying}
 
 
