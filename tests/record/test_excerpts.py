@@ -67,7 +67,8 @@ def test_a_bundle_has_all_of_one_recipient_and_nothing_of_the_others_or_of_the_p
 def test_the_choice_of_the_release_and_of_the_recipient_is_paid_for(key, case):
     unpaid = detect(case.leak, key.derive("march"), record=case.bundle / "record")
     one_of_three = 1 / (1 / 4 + 1 + 1 / 4 + 1 / 9) / 3
-    assert case.result.p_value == pytest.approx(2 * unpaid.p_value / one_of_three, rel=1e-6, abs=0)
+    without_pairs = 0.99
+    assert case.result.p_value == pytest.approx(2 * unpaid.p_value / one_of_three / without_pairs, rel=1e-6, abs=0)
 
 
 def statement_of(names, salt="0"):
