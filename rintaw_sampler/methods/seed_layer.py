@@ -3,6 +3,7 @@
 It needs no ranks, so it is whole after any filter or mixture, and in a handful of rows.
 """
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -25,6 +26,8 @@ MAX_FRAGILE_SHARE = 0.25
 FRAGILE_TOLERANCE = 6.0
 # Groups that together hold this share of the score's variance are skipped.
 NEGLIGIBLE = 1e-2
+# Steady seeds with this collision probability reach the limit on distortion in a pool of a million rows.
+MAX_STEADY_CHANCE = 1e-6
 
 
 class ChannelSigns(NamedTuple):
@@ -40,8 +43,9 @@ def preference(chances: Tensor, cutoff: Tensor | float) -> Tensor:
 
 
 def steady_groups(chances: MatchChances) -> Tensor:
-    """The groups that can have steady seeds, and in which the survey shows no repeat: [groups] bool."""
-    return can_be_steady(chances.groups) & (chances.repeats == 0)
+    """Of the groups that can have steady seeds, those with the fewest repeats, if these are rare: [groups] bool."""
+    repeats = chances.repeats.where(can_be_steady(chances.groups), math.inf)
+    return repeats <= repeats.min().clamp(max=MAX_STEADY_CHANCE * math.comb(chances.rows, 2))
 
 
 class SeedWeights:

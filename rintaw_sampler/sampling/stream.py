@@ -37,7 +37,7 @@ from .supply import Buffer, Draw, Supply
 
 _FIRST_CALL_ROWS = 32_768  # asked for before the table's width, and so the memory per row, is known
 # A model that has passed the check can still miss it by bad luck. The call is then drawn anew, up to so many times.
-MAX_ATTEMPTS = 20
+MAX_ATTEMPTS = 50
 _WRITES_ROWS = re.compile(r"save|out(put)?_?(file|path|dir|folder)")
 
 

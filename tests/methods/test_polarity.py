@@ -1,6 +1,7 @@
 """Polarities cancel on average, and the rows that a run drops are never taken for a release."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -8,6 +9,7 @@ from benchmarks.smooth import postcodes
 from rintaw_sampler import Key, detect, select
 from rintaw_sampler.demo import customers
 from rintaw_sampler.format.polarity import POLARITIES, polarity_table, run_polarity
+from rintaw_sampler.record.folder import Record
 
 from . import plain
 
@@ -39,3 +41,17 @@ def test_dropped_rows_are_not_found(model, rows, recipient):
     kept, names = select(candidates, key, recipient=recipient, seed=0), recipient and [recipient]
     assert detect(kept, key, recipients=names)
     assert not detect(candidates.drop(kept.index), key, recipients=names)
+
+
+def test_an_excerpt_of_many_runs_is_found_though_a_row_or_two_repeat_in_each(key):
+    def candidates(seed):
+        rows = customers(4000, seed=seed)
+        return pd.concat([rows[:2], rows[:-2]], ignore_index=True)
+
+    pool = pd.concat([select(candidates(seed), key, seed=0) for seed in range(12)])
+    assert detect(pool.sample(1000, random_state=0), key).z > 8
+
+
+def test_a_bootstrap_has_no_steady_seeds(key, tmp_path):
+    select(customers(20_000).sample(4000, replace=True, random_state=0), key, record=tmp_path, seed=0)
+    assert [part.facts.steady for part in Record(tmp_path).parts] == [()]
