@@ -97,6 +97,8 @@ def pretend_cuda(count=False, free=16 * 2**30):
         stack.enter_context(mock.patch.multiple(torch._C, create=True, **driver))
         stack.enter_context(mock.patch.multiple(torch.cuda, **module))
         stack.enter_context(mock.patch.object(torch, "Generator", Generator))
+        # In a build with CUDA, optimisers would go on to ask the real driver about graph capture.
+        stack.enter_context(mock.patch.object(torch.accelerator, "current_accelerator", return_value=None))
         stack.enter_context(gpu)
         if count:
             stack.enter_context(Counting(gpu))

@@ -69,7 +69,8 @@ def test_rows_compete_within_their_stratum(key, method):
 def test_the_order_of_kept_rows_says_nothing_about_their_scores(key):
     table = customers(4000)
     kept = table.iloc[Call(Marker(key, MarkConfig(seed=0)), 2000).choose(Batch(table), 2000)]
-    assert detect(kept[:1000], key).z == pytest.approx(detect(kept[1000:], key).z, abs=2)
+    # In order of priority, the halves would differ by more than 15. By chance, the standard deviation is about 1.3.
+    assert detect(kept[:1000], key).z == pytest.approx(detect(kept[1000:], key).z, abs=4)
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -5,7 +5,7 @@ the matches to decoys count the false matches to kept candidates. This is target
 
 The count is in the units that were really chosen. An entity is one toss of the coin, however many of its rows match,
 and so are all the rows that equal one candidate. A candidate that was drawn in several tournaments is likelier to have
-been kept somewhere, so it is counted apart, at its own odds.
+been kept somewhere, so each decoy counts for its own odds of having been kept.
 """
 
 from collections.abc import Sequence
@@ -50,7 +50,7 @@ def name_rows(
     """
     rows = _contenders(candidates, matches, sequences, traced)
     # Foreign rows may be common in one kind of match and not in another, so the rate is held in each.
-    strata = [stratum for _, stratum in rows.groupby(["kind", "draws"])]
+    strata = [_countable(stratum, fdr) for _, stratum in rows[rows["keep_chance"] < 1].groupby("kind")]
     passed = [_passing_by_decoys(stratum, fdr) for stratum in strata]
     leftover = [_sure_matches(stratum, fdr) for stratum, some in zip(strata, passed, strict=True) if some.empty]
 
@@ -89,17 +89,23 @@ def _contenders(
     return found.astype({"part": int, "place": int, "is_kept": bool, "keep_chance": float})
 
 
+def _countable(rows: pd.DataFrame, fdr: float) -> pd.DataFrame:
+    """The rows with their odds of having been kept, less those whose odds would use up half of the allowance."""
+    odds = rows["keep_chance"] / (1 - rows["keep_chance"])
+    allowance = fdr * rows["unit"].nunique()
+    return rows.assign(keep_odds=odds)[odds <= max(2 * odds.min(), allowance / 2)]
+
+
 def _passing_by_decoys(rows: pd.DataFrame, fdr: float) -> pd.DataFrame:
     """The matches to kept candidates, down to the lowest cut at which the decoys vouch for the rate.
 
-    This is Selective SeqStep+ (Barber and Candès, Annals of Statistics 43, 2015), on each unit's best match.
+    This is Selective SeqStep+ (Barber and Candès, Annals of Statistics 43, 2015), on each unit's best match. A decoy
+    stands for as many false matches as its odds of having been kept, and the greatest odds are added once.
     """
-    units = rows.groupby(["unit", "is_kept"], as_index=False)["log_odds"].max()
-    by_cut = units.groupby("log_odds")["is_kept"].agg(["sum", "size"]).iloc[::-1].cumsum()
-    targets = by_cut["sum"].to_numpy()
-    decoys = by_cut["size"].to_numpy() - targets
-    keep_chance = rows["keep_chance"].max()
-    passes = keep_chance * (decoys + 1) <= fdr * (1 - keep_chance) * targets
+    units = rows.groupby(["unit", "is_kept"], as_index=False)[["log_odds", "keep_odds"]].max()
+    units["false_matches"] = units["keep_odds"] * ~units["is_kept"]
+    by_cut = units.groupby("log_odds")[["is_kept", "false_matches"]].sum().iloc[::-1].cumsum()
+    passes = (by_cut["false_matches"] + units["keep_odds"].max() <= fdr * by_cut["is_kept"]).to_numpy()
     if not passes.any():
         return rows.head(0)
     return rows[rows["is_kept"] & (rows["log_odds"] >= by_cut.index[passes].min())]
@@ -108,7 +114,7 @@ def _passing_by_decoys(rows: pd.DataFrame, fdr: float) -> pd.DataFrame:
 def _sure_matches(rows: pd.DataFrame, fdr: float) -> pd.DataFrame:
     """All the matches whose odds are at least 1 / fdr, or none if any of them is a decoy."""
     sure = rows[rows["log_odds"] >= -np.log(fdr)]
-    return sure if sure["is_kept"].all() and (sure["keep_chance"] < 1).all() else rows.head(0)
+    return sure if sure["is_kept"].all() else rows.head(0)
 
 
 def _most_false_units(sure: pd.DataFrame) -> float:

@@ -46,8 +46,7 @@ def sources_of(
         recipient: the best traced of those in whose copy it was kept, or None.
         unit: names the row or entity that was kept or dropped as one.
         is_kept: whether any of its draws was kept.
-        draws: in how many tournaments it took part.
-        keep_chance: the chance, before the signs are known, that any of them would keep it.
+        keep_chance: the chance, before the signs are known, that any of its tournaments would keep it.
     """
     found = list(_draws(candidates, identities, pd.Index(pd.unique(wanted))))
     draws = pd.concat(found, ignore_index=True) if found else pd.DataFrame(columns=_COLUMNS)
@@ -64,7 +63,6 @@ def sources_of(
     return best[["part", "place", "is_kept"]].assign(
         recipient=best["recipient"].where(best["rank"].notna(), None),
         unit=tournaments["unit"].first(),
-        draws=tournaments.size(),
         keep_chance=1 - tournaments["drop_chance"].prod(),
     )
 

@@ -70,7 +70,7 @@ def test_the_page_names_the_recipient_the_method_and_the_version(plain, key, tmp
     page = Page(tmp_path / "report.html")
     page.assert_inert(key)
     assert f"mark of this recipient: {HOSTILE}" in page.text
-    assert "The Layered method, format version 2." in page.text
+    assert "The Layered method, format version 3." in page.text
     assert "acme" not in page.text
     report_detection(copy, key, "report.html", recipients=["acme"])
     assert "None of the recipients" in Page(tmp_path / "report.html").text

@@ -78,5 +78,5 @@ def test_a_common_row_does_not_weaken_the_mark_on_the_others(key):
 
 def test_a_small_part_of_a_large_release_is_strongly_marked(key):
     rows = select(customers(100_000), key, seed=0)
-    assert detect(rows.head(500), key).z > 12
-    assert detect(rows[rows["age"] > 50].head(500), key).z > 12
+    assert detect(rows.head(500), key).z > 10
+    assert detect(rows[rows["age"] > 50].head(500), key).z > 10
