@@ -32,11 +32,12 @@ def record_readings(
 ) -> Iterator[tuple[Alignment, list[Reading]]]:
     """The readings of each alignment that gives weights."""
     count = sum(len(alignment.weightings) for alignment in alignments)
+    each_share = split_evenly(share, max(1, count))
     for alignment in alignments:
         readings = [
             reading
             for weights in alignment.weightings
-            for reading in weighted_readings(alignment.candidates, weights, key, split_evenly(share, count))
+            for reading in weighted_readings(weights.of_call or alignment.candidates, weights, key, each_share)
         ]
         if readings:
             yield alignment, readings

@@ -27,9 +27,6 @@ from .marker import Marker
 from .run import MIN_DETECTABLE, SHARED_RUN_SIZE, Columns, Run, Unchecked
 
 SAFE_P = DEFAULT_ALPHA / 10  # This leaves a margin for saving the rows in a file.
-# A run is checked against its own part of the record. Other runs with the same rows will later change the
-# weights of the test, which can cost it more than 1 in z.
-SAFE_P_BY_RECORD = SAFE_P / 1000
 CONCLUSIVE_Z = 9.0  # One test with this z is conclusive, even if it has a thousandth of alpha.
 HOPELESS_Z = 4.0  # A run that can score no more than this is refused at its first batch, and not at its last.
 
@@ -134,10 +131,10 @@ def _as_written(table: Table, without: Columns) -> Sample:
 def _is_found(marker: Marker, run: Run, source: object, without: Columns, sequences: Sequence[Hashable]) -> bool:
     """Whether `detect` finds the run. Warns if it then needs an argument that the user may not think of."""
 
-    def shows_mark(threshold: float = SAFE_P, **evidence: Any) -> bool:
-        return _p_value(marker, source, without, threshold, **evidence) <= threshold
+    def shows_mark(**evidence: Any) -> bool:
+        return _p_value(marker, source, without, SAFE_P, **evidence) <= SAFE_P
 
-    if shows_mark() or (run.parts and shows_mark(SAFE_P_BY_RECORD, parts=run.parts, entity=sequences)):
+    if shows_mark() or (run.parts and shows_mark(parts=run.parts, entity=sequences)):
         return True
     if sequences and shows_mark(entity=sequences):
         given = sequences[0] if len(sequences) == 1 else list(sequences)

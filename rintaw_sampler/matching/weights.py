@@ -1,7 +1,7 @@
 """From how often each candidate was matched to centred weights, which are all that the test takes from matching."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy  # which imports its slow optimiser only when that is used
@@ -41,13 +41,14 @@ class Weights:
     matches: np.ndarray  # [pools]: how often each pool's candidates were matched
     matched: float  # how many of the suspect's rows they rest on
     whole: bool  # whether `rows` lists every distinct candidate, and not a sample
+    of_call: Candidates | None = None  # If this is set, the weights are on one call's candidates and not the family's.
 
 
-def weightings(candidates: Candidates, totals: np.ndarray) -> Iterator[Weights]:
+def weightings(candidates: Candidates, all_totals: np.ndarray) -> Iterator[Weights]:
     """Weights for candidates that were matched so many times: against all the calls, and against the likeliest one."""
-    distinct, matched = candidates.distinct, float(totals.sum())
-    chosen, stands_for = _chosen(totals)
-    copies, totals = distinct.copies[chosen].astype(float), totals[chosen].astype(float)
+    distinct, matched = candidates.distinct, float(all_totals.sum())
+    chosen, stands_for = _chosen(all_totals)
+    copies, totals = distinct.copies[chosen].astype(float), all_totals[chosen].astype(float)
 
     # Copies of each chosen candidate in each call.
     places = np.full(len(distinct.first), -1, np.int32)
@@ -65,24 +66,26 @@ def weightings(candidates: Candidates, totals: np.ndarray) -> Iterator[Weights]:
     rates = np.sqrt(totals / copies + 0.25) - 0.5
     whole = len(chosen) == len(distinct.first)
 
-    def centred(groups: np.ndarray, by_group: sparse.csr_array, observed: np.ndarray) -> Weights:
-        """The residuals of a non-negative least-squares fit of the observed counts to each group's candidates."""
-        scaled = by_group.multiply((stands_for / copies)[:, None]).tocsr()
-        gram, sums = (by_group.T @ scaled).toarray(), scaled.T @ observed
-        root = np.linalg.cholesky(gram + np.eye(len(gram)) * RIDGE * (1 + gram.trace()))
-        shares = scipy.optimize.nnls(root.T, np.linalg.solve(root, sums), maxiter=SOLVER_STEPS_PER_GROUP * len(gram))[0]
-        values = (observed - by_group @ shares) * stands_for
-        by_pool = np.append(shares, 0)[groups[calls]]
-        return Weights(chosen, values, stands_for, (totals / copies).clip(max=1), by_pool, matches, matched, whole)
-
+    # The weights are the residuals of a non-negative least-squares fit of the counts to each group of calls.
     count = int(np.clip(len(chosen) // MIN_GROUP_SIZE, 1, min(MAX_GROUPS, len(numbers))))
     groups = np.arange(len(numbers)) * count // len(numbers)
-    yield centred(groups, held @ sparse.csr_array(np.eye(count)[groups]), rates * copies)
+    by_group, observed = held @ sparse.csr_array(np.eye(count)[groups]), rates * copies
+    scaled = by_group.multiply((stands_for / copies)[:, None]).tocsr()
+    gram, sums = (by_group.T @ scaled).toarray(), scaled.T @ observed
+    root = np.linalg.cholesky(gram + np.eye(len(gram)) * RIDGE * (1 + gram.trace()))
+    shares = scipy.optimize.nnls(root.T, np.linalg.solve(root, sums), maxiter=SOLVER_STEPS_PER_GROUP * len(gram))[0]
+    values = (observed - by_group @ shares) * stands_for
+    chances = (totals / copies).clip(max=1)
+    yield Weights(chosen, values, stands_for, chances, shares[groups[calls]], matches, matched, whole)
+
     if len(numbers) > 1 and len(candidates) > REPEATING * len(distinct.first):
-        # Calls then share their rows, and only the counts tell which call a table came from.
+        # Calls then share their rows, and only the counts tell which call a table came from. That call is tested as if
+        # it were alone in the record, which is how the marker checked it.
         scaled = held.multiply((stands_for / copies)[:, None]).tocsr()
         best = np.argmax(scaled.T @ totals / np.sqrt((scaled * held).sum(0) + np.finfo(float).eps))
-        yield centred(np.where(np.arange(len(numbers)) == best, 0, -1), held[:, [best]], totals)
+        call = Candidates([part for part in candidates.parts if numbers.get(part.facts.call) == best])
+        its_totals = all_totals[np.searchsorted(distinct.hashes, call.distinct.hashes)]
+        yield from (replace(weights, of_call=call) for weights in weightings(call, its_totals))
 
 
 def _chosen(totals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

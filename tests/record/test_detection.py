@@ -18,7 +18,7 @@ from rintaw_sampler import (
 from rintaw_sampler.audit import report_detection
 from rintaw_sampler.demo import customers
 from rintaw_sampler.detection.conclusion import _personal_sums
-from rintaw_sampler.detection.recorded import _readings
+from rintaw_sampler.detection.recorded import weighted_readings
 from rintaw_sampler.format.signs import PERSONAL
 from rintaw_sampler.matching.alignment import Alignment
 from rintaw_sampler.matching.candidates import families
@@ -35,7 +35,7 @@ def names(result):
 
 
 def look_at(candidates, weights, key):
-    return next(_readings(candidates, weights, key, 1.0))
+    return next(weighted_readings(candidates, weights, key, 1.0))
 
 
 def survey(random, questions=4):

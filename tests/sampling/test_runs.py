@@ -246,7 +246,7 @@ def bootstrap(distinct):
 
 
 @pytest.mark.parametrize("interface", ["sample", "iter_batches"])
-@pytest.mark.parametrize(("distinct", "has_record"), [(650, False), (85, True)])
+@pytest.mark.parametrize(("distinct", "has_record"), [(650, False), (55, True)])
 def test_a_borderline_generator_that_passes_once_is_not_refused_later(key, tmp_path, distinct, has_record, interface):
     def call():
         return sampler.sample(250) if interface == "sample" else next(sampler.iter_batches(250))

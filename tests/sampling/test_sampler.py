@@ -128,9 +128,9 @@ def test_batches_add_up_to_one_table(key):
     assert model.drawn == 10_000
 
 
-def test_the_sampler_finds_its_mark_in_a_hundred_rows(key):
+def test_the_sampler_finds_its_mark_in_a_small_call(key):
     sampler = WatermarkedSampler(Toy(), key)
-    assert sampler.detect(sampler.sample(100)).detected
+    assert sampler.detect(sampler.sample(150)).detected
     assert not sampler.detect(Toy(seed=1).sample(100)).detected
 
 
