@@ -28,6 +28,8 @@ from .run import MIN_DETECTABLE, SHARED_RUN_SIZE, Columns, Run, Unchecked
 
 SAFE_P = DEFAULT_ALPHA / 10  # This leaves a margin for saving the rows in a file.
 CONCLUSIVE_Z = 9.0  # One test with this z is conclusive, even if it has a thousandth of alpha.
+# A generator with this many distinct rows for each row of a call can miss the check only by bad luck.
+AMPLE_VARIETY = 10
 HOPELESS_Z = 4.0  # A run that can score no more than this is refused at its first batch, and not at its last.
 
 
@@ -57,7 +59,7 @@ def check(marker: Marker, run: Run, batch: Batch, *, last: bool) -> None:
         return  # Its rows have gone out, so a miss by bad luck could only stop a loop that is as good as it was.
     for without in unchecked.forms:
         if not _is_found(marker, run, unchecked.source(without), without, batch.sequences):
-            marker.was_unlucky = marker.has_passed(run)
+            marker.was_unlucky = marker.has_passed(run) or _has_ample_variety(marker, run)
             raise _too_little_variety(marker, run, unchecked.count, noun)
     marker.least_passed = min(marker.least_passed, run.size)
 
@@ -75,6 +77,11 @@ def warn(message: str) -> None:
     while frame.f_back is not None and frame.f_globals.get("__name__", "").split(".")[0] == package:
         frame, level = frame.f_back, level + 1
     warnings.warn(message, stacklevel=level)
+
+
+def _has_ample_variety(marker: Marker, run: Run) -> bool:
+    strength = marker.strength
+    return not run.is_shared and strength is not None and strength.variety >= AMPLE_VARIETY * run.size
 
 
 def _doubted_forms(marker: Marker, run: Run, first: Batch) -> list[Columns]:

@@ -47,7 +47,7 @@ class Marker:
         self._histories: dict[Hashable, dict[object, History]] = {}
         self._shared_run: Run | None = None
         self.least_passed = math.inf  # This is the size of the smallest run that has passed the check.
-        self.was_unlucky = False  # The last run failed the check, though one of its size had passed.
+        self.was_unlucky = False  # The last run failed the check, though the model is known to be varied enough.
         self.apportioner = Apportioner()
         self.latest: History | None = None
         """That of the last pool, if its entities were single rows."""

@@ -11,6 +11,7 @@ import pytest
 from scipy import stats
 
 from rintaw_sampler import Adapter, InputError, Key, TooLittleVariety, WatermarkedSampler, detect, released_rows, select
+from rintaw_sampler.demo import customers
 from rintaw_sampler.format.polarity import POLARITIES
 from rintaw_sampler.marking import check, pools
 from rintaw_sampler.marking.history import History
@@ -318,3 +319,11 @@ def test_a_shard_that_numbers_its_rows_is_not_drawn_again_into_the_next_shards_k
         sampler.sample(200)
     sampler.reset_sampling()
     assert pd.concat([sampler.sample(200), sampler.sample(200)])["order"].nunique() == 400
+
+
+def test_a_varied_generator_is_not_refused_for_bad_luck_in_its_first_call(key, monkeypatch):
+    answers = iter([False, False, True])
+    monkeypatch.setattr(check, "_is_conclusive", lambda *_: False)
+    monkeypatch.setattr(check, "_is_found", lambda *_: next(answers))
+    assert len(WatermarkedSampler(lambda n: customers(n, seed=None), key).sample(200)) == 200
+    assert next(answers, None) is None
