@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .methods.paper import Paper
     from .proof.bundle import write_bundle
     from .proof.commitment import commit
+    from .proof.model_bundle import write_model_bundle
     from .proof.verification import Verification, verify
     from .record.ledger import deliveries
     from .record.released import released_rows
@@ -48,6 +49,7 @@ _HOMES = {
     "trace": "detection.detect",
     "verify": "proof.verification",
     "write_bundle": "proof.bundle",
+    "write_model_bundle": "proof.model_bundle",
 }
 
 __all__ = [
@@ -78,6 +80,7 @@ __all__ = [
     "trace",
     "verify",
     "write_bundle",
+    "write_model_bundle",
 ]
 
 

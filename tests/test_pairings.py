@@ -8,7 +8,18 @@ import numpy as np
 import pytest
 
 from benchmarks.entity_data import coarse_sequences
-from rintaw_sampler import WatermarkedSampler, cluster, commit, detect, locate, scan, trace, verify, write_bundle
+from rintaw_sampler import (
+    WatermarkedSampler,
+    cluster,
+    commit,
+    detect,
+    detect_model,
+    locate,
+    scan,
+    trace,
+    verify,
+    write_bundle,
+)
 from rintaw_sampler.cli.main import main
 from rintaw_sampler.demo import customers
 from tests.cluster.conftest import ray_folder  # noqa: F401
@@ -109,6 +120,18 @@ PAIRINGS += [(by_locate, "record"), (by_bundle, "record")]
 @pytest.mark.parametrize(("interface", "evidence"), PAIRINGS, ids=lambda each: getattr(each, "__name__", each))
 def test_one_verdict_and_one_set_of_recipients(case, interface, evidence, capsys):
     assert {suspect: interface(case, evidence, suspect, capsys) for suspect in VERDICTS} == VERDICTS
+
+
+def test_a_model_that_remembers_its_rows_gives_the_same(case):
+    for suspect, expected in VERDICTS.items():
+        source = case.sources[suspect]
+        name, rows = ("customers", source["customers"]) if isinstance(source, dict) else (None, source)
+        counts = rows.drop(columns=["id", "patient_id"], errors="ignore").value_counts()
+
+        def times_seen(asked, counts=counts):
+            return asked.join(counts, on=counts.index.names)["count"].fillna(0)
+
+        assert of_result(detect_model(times_seen, case.key, case.folder / "record", table=name)) == expected
 
 
 @pytest.mark.slow

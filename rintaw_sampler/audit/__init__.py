@@ -3,6 +3,7 @@
 from .auditing import audit
 from .detection_report import report_detection
 from .entities import EntityAudit
+from .model_report import report_model
 from .results import Audit, Distortion, Estimate, Fidelity, PooledRuns, Release, Screened, Survival, Tally
 
 __all__ = [
@@ -18,4 +19,5 @@ __all__ = [
     "Tally",
     "audit",
     "report_detection",
+    "report_model",
 ]

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from ..errors import InputError
 from ..files.sources import PathLike, naming
@@ -58,7 +58,7 @@ def visible(text: str) -> str:
 
 def _render(template: str, facts: dict[str, object]) -> str:
     environment = Environment(
-        loader=PackageLoader(__package__, "."),
+        loader=ChoiceLoader([PackageLoader(__package__, "."), PackageLoader("rintaw_sampler.proof", ".")]),
         autoescape=True,
         undefined=StrictUndefined,
         finalize=lambda value: visible(value) if type(value) is str else value,

@@ -72,15 +72,21 @@ def _bundle(args: Namespace, key: Key, keywords: dict[str, Any]) -> Detection:
     release, *others = args.release or [None]
     if others:
         raise InputError("A bundle is of one release, so give --release at most once.")
-    from ..proof.bundle import KEY, write_bundle
+    from ..proof.bundle import write_bundle
 
     choices = {"release": release, "recipient": args.recipient, "commitment": args.commitment}
     choices["columns"] = keywords["columns"]
     result = write_bundle(args.table, key, args.record, args.bundle, alpha=args.alpha, **choices)
-    if (folder := Path(args.bundle).expanduser()).exists():
-        about_key = "this release's key" if (folder / KEY).exists() else "no key, since yours may serve other releases"
-        print(f"Wrote {args.bundle}. It holds {about_key}. Show it only to the auditor.", file=sys.stderr)
+    announce_bundle(args.bundle)
     return result
+
+
+def announce_bundle(bundle: str) -> None:
+    from ..proof.bundle import KEY
+
+    if (folder := Path(bundle).expanduser()).exists():
+        about_key = "this release's key" if (folder / KEY).exists() else "no key, since yours may serve other releases"
+        print(f"Wrote {bundle}. It holds {about_key}. Show it only to the auditor.", file=sys.stderr)
 
 
 def _trace(args: Namespace) -> int:

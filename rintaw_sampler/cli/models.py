@@ -5,8 +5,11 @@ from argparse import Namespace
 from dataclasses import asdict
 from typing import Any
 
+from ..detection.result import Detection
+from ..errors import InputError
+from ..key import Key
 from . import options
-from .detection import FOUND, NOT_FOUND
+from .detection import FOUND, NOT_FOUND, announce_bundle
 from .parser import Commands, add_command
 
 
@@ -20,6 +23,9 @@ def add_commands(commands: Commands) -> None:
     detect = add_command(commands, "detect-model", _detect_model, summary)
     detect.add_argument("answers", metavar="FILE", help="the queries' column rintaw_query, and the model's answers")
     options.add_verdict(detect)
+    options.add_report(detect)
+    detect.add_argument("--bundle", metavar="FOLDER", help="also write all that `rintaw verify` needs")
+    detect.add_argument("--commitment", metavar="HASH", help="the one to bundle; by default the release's latest")
 
     for parser in (queries, detect):
         options.add_key(parser)
@@ -44,11 +50,34 @@ def _queries(args: Namespace) -> int:
 
 def _detect_model(args: Namespace) -> int:
     key = options.read_key(args)
-    from ..detection.models import detect_model
+    if args.bundle is not None or args.commitment is not None:
+        result = _bundle(args, key)
+    elif args.report:
+        from ..audit import report_model
 
-    result = detect_model(args.answers, key, args.record, alpha=args.alpha, **_scope(args))
+        result = report_model(args.answers, key, args.record, args.report, alpha=args.alpha, **_scope(args))
+    else:
+        from ..detection.models import detect_model
+
+        result = detect_model(args.answers, key, args.record, alpha=args.alpha, **_scope(args))
     print(json.dumps(asdict(result)) if args.json else result)
     return FOUND if result.detected else NOT_FOUND
+
+
+def _bundle(args: Namespace, key: Key) -> Detection:
+    if args.bundle is None or args.report:
+        raise InputError("--commitment goes with --bundle, and a bundle holds its own report, so leave out --report.")
+    (release, *other_releases), (recipient, *others) = args.release or [None], args.recipient or [None]
+    if other_releases or others:
+        raise InputError("With --bundle, give --release and --recipient at most once each.")
+    from ..proof.model_bundle import write_model_bundle
+
+    choices = {"release": release, "recipient": recipient, "commitment": args.commitment, "table": args.table_name}
+    result = write_model_bundle(
+        args.answers, key, args.record, args.bundle, target=args.target, alpha=args.alpha, **choices
+    )
+    announce_bundle(args.bundle)
+    return result
 
 
 def _scope(args: Namespace) -> dict[str, Any]:

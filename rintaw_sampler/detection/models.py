@@ -16,7 +16,7 @@ from ..matching.candidates import Candidates
 from ..methods.budget import split_evenly
 from ..methods.evidence import Reading
 from ..querying.answers import Answers, ask, is_answers, listed_answers, read_answers
-from ..querying.queries import DEFAULT_QUERIES, QUERY_ID, Queries
+from ..querying.queries import DEFAULT_QUERIES, Queries
 from ..querying.weights import leanings, weights_on
 from ..record.released import kept_flags
 from ..support.arguments import column_list
@@ -159,7 +159,8 @@ def model_queries(
         (500, 10)
     """
     config = DetectConfig.of(key, record=record, release=release)
-    return ModelTest.of(config, target, queries, table, recipients).listed_queries()
+    candidates = ModelTest.of(config, target, queries, table, recipients).queries
+    return candidates.listed(candidates.chosen)
 
 
 @dataclass(frozen=True, eq=False)
@@ -211,11 +212,6 @@ class ModelTest:
         listed = read_answers(model)
         test = cls.of(config, target, len(listed) if budget is None else budget, table, recipients)
         return test, listed_answers(listed, test.queries)
-
-    def listed_queries(self) -> pd.DataFrame:
-        rows = self.queries.shown()
-        rows.insert(0, QUERY_ID, self.queries.ids(self.queries.chosen))
-        return rows
 
     def verdict(self, answers: Answers) -> ModelDetection:
         result = self.search(answers)

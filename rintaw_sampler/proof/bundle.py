@@ -2,9 +2,12 @@
 
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from ..detection.column_pairs import ColumnPairs
 from ..detection.config import DEFAULT_ALPHA
@@ -72,6 +75,21 @@ def write_bundle(
         >>> write_bundle("leak.csv", key, "deliveries.record", "for-auditor")  # doctest: +SKIP
     """
     choices = Choices(key, record, release, recipient, commitment, columns)
+    with drafting(bundle) as draft:
+        suspect = copy_suspect(table, draft / SUSPECT)
+        case = choices.case_for(lambda detector: detector.detect(suspect), alpha)
+        if isinstance(case, Detection):
+            return _with_notes(case, table, [NO_BUNDLE])
+        write_record(case, draft, bundle)
+        pairs = choices.columns if Record(draft / RECORD).parts else {}
+        result = case.excerpt.test(suspect, case.key, draft / RECORD, alpha, case.releases, pairs)
+        publish(case, draft, bundle, suspect, result, columns=pairs)
+    return _with_notes(result, table, case.notes)
+
+
+@contextmanager
+def drafting(bundle: PathLike) -> Iterator[Path]:
+    """A private folder beside the bundle's place. It is removed unless `publish` moves it there."""
     target = Path(bundle).expanduser()
     if os.path.lexists(target):
         raise InputError(f"{target} already exists, and a bundle is never overwritten.")
@@ -82,45 +100,43 @@ def write_bundle(
         with naming(target, "write"):
             draft.mkdir(0o700)
             (draft / SUSPECT).mkdir(0o700)
-        suspect = copy_suspect(table, draft / SUSPECT)
-        case = choices.case_for(suspect, alpha)
-        if isinstance(case, Detection):
-            return _with_notes(case, table, [NO_BUNDLE])
-
-        with naming(target, "write"):
-            _write_record(case, draft)
-        pairs = choices.columns if Record(draft / RECORD).parts else {}
-        result = case.excerpt.test(suspect, case.key, draft / RECORD, alpha, case.releases, pairs)
-        finding = Finding(
-            format=FORMAT,
-            software=version("rintaw-sampler").split("+")[0],
-            commitment=case.excerpt.statement.commitment,
-            table=suspect.name,
-            table_sha256=file_digest(suspect),
-            result=Result.of(result),
-            uncommitted_rows=case.uncommitted_rows,
-            releases=case.releases,
-            columns=pairs,
-        )
-        if case.key.is_derived and not case.record.releases:  # Any other key serves other releases too.
-            case.key.save(draft / KEY)
-        with naming(target, "write"):
-            (draft / FINDING).write_bytes(finding.content())
-            (draft / REPORT).write_bytes(render(finding, Record(draft / RECORD)))
-            sync_tree(draft)
-            draft.rename(target)
-            sync_folder(target.absolute().parent)
-    return _with_notes(result, table, case.notes)
+        yield draft
 
 
-def _write_record(case: Case, draft: Path) -> None:
+def write_record(case: Case, draft: Path, bundle: PathLike) -> None:
+    """Copies the case's part of the record into the draft."""
     statement = case.excerpt.statement
-    (draft / STATEMENT).write_bytes(statement.text)
-    (draft / RECORD).mkdir(0o700)
-    copy_files({name: case.record.path / name for name in statement.files}, draft / RECORD)
-    for name, text in case.excerpt.texts.items():
-        (draft / RECORD / name).parent.mkdir(parents=True, exist_ok=True)
-        (draft / RECORD / name).write_bytes(text)
+    with naming(bundle, "write"):
+        (draft / STATEMENT).write_bytes(statement.text)
+        (draft / RECORD).mkdir(0o700)
+        copy_files({name: case.record.path / name for name in statement.files}, draft / RECORD)
+        for name, text in case.excerpt.texts.items():
+            (draft / RECORD / name).parent.mkdir(parents=True, exist_ok=True)
+            (draft / RECORD / name).write_bytes(text)
+
+
+def publish(case: Case, draft: Path, bundle: PathLike, suspect: Path, result: Detection, **stated: Any) -> None:
+    """Adds the finding, with any further fields in `stated`, its report and the key. The draft becomes the bundle."""
+    finding = Finding(
+        format=FORMAT,
+        software=version("rintaw-sampler").split("+")[0],
+        commitment=case.excerpt.statement.commitment,
+        table=suspect.name,
+        table_sha256=file_digest(suspect),
+        result=Result.of(result),
+        uncommitted_rows=case.uncommitted_rows,
+        releases=case.releases,
+        **stated,
+    )
+    if case.key.is_derived and not case.record.releases:  # Any other key serves other releases too.
+        case.key.save(draft / KEY)
+    target = Path(bundle).expanduser()
+    with naming(target, "write"):
+        (draft / FINDING).write_bytes(finding.content())
+        (draft / REPORT).write_bytes(render(finding, Record(draft / RECORD)))
+        sync_tree(draft)
+        draft.rename(target)
+        sync_folder(target.absolute().parent)
 
 
 def _with_notes(result: Detection, table: object, notes: list[str]) -> Detection:

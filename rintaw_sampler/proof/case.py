@@ -1,10 +1,9 @@
 """Decides what a bundle is about: which release, which commitment, and whose rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 from ..detection.column_pairs import ColumnPairs, checked_pairs
-from ..detection.detect import detect
 from ..detection.detector import Detector
 from ..detection.releases import Release, releases_of
 from ..detection.result import Detection
@@ -65,16 +64,16 @@ class Choices:
         if len(releases) == 1:
             self._statement(releases[0])
 
-    def case_for(self, suspect: Path, alpha: float) -> Case | Detection:
-        """The case against a table; or, if it is in none of several releases, the result that says so."""
+    def case_for(self, test: Callable[[Detector], Detection], alpha: float) -> Case | Detection:
+        """The case against what `test` tests; or, if that is in none of several releases, the result that says so."""
         release, result, notes = self._releases[0], None, []
         if len(self._releases) > 1:
-            result = detect(suspect, self._key, record=self._root.path, columns=self.columns, alpha=alpha, device=CPU)
+            result = test(Detector.of(self._key, record=self._root.path, columns=self.columns, alpha=alpha, device=CPU))
             if not result:
                 return result
             release = next(each for each in self._releases if each.name == result.release)
             if others := [name for name in result.releases if name != release.name]:
-                notes.append(f"The table also draws on {', '.join(map(repr, others))}. Each needs its own bundle.")
+                notes.append(f"It also draws on {', '.join(map(repr, others))}. Each needs its own bundle.")
                 result = None  # It names the recipients of those releases too.
 
         record, statement = _record(release), self._statement(release)
@@ -86,7 +85,7 @@ class Choices:
                 detector = Detector(
                     release.key, record=record, parts=record.parts, columns=self.columns, alpha=alpha, device=CPU
                 )
-                result = detector.detect(suspect)
+                result = test(detector)
             shown = listed & {str(match.recipient) for match in result.recipients} or {None}
             notes += [NOBODY] * (shown == {None})
         else:

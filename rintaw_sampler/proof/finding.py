@@ -106,6 +106,17 @@ class Result:
 
 
 @dataclass(frozen=True)
+class Question:
+    """What a model was asked."""
+
+    target: str | None  # the column that it predicted, or None if it scored whole rows
+    table: str  # the table's name in a release of several, and otherwise ""
+
+    def __post_init__(self) -> None:
+        _require_types(self, target=(str, _NOTHING), table=str)
+
+
+@dataclass(frozen=True)
 class Finding:
     """All that the file holds."""
 
@@ -118,6 +129,7 @@ class Finding:
     uncommitted_rows: int = 0  # released rows that the owner's record held beyond the commitment
     releases: int = 1  # how many the owner's record held, of which this is one
     columns: dict[str, str] = field(default_factory=dict)  # that the owner paired by hand
+    model: Question | None = None  # If the suspect is a model, `table` is the folder of its queries and answers.
 
     def __post_init__(self) -> None:
         _require_types(self, commitment=str, table=str, table_sha256=str, uncommitted_rows=int, releases=int)
@@ -132,6 +144,8 @@ class Finding:
         try:
             stored = json.loads(content, object_pairs_hook=_without_repeats)
             require_format(stored["format"], FORMAT)
+            if "model" in stored:
+                stored["model"] = Question(**stored["model"])
             return cls(**stored | {"result": Result.read(stored["result"], stored["format"])})
         except InputError:
             raise
@@ -143,6 +157,8 @@ class Finding:
         for result in (stored["result"], *stored["result"]["tables"].values()):
             if result["withheld_rows"] is None:
                 del result["identical_rows"], result["withheld_rows"], result["compared_columns"]
+        if self.model is None:
+            del stored["model"]
         if not self.columns:
             del stored["columns"]
         if self.releases == 1:

@@ -30,7 +30,8 @@ def render(finding: Finding, record: Record) -> bytes:
         lstrip_blocks=True,
     )
     environment.filters.update(one_in=one_in, number="{:,}".format)
-    page = environment.get_template(f"report-{finding.format}.html").render(
+    name = "report" if finding.model is None else "model-report"
+    page = environment.get_template(f"{name}-{finding.format}.html").render(
         finding=finding,
         result=finding.result,
         finding_sha256=hashlib.sha256(finding.content()).hexdigest(),

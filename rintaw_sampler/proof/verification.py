@@ -6,7 +6,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..detection.config import DEFAULT_ALPHA
+from ..detection.config import DEFAULT_ALPHA, DetectConfig
 from ..detection.result import Detection
 from ..errors import InputError, refusing_key_text
 from ..files.sources import PathLike, naming
@@ -19,6 +19,7 @@ from .claims import Comparison
 from .commitment import key_digest, parsed
 from .excerpt import Excerpt
 from .finding import EditedFinding, Finding, Result
+from .model_bundle import repeat
 from .report import agrees_in_format_1, render
 from .suspect import copy_files, copy_suspect, hashed_files, have_same_cells, suspect_digest
 
@@ -139,11 +140,16 @@ def verify(
         if excerpt.misfiles(record):
             return Verification((NOT_WHOLE,), copy.digest)
         try:
-            result = excerpt.test(copy.suspect, keys[0], record.path, alpha, finding.releases, finding.columns)
+            if finding.model is None:
+                result = excerpt.test(copy.suspect, keys[0], record.path, alpha, finding.releases, finding.columns)
+            else:
+                config = DetectConfig.of(keys[0], record=record.path, alpha=alpha)
+                result = repeat(finding.model, copy.suspect, excerpt, config, finding.releases)
         except InputError as error:
-            if not finding.columns:
+            if not (finding.columns or finding.model):
                 raise
-            return Verification((f"The finding's pairs of columns cannot be tested. {error}",), copy.digest)
+            what = "answers" if finding.model else "pairs of columns"
+            return Verification((f"The finding's {what} cannot be tested. {error}",), copy.digest)
         comparison = Comparison({name for part in record.parts for name in part.names})
         comparison.compare(finding.result, Result.of(result))
         faults = comparison.faults + copy.faults_of_documents(content, record)
@@ -231,6 +237,8 @@ class _Copy:
             sentences.append(f"By the owner's word, {rows:,} more rows were released after the commitment.")
         if (releases := self.finding.releases) > 1:
             sentences.append(f"By the owner's word, this is one of {releases:,} releases. The test allows for them.")
+        if self.finding.model is not None:
+            sentences.append("By the owner's word, the answers are the model's. Put the queries to it yourself.")
         return tuple(sentences)
 
     def _unread_files(self, files: set[str]) -> set[str]:

@@ -78,6 +78,12 @@ class Queries:
         """The rows that a model is asked about."""
         return self.rows.take(self.chosen).reset_index(drop=True)
 
+    def listed(self, positions: np.ndarray) -> pd.DataFrame:
+        """Some of the rows, after a column of their ids."""
+        rows = self.rows.take(positions).reset_index(drop=True)
+        rows.insert(0, QUERY_ID, self.ids(positions))
+        return rows
+
     def ids(self, positions: np.ndarray) -> list[str]:
         """Names for some candidates. The letter keeps a spreadsheet from taking them for numbers."""
         return [f"q{number:016x}" for number in self.hashes[positions].view(np.uint64).tolist()]

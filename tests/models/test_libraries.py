@@ -116,6 +116,12 @@ def test_a_model_of_an_array_gets_the_columns_in_their_order(key, tmp_path, mode
     assert detect_model(model, key, tmp_path, target=5).z > 8
 
 
+def test_xgboost_is_asked_about_labels_that_it_never_saw(case):
+    rows = case.rows[case.rows["region"] != "islands"]
+    model = xgboost.XGBClassifier(enable_categorical=True).fit(as_categories(rows, "left"), rows["left"])
+    assert named(detect_model(model, case.key, case.record, target="left")) == ["Initech"]
+
+
 def test_lightgbm_respells_names(key, tmp_path):
     rows = select(customers(2000)[NUMBERS].rename(columns={"age": "age in years"}), key, record=tmp_path, seed=0)
     model = lightgbm.LGBMRegressor(**LIGHT).fit(rows.drop(columns="commute_km"), rows["commute_km"])

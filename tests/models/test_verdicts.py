@@ -111,7 +111,7 @@ def test_queries_and_weights_depend_on_neither_the_key_nor_what_was_kept(tmp_pat
         released.append(sampler.sample(300))
         target = released[0].select_dtypes("float").columns[0]
         test = ModelTest.of(DetectConfig.of(key, record=record), target, 700)
-        shown.append(test.listed_queries())
+        shown.append(test.queries.listed(test.queries.chosen))
         leanings.append(weights.leanings(test.queries, ask(lambda rows: rows["patient_id"], test.queries)))
     assert not released[0].equals(released[1])
     pd.testing.assert_frame_equal(*shown)
