@@ -122,7 +122,7 @@ def test_one_verdict_and_one_set_of_recipients(case, interface, evidence, capsys
     assert {suspect: interface(case, evidence, suspect, capsys) for suspect in VERDICTS} == VERDICTS
 
 
-def test_a_model_that_remembers_its_rows_gives_the_same(case):
+def test_a_model_that_remembers_its_rows_gives_the_same(case, request):
     for suspect, expected in VERDICTS.items():
         source = case.sources[suspect]
         name, rows = ("customers", source["customers"]) if isinstance(source, dict) else (None, source)
@@ -131,7 +131,11 @@ def test_a_model_that_remembers_its_rows_gives_the_same(case):
         def times_seen(asked, counts=counts):
             return asked.join(counts, on=counts.index.names)["count"].fillna(0)
 
-        assert of_result(detect_model(times_seen, case.key, case.folder / "record", table=name)) == expected
+        result = detect_model(times_seen, case.key, case.folder / "record", table=name)
+        if request.node.callspec.params["case"] == "coarse sequences":  # Their mark is in the steps, and not in a row.
+            assert result.verdict == "too few rows"
+        else:
+            assert of_result(result) == expected
 
 
 @pytest.mark.slow

@@ -35,7 +35,7 @@ NOT_INNOCENCE = (
 )
 TOO_FEW_QUERIES = (
     "Even a model that remembered every row could be missed. Ask more queries, or name the releases or recipients to"
-    " spend them on."
+    " spend them on. If all the candidates were asked about, the release has too few distinct rows."
 )
 _LEADS = {
     "found": "The model learnt from marked rows",

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -68,14 +69,14 @@ def ask(model: Any, queries: Queries) -> Answers:
     method, classes = _method(model, has_target=queries.target is not None)
     names = _input_columns(model, queries)
     rows = queries.shown() if names is None else queries.shown()[names]
-    if type(model).__module__.startswith(("xgboost", "lightgbm")):  # They take text only as categories.
-        rows = rows.astype(dict.fromkeys(rows.select_dtypes(["object", "string"]), "category"))
+    rows = _with_categories(rows, model)
     was_fitted_on_array = names is None and hasattr(model, "n_features_in_")
     count, width = rows.shape
     try:
         given = method(rows.to_numpy() if was_fitted_on_array else rows)
     except Exception as error:
-        raise InputError(f"The model raised {type(error).__name__} on the queries: {error}\n{_WRAP}") from error
+        reason = str(error).strip().partition("\n")[0]
+        raise InputError(f"The model raised {type(error).__name__} on the queries: {reason}\n{_WRAP}") from error
 
     try:
         table = as_frame(given)
@@ -123,6 +124,22 @@ def _input_columns(model: Any, queries: Queries) -> list[Hashable] | None:
             raise InputError(f"The model takes {queries.target_name!r} as an input, so that is not its target.")
         raise InputError(f"The model takes a column {lacking[0]!r}, which the record does not have. {_WRAP}")
     return [columns[name] for name in wanted]
+
+
+def _with_categories(rows: pd.DataFrame, model: Any) -> pd.DataFrame:
+    """XGBoost and LightGBM take text only as categories. XGBoost also refuses new ones, so those become missing."""
+    library = type(model).__module__.partition(".")[0]
+    if library not in ("xgboost", "lightgbm"):
+        return rows
+    rows = rows.astype(dict.fromkeys(rows.select_dtypes(["object", "string"]), "category"))
+    if library == "xgboost":
+        # A model that is not fitted fails when it is asked, and one from before XGBoost 3.1 has no list.
+        with suppress(ValueError, AttributeError):
+            booster = model.get_booster() if hasattr(model, "get_booster") else model
+            for name, known in booster.get_categories(export_to_arrow=True).to_arrow():
+                if known is not None:
+                    rows[name] = rows[name].astype("category").cat.set_categories(known.to_pylist())
+    return rows
 
 
 def _checked(table: pd.DataFrame, count: int) -> pd.DataFrame:
