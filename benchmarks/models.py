@@ -235,7 +235,7 @@ def innocent(args: argparse.Namespace, random: np.random.Generator) -> Iterator[
         with release(lambda: smooth(2 * args.rows, random), [OWNER], random) as released:  # noqa: B023
             test = released.test(column)
             sources = {
-                "the real data": table.head(2 * args.rows),
+                "the real data": table.sample(min(len(table), 2 * args.rows), random_state=random),
                 "plain rows": smooth(args.rows, random),
                 "all the candidates": released.candidates,
             }
