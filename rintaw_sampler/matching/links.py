@@ -69,6 +69,7 @@ class Link:
         self._own = own = Bins.of(values, MAX_SUSPECT_BINS, np.sort((theirs.edges - intercept) / slope))
         self._may_be_relabelled = own.is_discrete and theirs.is_discrete and pairing.flagged is None
         self._is_continuous = not (own.is_discrete or own.is_text or theirs.is_text) and pairing.flagged is None
+        self._is_continuous &= not pairing.is_stated
 
         # Likelihood ratios, [components, own codes, their codes]. A missing suspect cell says nothing, and a missing
         # recorded cell is the source of no value. The last two components start with ratios of 1.
@@ -173,9 +174,12 @@ def _likelihoods(own: Bins, theirs: Bins, pairing: Pairing) -> torch.Tensor:
     multiplicative = _noise_density(points, middles, widths, sizes * abs(middles) + MIN_NOISE)
     # Ranks outlast any monotone transform, such as a logarithm.
     of_ranks = _noise_density(own.ranks if slope > 0 else 1 - own.ranks, theirs.ranks, theirs.shares, sizes)
-    orders = [theirs.ranks, 1 - theirs.ranks] if pairing.is_stated else []
-    monotone = [_rank_overlaps(own, ranks, theirs.shares) for ranks in orders]
-    return torch.cat([unchanged, additive, multiplicative, of_ranks, *monotone])
+    if not pairing.is_stated:
+        return torch.cat([unchanged, additive, multiplicative, of_ranks])
+    # Such a column is first taken to have kept its ranks, in the line's direction. The line itself may be far off.
+    ranks = theirs.ranks if slope > 0 else 1 - theirs.ranks
+    in_order, in_reverse = (_rank_overlaps(own, each, theirs.shares) for each in (ranks, 1 - ranks))
+    return torch.cat([in_order, in_reverse[:1], unchanged, additive[:1]])
 
 
 def _label_codes(own: Bins, theirs: Bins, alphabetical: list[int]) -> torch.Tensor:

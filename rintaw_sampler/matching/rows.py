@@ -239,7 +239,7 @@ class Matcher:
         """Links these columns. Links that were there keep what they have learnt."""
         known = {link.pairing: link for link in self._links}
         self._links = [
-            known.get(each) or Link(each, self._suspect.values[each.place], self._candidates.bins[each.label])
+            known.get(each) or Link(each, self._suspect.column(each.place), self._candidates.bins[each.label])
             for each in pairings
         ]
         places = {each.place for each in pairings}

@@ -29,7 +29,19 @@ class Suspect:
 
     @cached_property
     def bins(self) -> list[Bins]:
-        return [Bins.of(values, MAX_SUSPECT_BINS) for values in self.values]
+        return [Bins.of(self.column(place), MAX_SUSPECT_BINS) for place in range(len(self.values))]
+
+    def column(self, place: int) -> np.ndarray:
+        """A column's values, to learn its distribution from.
+
+        A column that the user has paired is matched by its ranks, so a row that repeats must count each time.
+        """
+        values: np.ndarray = self.values[place]
+        if self.cells.labels[place] not in self.stated:
+            return values
+        counts = self.cells.counts[:MAX_ROWS].numpy()
+        thinned = (counts.cumsum() * min(1.0, MAX_ROWS / counts.sum())).round()
+        return np.repeat(values, np.diff(thinned, prepend=0).astype(int))
 
     def without_imputed(self, values: np.ndarray) -> np.ndarray:
         """Rows that have this table's columns, with NaN where a gap was filled with the column's mean."""

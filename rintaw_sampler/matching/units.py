@@ -45,8 +45,11 @@ def stated_line(own: Bins, theirs: Bins) -> Line:
     slopes = theirs.std / own.std, -theirs.std / own.std
 
     def gap(line: Line) -> float:
+        """How far the line moves ranks, and how far the two columns' runs of equal values are from lying together."""
         ranks = own.ranks if line[0] > 0 else 1 - own.ranks
-        return float(abs(theirs.ranks[theirs.codes(own.middle * line[0] + line[1])] - ranks) @ own.shares)
+        by_line = theirs.ranks[theirs.codes(own.middle * line[0] + line[1])]
+        by_ties = theirs.ranks[theirs.at(ranks)]
+        return float((abs(by_line - ranks) + abs(by_ties - ranks)) @ own.shares)
 
     return min([line, *((slope, theirs.mean - own.mean * slope) for slope in slopes)], key=gap)
 
