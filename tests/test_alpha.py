@@ -66,6 +66,13 @@ PATHS = {
     ),
     "sequences": lambda key, folder, tables: detect(tables["visits"], key, recipients=NAMES, entity="patient_id"),
     "mixed recipients": lambda key, folder, tables: detect(tables["mixed"], key, record=folder / "record"),
+    "paired columns": lambda key, folder, tables: detect(
+        tables["mixed"][["age", "balance", "income"]].rename(columns={"income": "pay"}),
+        key,
+        record=folder / "record",
+        columns={"pay": "income"},
+    ),
+    "a join": lambda key, folder, tables: detect(tables["mixed"][["age", "balance"]], key, record=folder / "record"),
     "noise signs": lambda key, folder, tables: locate(tables["answers"], key, folder / "record"),
     "releases": lambda key, folder, tables: detect(tables["mixed"], key, record=folder / "releases", recipients=NAMES),
     "named releases": lambda key, folder, tables: detect(tables["answers"], key, release=["a", "b"], recipients=NAMES),

@@ -77,7 +77,10 @@ def of_result(result):
 
 
 def by_detect(case, evidence, suspect, capsys):
-    return of_result(detect(case.sources[suspect], case.key, **keywords(case, evidence)))
+    result = detect(case.sources[suspect], case.key, **keywords(case, evidence))
+    if (evidence, suspect) == ("record", "leak"):
+        assert list(result.identical_rows) == ["Acme"]
+    return of_result(result)
 
 
 def by_trace(case, evidence, suspect, capsys):
