@@ -68,7 +68,7 @@ def labels(args: argparse.Namespace, random: np.random.Generator) -> Rows:
 
 
 def join(args: argparse.Namespace, random: np.random.Generator) -> Rows:
-    """On the record that `benchmarks.releases build` writes."""
+    """On a record of named releases of Adult, made with KEY."""
     yield ["table", "`identical_rows`", "pandas", "`withheld_rows`", "seconds"]
     detector = Detector.of(KEY, record=args.record)
     months = [each.release for each in detector.each_release]
