@@ -125,6 +125,11 @@ class DetectConfig:
         return families(self.parts)
 
     @cached_property
+    def pooled_families(self) -> list[Candidates]:
+        """The candidates of all the releases together. They serve only to tell which releases are worth matching."""
+        return families([part for each in self.each_release for part in each.parts])
+
+    @cached_property
     def stated(self) -> dict[str, str]:
         """`columns`, by their labels."""
         return dict(sorted((normal_name(theirs), normal_name(ours)) for theirs, ours in self.columns.items()))

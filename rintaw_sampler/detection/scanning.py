@@ -13,6 +13,7 @@ from ..errors import InputError, RintawError, hide_keys, refusing_key_text
 from ..files import write_report_table
 from ..files.sources import PathLike
 from ..key import Key, require_key
+from ..matching.candidates import Candidates
 from ..methods.budget import split_evenly
 from ..record.folder import Record
 from ..support.arguments import ColumnNames
@@ -26,6 +27,7 @@ from .detector import Detector
 from .recipients import Recipients, hashed_names
 from .releases import ReleaseNames, can_open, release_names
 from .result import NO_RELEASED_ROW, Detection
+from .shortlist import needs_shortlist
 
 # A scan of fewer pairs of a table and a key gives each pair the whole search, since that takes only seconds.
 GLANCE_FROM = 50
@@ -257,7 +259,10 @@ def _sought(
 
 def _load(sought: list[_Sought], hidden: bool | None) -> None:
     """Reads every part of the records, so that a damaged one shows now and is not put down to a table."""
-    families = [family for each in sought for release in each.detector.each_release for family in release.families]
+    families: list[Candidates] = []
+    for detector in (each.detector for each in sought):
+        apart = [family for release in detector.each_release for family in release.families]
+        families += detector.pooled_families if needs_shortlist(detector) else apart
     for candidates in tqdm(families, "Reading records", leave=False, disable=hidden if families else True):
         _ = candidates.distinct
 

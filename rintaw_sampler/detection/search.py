@@ -30,6 +30,7 @@ from .joint import Leaders, joint_tests, leaders_of
 from .keyed_readings import key_readings, unpromising_glance
 from .recorded import record_readings
 from .result import listed
+from .shortlist import Shortlist
 
 # The tables have this many times the alpha of the tests on several together.
 TABLES_WEIGHT = 2
@@ -75,8 +76,12 @@ class Search:
         for name, samples in self._samples():
             union = self._suspect.together.get(name) if isinstance(name, str) else None
             members = () if union is None else union.tables.keys()
-            for config, release in self._releases.items():
-                found = list(release.findings(name, samples, is_union=union is not None))
+            with own_settings(samples.rows.cells.codes.numel()):
+                shortlist = Shortlist(self.config, _likest_way(self.config, samples.rows))
+            for config in shortlist:
+                found = list(self._releases[config].findings(name, samples, union is not None, config in shortlist))
+                if any(each.p_value <= config.alpha for each in found):
+                    shortlist.note_found(config)
                 # A join may rest on ids that agree only by chance, so it counts only if it shows the mark.
                 matched = [e for e in found if e.p_value <= config.alpha or not isinstance(e.alignment, JoinAlignment)]
                 matched.sort(key=lambda each: each.best, reverse=True)
@@ -92,7 +97,7 @@ class Search:
         least = 1.0
         for name, samples in self._samples():
             for release in self._releases.values():
-                for finding in release.findings(name, samples, name in self._suspect.together, stop_below):
+                for finding in release.findings(name, samples, name in self._suspect.together, stop_below=stop_below):
                     if (least := min(least, finding.p_value)) < stop_below:
                         return least
         return min(least, *(release.joint().p_value for release in self._releases.values()))
@@ -148,12 +153,16 @@ class _ReleaseSearch:
         return self._conclude(list(joint_tests(self._leaders, self._joint_share)))
 
     def findings(
-        self, name: Hashable, samples: TableSamples, is_union: bool, stop_below: float = 0.0
+        self, name: Hashable, samples: TableSamples, is_union: bool, is_listed: bool = True, stop_below: float = 0.0
     ) -> Iterator[Finding]:
-        """The findings of one table. A union of other tables takes no part in the joint tests."""
+        """The findings of one table. A union of other tables takes no part in the joint tests.
+
+        A release that is not on the shortlist gets a glance, and its rows are matched only if the key alone finds it.
+        """
         self._stop_below = stop_below
         rows_share, steps_share = split(self._table_share, [1, samples.steps is not None])
-        parts = [(self._rows_findings(samples.rows, self.config.reference_for(name), rows_share), rows_share)]
+        reference = self.config.reference_for(name)
+        parts = [(self._rows_findings(samples.rows, reference, is_listed, rows_share), rows_share)]
         if samples.steps is not None:
             parts.append((self._steps_findings(samples.steps, steps_share), steps_share))
         for findings, share in parts:
@@ -164,13 +173,18 @@ class _ReleaseSearch:
             if not is_union:
                 self._leaders.append(leaders_of(made, share))
 
-    def _rows_findings(self, sample: Sample, reference: Cells | None, share: float) -> Iterator[Finding]:
+    def _rows_findings(
+        self, sample: Sample, reference: Cells | None, is_listed: bool, share: float
+    ) -> Iterator[Finding]:
         config = self.config
         key_share, record_share = split(share, [1, RECORD_WEIGHT * bool(config.parts)])
-        glance = unpromising_glance(config, sample) if config.is_quick else None
-        yield glance or self._conclude(key_readings(config, sample, reference, key_share, self._stop_below))
+        glance = unpromising_glance(config, sample) if config.is_quick or not is_listed else None
+        by_key = glance or self._conclude(key_readings(config, sample, reference, key_share, self._stop_below))
+        yield by_key
+        if not is_listed and by_key.p_value > config.alpha:
+            return
 
-        alignments = aligned(self._likest_way(sample), config.families, config.stated)
+        alignments = aligned(_likest_way(config, sample), config.families, config.stated)
         if glance and not any(alignment.is_promising for alignment in alignments):
             return
         with own_settings(sample.cells.codes.numel()):
@@ -181,11 +195,12 @@ class _ReleaseSearch:
     def _steps_findings(self, steps: Sample, share: float) -> Iterator[Finding]:
         yield self._conclude(key_readings(self.config, steps, None, share, self._stop_below))
 
-    def _likest_way(self, sample: Sample) -> Cells:
-        """Of the ways to read a table, the first that has most of the record's column names."""
-        recorded = {label for candidates in self.config.families for label in candidates.facts.labels}
-        recorded |= self.config.stated.keys()
-        return max([sample.cells, *sample.others.values()], key=lambda cells: len(recorded & {*cells.labels}))
-
     def _conclude(self, readings: Sequence[Reading]) -> Finding:
         return conclude(readings, self.config.key, list(self.config.all_names), self.config.alpha)
+
+
+def _likest_way(config: DetectConfig, sample: Sample) -> Cells:
+    """Of the ways to read a table, the first that has most of the record's column names."""
+    recorded = {label for each in config.each_release for family in each.families for label in family.facts.labels}
+    recorded |= config.stated.keys()
+    return max([sample.cells, *sample.others.values()], key=lambda cells: len(recorded & {*cells.labels}))

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..format.cells import Cells
 from ..support.devices import CPU
+from .assignment import MAX_COST
 from .bins import values_of
 from .candidates import Candidates
 from .columns import by_distribution, by_name, label_text
@@ -31,6 +32,11 @@ MIN_PROMISING_SHARE = 0.4
 ENOUGH_PROMISING_COLUMNS = 8
 # A column without its name counts for that if its pairing costs less than this, which unrelated columns seldom do.
 MAX_PROMISING_COST = 0.12
+# Any search is skipped unless this share of the narrower table's columns can be paired at all, or half as many surely.
+# Higher rules out more unrelated tables, and more copies whose columns were both renamed and drowned in noise.
+MIN_RELATED_SHARE = 0.5
+# This many sure pairs are enough for a search, however wide the tables are.
+ENOUGH_RELATED_COLUMNS = 4
 # This stands in for the log odds of a row that equals a candidate. It is beyond any usual false discovery rate.
 EXACT_LOG_ODDS = 10.0
 # The kind of a row that equals a candidate. The others are 1 if they were visibly changed, and otherwise 0.
@@ -56,9 +62,10 @@ class Alignment:
 
     def identical(self, cells: Cells) -> np.ndarray:
         """For each row, the distinct candidate that is the same in every scored column, or -1."""
-        labels, known = self.candidates.facts.labels, self.candidates.distinct.hashes
+        labels = self.candidates.facts.labels
         if not {*labels} <= {*cells.labels}:
             return np.full(len(cells), -1)
+        known = self.candidates.distinct.hashes
         hashes = cells.only(labels).row_hashes.cpu().numpy()
         places = np.searchsorted(known, hashes).clip(max=len(known) - 1)
         return np.where(known[places] == hashes, places, -1)
@@ -66,30 +73,45 @@ class Alignment:
     @property
     def is_promising(self) -> bool:
         """Whether enough columns have the record's names or surely its distributions. That is quick to tell."""
-        named = by_name(self._suspect, self.candidates)
-        sure = by_distribution(self._suspect, self.candidates, named, MAX_PROMISING_COST)
-        varied = {each.label for each in sure if len(self._suspect.bins[each.place]) > 2}
-        flagged = {each.label for each in sure} - varied  # any two flags of like shares look the same
         needed = min(ENOUGH_PROMISING_COLUMNS, MIN_PROMISING_SHARE * len(self.candidates.bins))
-        return len(varied) + len(flagged) / 2 >= needed
+        return self._paired_columns(MAX_PROMISING_COST) >= needed
+
+    @property
+    def is_unrelated(self) -> bool:
+        """Whether so few columns resemble the record's that the candidates need not even be read."""
+        if self.stated or len(by_name(self.suspect, self.candidates)) > 1:
+            return False
+        width = min(len(self.suspect.bins), len(self.candidates.bins))
+        if self._paired_columns(MAX_COST) >= MIN_RELATED_SHARE * width:
+            return False
+        return self._paired_columns(MAX_PROMISING_COST) < min(ENOUGH_RELATED_COLUMNS, MIN_RELATED_SHARE * width / 2)
+
+    def _paired_columns(self, max_cost: float) -> float:
+        """How many recorded columns are there by name, or by a distribution that is this close."""
+        paired = by_distribution(self.suspect, self.candidates, by_name(self.suspect, self.candidates), max_cost)
+        varied = {each.label for each in paired if len(self.suspect.bins[each.place]) > 2}
+        flagged = {each.label for each in paired} - varied  # any two flags of like shares look the same
+        return len(varied) + len(flagged) / 2
 
     @cached_property
     def _matchers(self) -> list[Matcher]:
-        return [] if (self.exact >= 0).mean() >= self.unchanged else matchers(self._suspect, self.candidates)
+        return [] if (self.exact >= 0).mean() >= self.unchanged else matchers(self.suspect, self.candidates)
 
     @property
     def matcher(self) -> Matcher | None:
         return next(iter(self._matchers), None)
 
     @cached_property
-    def _suspect(self) -> Suspect:
+    def suspect(self) -> Suspect:
         return Suspect(self.cells.to(CPU), self.stated)
 
     @cached_property
     def _matches(self) -> list[Matches]:
         """For each matcher, those of as many of the first rows as can be searched in a few seconds."""
+        if not self._matchers:
+            return []
         searched = max(int(SEARCH_PAIRS / len(self.candidates.distinct.first)), MIN_SEARCHED_ROWS)
-        return [matcher.match(self._suspect.values[:, :searched]) for matcher in self._matchers]
+        return [matcher.match(self.suspect.values[:, :searched]) for matcher in self._matchers]
 
     @property
     def best_matches(self) -> BestMatches:
@@ -216,7 +238,7 @@ def aligned(cells: Cells, families: Sequence[Candidates], stated: Pairs | None =
         return 2 * len({*labels} & {*named_pairs(cells, family, stated).values()}) > len(labels)
 
     searches = [Alignment(cells, family, stated) for family in [*filter(has_most_columns, families)] or families]
-    return searches + [
+    return [search for search in searches if not search.is_unrelated] + [
         JoinAlignment(cells, search.candidates, stated, base=search, uses_unscored=uses_unscored)
         for search in searches
         for uses_unscored in (False, True)

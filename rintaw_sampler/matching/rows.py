@@ -282,7 +282,7 @@ def _e_step(matches: Matches, prior_log_odds: np.ndarray) -> np.ndarray:
 def matchers(suspect: Suspect, candidates: Candidates) -> list[Matcher]:
     """The first model that clearly fits, or else the best that EM found and a grid search from each start."""
     tried: dict[frozenset[Pairing], Matcher] = {}
-    for pairings in _initial_pairings(suspect, candidates):
+    for pairings in initial_pairings(suspect, candidates):
         if pairings and frozenset(pairings) not in tried:
             tried[frozenset(pairings)] = matcher = Matcher(suspect, candidates, pairings)
             if matcher.fit > GOOD_FIT:
@@ -298,7 +298,7 @@ def matchers(suspect: Suspect, candidates: Candidates) -> list[Matcher]:
     return fitted[:1] + [matcher.grid_search() for matcher in fitted]
 
 
-def _initial_pairings(suspect: Suspect, candidates: Candidates) -> Iterator[list[Pairing]]:
+def initial_pairings(suspect: Suspect, candidates: Candidates) -> Iterator[list[Pairing]]:
     """Ways to pair the columns from which EM can start, the likeliest first."""
     named = by_name(suspect, candidates)
     yield by_distribution(suspect, candidates, named)
