@@ -338,7 +338,7 @@ def language_model(args: argparse.Namespace, random: np.random.Generator) -> Ite
     def scores(rows: pd.DataFrame) -> torch.Tensor:
         return torch.cat([losses(batch) for batch in batches(rows)])
 
-    yield ["table", "released rows", "epochs", "verdict", "z", "traced"]
+    yield ["table", "released rows", "epochs", "found", "z", "traced"]
     with release(lambda: candidates_of(name, table, args, random), [OWNER], random) as released:
         for epoch in range(1, args.epochs + 1):
             for batch in batches(released.copies[OWNER].sample(frac=1, random_state=random)):
@@ -347,7 +347,7 @@ def language_model(args: argparse.Namespace, random: np.random.Generator) -> Ite
                 optimiser.step()
             if epoch in (1, args.epochs):
                 result = detect_model(scores, released.key, released.record)
-                yield [name, args.rows, epoch, result.verdict, result.z, bool(result.recipients)]
+                yield [name, args.rows, epoch, result.detected, result.z, bool(result.recipients)]
 
 
 def speed(args: argparse.Namespace, random: np.random.Generator) -> Iterator[list[object]]:
