@@ -3,8 +3,9 @@
 import argparse
 import dataclasses
 import pickle
+import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -58,6 +59,11 @@ def fitted(name: str, data: Path) -> Any:
     return pickle.loads(path.read_bytes())
 
 
+def clock(device: str) -> Callable[[], float]:
+    """CPU time where the CPU does all the work, so that other programs matter less. With a GPU, the wall clock."""
+    return time.process_time if device == "cpu" else time.perf_counter
+
+
 def time_model(model: Any, key: Key, device: str, rows: int, repeats: int) -> list[object]:
     network = getattr(model, "_model", model)
     if hasattr(network, "set_device"):
@@ -73,7 +79,7 @@ def time_model(model: Any, key: Key, device: str, rows: int, repeats: int) -> li
 
     # Taking turns, the three meet the same load on the machine.
     jobs = partial(model.sample, rows), marked, candidates
-    plain, ours, drawing = np.min([[best_time(job, 1) for job in jobs] for _ in range(repeats)], axis=0)
+    plain, ours, drawing = np.min([[best_time(job, 1, clock(device)) for job in jobs] for _ in range(repeats)], axis=0)
     return [f"{rows:,}", round(1000 * plain), round(1000 * ours), ours / plain, drawing / plain]
 
 
@@ -111,9 +117,11 @@ def time_tabsyn(args: argparse.Namespace, key: Key) -> Iterator[list[object]]:
         settings["float16"] = torch.float16
     for name, checkpoint, rows in jobs:
         models = {label: TabSyn(checkpoint, args.device, Multistep(), each) for label, each in settings.items()}
-        plain = best_time(partial(original_rows, models["default"], checkpoint, rows), repeats=2)
+        plain = best_time(partial(original_rows, models["default"], checkpoint, rows), 2, clock(args.device))
         for label, model in models.items():
-            ours = best_time(partial(WatermarkedSampler(model, key, device=args.device).sample, rows))
+            ours = best_time(
+                partial(WatermarkedSampler(model, key, device=args.device).sample, rows), 2, clock(args.device)
+            )
             width = len(checkpoint.denoiser[f"{DENOISER_PREFIX}proj.bias"])
             yield [name, width, f"{rows:,}", label, plain, ours, ours / plain]
 
@@ -135,7 +143,7 @@ def main() -> None:
     if names := [name for name in args.models if name in MODELS]:
         header = ["model of Adult", "rows", "plain, ms", "marked, ms", "marked ÷ plain", "drawing alone ÷ plain"]
         models = ((name, fitted(name, args.data)) for name in names)
-        sizes = (args.rows, 3), (SMALL_ROWS, 7)
+        sizes = (args.rows, 2), (SMALL_ROWS, 5)
         show(header, ([name, *time_model(model, key, args.device, *size)] for name, model in models for size in sizes))
     if "TabSyn" in args.models:
         header = ["TabSyn", "width", "rows", "settings", "plain in 99 passes, s", "marked, s", "marked ÷ plain"]
