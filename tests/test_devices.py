@@ -152,3 +152,24 @@ def test_detection_goes_on_when_the_gpu_is_full(key, pretend_cuda, allocations):
         stats.fail_allocation(after=allocations)
         found = detect(rows, key)
     assert found == detect(rows, key)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize(("marked_on", "tested_on"), [("cuda", "cpu"), ("cpu", "cuda")])
+def test_a_record_made_on_one_device_names_its_recipient_on_the_other(key, tmp_path, marked_on, tested_on):
+    kept = select(customers(2000), key, recipient="Ada", record=tmp_path / "record", device=marked_on, seed=0)
+    leak = kept.head(300).assign(income=kept["income"].head(300) * 1.01)
+    found = detect(leak, key, record=tmp_path / "record", device=tested_on)
+    assert [match.recipient for match in found.recipients] == ["Ada"]
+    assert found.matched_rows > 250
+
+
+@pytest.mark.cuda
+def test_a_sorted_tensor_is_dealt_evenly_to_the_pools_of_a_gpu(key, monkeypatch):
+    monkeypatch.setitem(pools.POOL_ROWS, "cuda", 4096)
+    table = normal(12_001, 5)
+    table[:, 0] = table[:, 0].sort().values
+    kept = select(table.cuda(), key, seed=0).cpu()
+    assert len(kept.unique(dim=0)) == 6000
+    assert (kept[:, 0].diff() >= 0).all()
+    assert detect(kept[::10], key, device="cpu").z > 8
