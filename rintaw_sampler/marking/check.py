@@ -14,7 +14,7 @@ from ..detection.keyed_readings import CONCLUSIVE, without_identifiers
 from ..detection.recipients import hashed_names
 from ..errors import InputError, TooLittleVariety
 from ..format.keyed import keyed
-from ..format.polarity import polarity_signs
+from ..format.polarity import polarity_signs, table_polarity
 from ..format.values import normal_name
 from ..methods.layered_tests import attainable_z, rank_z
 from ..support.devices import CPU
@@ -115,7 +115,7 @@ def _is_conclusive(marker: Marker, run: Run, batch: Batch, without: Columns) -> 
 
 def _ranks_are_conclusive(marker: Marker, run: Run, sample: Sample) -> bool:
     """Whether the detector's test of the rank layer is enough by itself. It takes a quarter of the time of them all."""
-    if marker.strength is None:
+    if marker.latest is None or marker.strength is None:
         return False
     expected_z = marker.strength.rank_layer * attainable_z(len(sample.cells), marker.config.method.candidates)
     if expected_z < CONCLUSIVE_Z:
@@ -124,7 +124,8 @@ def _ranks_are_conclusive(marker: Marker, run: Run, sample: Sample) -> bool:
         rows = keyed(sample.cells, marker.key)
         scored = without_identifiers(rows)
         rows = rows if scored is rows else scored.distinct()
-        return rank_z(rows, run.signs * polarity_signs(run.polarity, CPU)) >= CONCLUSIVE_Z
+        polarity = table_polarity(run.polarity, has_steady_seeds=bool(marker.latest.scorer.steady_groups))
+        return rank_z(rows, run.signs * polarity_signs(polarity, CPU)) >= CONCLUSIVE_Z
 
 
 def _as_written(table: Table, without: Columns) -> Sample:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ..format.keyed import KeyedCells, keyed
 from ..format.noise_signs import noise_signs, pool_digest
+from ..format.polarity import table_polarity
 from ..format.values import cell_text
 from ..key import Key
 from ..methods.method import Method
@@ -91,7 +92,7 @@ class Recording:
                 release_rows=table.release_rows,
                 version=table.method.version,
                 entity=list(map(cell_text, pool.sequences)),
-                polarity=self._run.polarity,
+                polarity=table_polarity(self._run.polarity, has_steady_seeds=bool(table.steady_groups)),
                 steady=table.steady_groups,
             )
             frame, owners = pool.frames[table.name], pool.owners[table.name]

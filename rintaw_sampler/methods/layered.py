@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ..format.keyed import KeyedCells
-from ..format.polarity import can_be_steady, polarity_signs
+from ..format.polarity import can_be_steady, polarity_signs, table_polarity
 from ..format.ranks import Ranks, ranks_of
 from ..format.seeds_v2 import GroupsV2
 from ..support.arguments import require_number
@@ -145,7 +145,8 @@ class _LayeredScorer(Scorer):
         )
         self._weights, self.steady_groups = self._fit.weights, self._fit.seeds.steady_places
 
-        flipping = survey.channel_signs * polarity_signs(survey.polarity, cells.device)
+        polarity = table_polarity(survey.polarity, has_steady_seeds=bool(self.steady_groups))
+        flipping = survey.channel_signs * polarity_signs(polarity, cells.device)
         slowest_cap = self._weights.limit.slowest_feature_weight
         raw_scores = self._weights.ranks.scorer(self._weights.triples, flipping, SIGNS_VERSION, slowest_cap)
         self._rank_scores = StandardScores(raw_scores, self._weights.ranks.survey_waves)

@@ -13,8 +13,9 @@ from scipy.special import ndtri
 from torch import Tensor
 
 from ..format.keyed import KeyedCells
-from ..format.polarity import NO_POLARITY, WORD_LENGTH, polarity_signs
+from ..format.polarity import NO_POLARITY, polarity_signs, polarity_table
 from ..format.signs import CHANNELS, PERSONAL
+from ..support.devices import CPU
 from .distortion import tournament_shift
 from .evidence import Evidence, MarkedShare
 from .frequencies import repeats_rows
@@ -72,10 +73,11 @@ def _best_seed_test(flipping: list[Evidence], steady: Evidence | None, start: in
     scores = max((polarity_scores(each, start) for each in flipping), key=np.max)
     if steady is None:
         return float(scores[NO_POLARITY]), start, NO_POLARITY
-    *others, best = np.argsort(scores[1:]) + 1
+    best = 1 + scores[1:].argmax()
     z = float(scores[best])
-    # One run scores -z/7 under each of the other polarities.
-    is_one_run = abs(scores[others] + z / WORD_LENGTH).max() <= LEAST_Z + CROSS_TALK * z
+    # Under any other polarity, one run scores its z times the correlation of the two.
+    table = polarity_table(CPU).numpy()
+    is_one_run = abs(scores - z * (table @ table[best]) / CHANNELS).max() <= LEAST_Z + CROSS_TALK * z
     if z < LEAST_Z or not is_one_run:
         return steady.z(start), start, None
     return z, start, int(best)

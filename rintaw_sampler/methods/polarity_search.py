@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..format.polarity import POLARITIES, polarity_signs, polarity_table
+from ..format.polarity import FAMILY_SIZE, POLARITIES, polarity_signs, polarity_table
 from ..format.signs import PERSONAL
 from ..support.devices import CPU
 from .budget import split_evenly
@@ -15,8 +15,8 @@ from .evidence import Evidence, Test, blend
 
 # A recipient's copy shows its polarity only on the common channels, where it is faint. So this many are tried.
 COMMON_GUESSES = 2
-# Dropped rows score -z under their run's polarity, and so z/7 under each of the others. They are told by a worst score
-# that is at least so many times as far from 0 as the best, and as any that chance gives.
+# Dropped rows score -z under their run's word of the simplex code, and so z/7 under each of the others. They are told
+# by a worst score that is this many times as far from 0 as the best, and as any that chance gives.
 DROPPED_RATIO = 3.0
 CHANCE_Z = 3.0
 
@@ -34,8 +34,9 @@ def polarity_tests(flipping: Evidence, share: float, steady: tuple[float, Eviden
 def likeliest_polarities(evidence: Evidence) -> list[int]:
     """The best on all channels and the best few on the common ones; or none, for the rows that a run dropped."""
     overall, common = (polarity_scores(evidence, start)[1:] for start in (0, PERSONAL))
-    if any(-scores.min() > DROPPED_RATIO * max(scores.max(), CHANCE_Z) for scores in (overall, common)):
-        return []
+    for scores in (overall[:FAMILY_SIZE], common[:FAMILY_SIZE]):
+        if -scores.min() > DROPPED_RATIO * max(scores.max(), CHANCE_Z):
+            return []
     places = [overall.argmax(), *np.argsort(-common)[:COMMON_GUESSES]]
     return [POLARITIES[place] for place in dict.fromkeys(places)]
 

@@ -59,15 +59,20 @@ def sign(secret, use, group, position):
 
 
 def flip(polarity, channel):
-    return (-1) ** (channel + ((polarity - 1) & (1 + channel % 7)).bit_count())
+    def bits(word):
+        return (word & (1 + channel % 7)).bit_count()
+
+    if polarity <= 8:
+        return (-1) ** (channel + bits(polarity - 1))
+    return (-1) ** bits(polarity - 8) if polarity <= 12 else -((-1) ** bits(polarity - 12))
 
 
 def z_of(terms, version):
-    """The z of (channel, term) pairs. In version 3, that is under the best of the eight polarities."""
+    """The z of (channel, term) pairs. In version 3, that is under the best of the 16 polarities."""
     deviation = math.hypot(*(term for _, term in terms))
     if version < 3:
         return sum(term for _, term in terms) / deviation
-    return max(sum(flip(polarity, channel) * term for channel, term in terms) for polarity in range(1, 9)) / deviation
+    return max(sum(flip(polarity, channel) * term for channel, term in terms) for polarity in range(1, 17)) / deviation
 
 
 def seed_z(secret, table, version=3):

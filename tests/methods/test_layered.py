@@ -26,7 +26,7 @@ from . import plain
 from .cells import cells_of
 
 SECRET = bytes(range(32))
-BY_CHANCE = 3.4  # The best of the eight polarities passes this as rarely as one |z| passes 3.
+BY_CHANCE = 3.6  # The best of the 16 polarities passes this as rarely as one |z| passes 3.
 
 
 @pytest.fixture(scope="module")

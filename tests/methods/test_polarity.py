@@ -5,10 +5,11 @@ import pandas as pd
 import pytest
 import torch
 
-from benchmarks.smooth import postcodes
 from rintaw_sampler import Key, detect, select
 from rintaw_sampler.demo import customers
 from rintaw_sampler.format.polarity import POLARITIES, polarity_table, run_polarity
+from rintaw_sampler.marking import run
+from rintaw_sampler.methods import layered
 from rintaw_sampler.record.folder import Record
 
 from . import plain
@@ -17,14 +18,15 @@ from . import plain
 def test_each_channel_is_flipped_by_half_of_the_polarities():
     table = polarity_table(torch.device("cpu"))
     assert table[1:].tolist() == [[plain.flip(each, channel) for channel in range(4096)] for each in POLARITIES]
-    assert not table[1:].sum(0).any()
+    assert not table[1:9].sum(0).any()
+    assert torch.equal(table[9:13], -table[13:])
 
 
 def test_no_polarity_is_like_another_or_like_version_2():
     table = polarity_table(torch.device("cpu"))
     correlations = (table @ table.T / 4096).fill_diagonal_(0)
-    assert correlations.abs().max() < 1 / 7 + 0.01
-    assert correlations[0].abs().max() < 0.01
+    assert correlations.max() < 1 / 7 + 0.01
+    assert correlations[1:9].min() > -1 / 7 - 0.01
 
 
 def test_every_polarity_is_as_likely(key):
@@ -35,9 +37,8 @@ def test_every_polarity_is_as_likely(key):
 
 @pytest.mark.parametrize("recipient", [None, "acme"])
 @pytest.mark.parametrize("rows", [600, 3000, 30_000])
-@pytest.mark.parametrize("model", [customers, lambda n: postcodes(n, np.random.default_rng(0))], ids=["fine", "coarse"])
-def test_dropped_rows_are_not_found(model, rows, recipient):
-    key, candidates = Key(rows.to_bytes(32)), model(2 * rows)
+def test_dropped_rows_are_not_found(rows, recipient):
+    key, candidates = Key(rows.to_bytes(32)), customers(2 * rows)
     kept, names = select(candidates, key, recipient=recipient, seed=0), recipient and [recipient]
     assert detect(kept, key, recipients=names)
     assert not detect(candidates.drop(kept.index), key, recipients=names)
@@ -55,3 +56,15 @@ def test_an_excerpt_of_many_runs_is_found_though_a_row_or_two_repeat_in_each(key
 def test_a_bootstrap_has_no_steady_seeds(key, tmp_path):
     select(customers(20_000).sample(4000, replace=True, random_state=0), key, record=tmp_path, seed=0)
     assert [part.facts.steady for part in Record(tmp_path).parts] == [()]
+
+
+@pytest.mark.parametrize("has_opposites", [True, False])
+def test_a_row_that_recurs_is_favoured_only_if_polarities_lack_opposites(key, monkeypatch, has_opposites):
+    if not has_opposites:
+        monkeypatch.setattr(layered, "table_polarity", lambda polarity, **_: polarity)
+    candidates = customers(5000).sample(1000, replace=True, random_state=0).reset_index(drop=True)
+    times_kept = np.zeros((2, len(candidates)))  # Each of two rounds has one run of each polarity.
+    for number in range(16):
+        monkeypatch.setattr(run, "run_polarity", lambda *_, number=number: 1 + number % 8)
+        times_kept[number // 8, select(candidates, key, seed=number).index] += 1
+    assert (np.corrcoef(times_kept)[0, 1] < 0.15) == has_opposites

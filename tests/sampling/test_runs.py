@@ -208,7 +208,9 @@ def test_the_tables_of_a_call_for_entities_share_a_polarity(key, scored, tmp_pat
     sampler = WatermarkedSampler(generator(shop), key, relationships=LINKS, record=tmp_path)
     calls = [sampler.sample(250) for _ in range(2)]
     assert lengths_of_runs(scored) == [3, 3]
-    assert sorted(part.facts.polarity for part in Record(tmp_path).parts) == sorted(each for each, _ in scored)
+    assert sorted(1 + (part.facts.polarity - 1) % 8 for part in Record(tmp_path).parts) == sorted(
+        each for each, _ in scored
+    )
     assert all(detect(tables, key) for tables in calls)
 
 
