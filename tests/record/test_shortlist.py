@@ -93,3 +93,12 @@ def test_a_table_with_unrelated_columns_is_ruled_out_before_the_candidates_are_r
     table = pd.DataFrame(words).assign(pressure=random.normal(size=500))
     monkeypatch.setattr(Candidates, "distinct", property(lambda _: pytest.fail("The candidates were read.")))
     assert detect(table, key, record=vendor.record, release=release).verdict == "not found"
+
+
+def test_a_list_of_ids_alone_lists_its_release(key, tmp_path):
+    for month in MONTHS[:5]:
+        mails = [f"user{number}@{month}.example" for number in np.random.default_rng(int(month)).permutation(600)]
+        marking = {"release": month, "recipient": "acme", "record": tmp_path, "ignore": "mail", "seed": 0}
+        given = select(customers(600, int(month)).assign(mail=mails), key, **marking)
+    result = detect(given[["mail"]], key, record=tmp_path)
+    assert (result.release, result.recipients[0].recipient) == ("5", "acme")
