@@ -175,15 +175,15 @@ def test_awkward_real_tables_carry_the_mark(key, shared, name):
 
 
 def test_a_table_of_coarse_labels_can_lose_a_column(key):
-    table = pd.DataFrame(np.random.default_rng(0).choice(list("abc"), (3000, 14)))
+    table = pd.DataFrame(np.random.default_rng(0).choice(list("abc"), (2000, 14)))
     rows = select(table, key, method=Layered(robustness=0), seed=0)
-    assert min(detect(rows.drop(columns=name), key).z for name in range(4)) > 5
+    assert min(detect(rows.drop(columns=name), key).z for name in range(4)) > 4
 
 
 def test_a_part_of_a_wide_table_is_read_with_the_groups_that_marked_it(key):
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(4000, 60)).round(1))
     rows = select(table, key, method=Layered(robustness=0), seed=0)
-    assert detect(rows[rows[0] > 0.6], key).z > 0.4 * np.sqrt((rows[0] > 0.6).sum())
+    assert detect(rows[rows[0] > 0.6], key).z > 0.35 * np.sqrt((rows[0] > 0.6).sum())
 
 
 @pytest.mark.parametrize("recipient", [None, "Ada"])

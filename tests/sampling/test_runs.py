@@ -276,7 +276,8 @@ def verdicts(monkeypatch):
     return coming
 
 
-def test_only_a_call_of_a_size_that_has_passed_is_drawn_again_and_not_without_end(key, verdicts):
+def test_only_a_call_of_a_size_that_has_passed_is_drawn_again_and_not_without_end(key, verdicts, monkeypatch):
+    monkeypatch.setattr(check, "AMPLE_VARIETY", float("inf"))  # as for a generator of doubtful variety
     sampler = WatermarkedSampler(model := Toy(), key)
     verdicts += [False, True, False, *[False] * MAX_ATTEMPTS]
     with pytest.raises(TooLittleVariety):
