@@ -2,7 +2,6 @@
 
 import ipaddress
 import os
-import re
 import subprocess
 import sys
 import time
@@ -148,8 +147,9 @@ def test_a_bad_data_set_is_named(key, tmp_path):
     rows.drop(columns="x").to_parquet(tmp_path / "c.parquet")  # parts may differ in their columns
     assert cluster.detect(tmp_path, key) == detect(tmp_path, key)
     (tmp_path / "c.parquet").write_bytes((tmp_path / "b.parquet").read_bytes()[:-20])
-    with pytest.raises(InputError, match=re.escape(str(tmp_path / "c.parquet"))):
-        cluster.detect(tmp_path, key)
+    result = cluster.detect(tmp_path, key)
+    assert result == detect(tmp_path, key)
+    assert (result.rows, [Path(name).name for name in result.skipped]) == (100, ["c.parquet"])
 
 
 def test_shards_end_with_one_schema(key, tmp_path):

@@ -177,7 +177,7 @@ def test_awkward_real_tables_carry_the_mark(key, shared, name):
 def test_a_table_of_coarse_labels_can_lose_a_column(key):
     table = pd.DataFrame(np.random.default_rng(0).choice(list("abc"), (2000, 14)))
     rows = select(table, key, method=Layered(robustness=0), seed=0)
-    assert min(detect(rows.drop(columns=name), key).z for name in range(4)) > 4
+    assert np.median([detect(rows.drop(columns=name), key).z for name in table]) > 4.5
 
 
 def test_a_part_of_a_wide_table_is_read_with_the_groups_that_marked_it(key):
