@@ -31,9 +31,10 @@ test-sdv1: .venv/dev.stamp
 	$(BIN)/python $(INSTALL) --no-deps --upgrade --target .venv/sdv1 sdv==1.38.5 rdt==1.22.0
 	PYTHONPATH=$(CURDIR)/.venv/sdv1 $(BIN)/python $(PYTEST) -m "sdv and not slow"
 
-# Its own requirements would bring several gigabytes that tabular models never import.
+# Its own requirements would bring several gigabytes that tabular models never import. It does not yet declare
+# support for Python 3.14, though its tabular models run there.
 test-mostlyai: .venv/dev.stamp
-	$(BIN)/python $(INSTALL) --no-deps --upgrade --target .venv/mostlyai --requirement .ci/mostlyai.txt
+	$(BIN)/python $(INSTALL) --no-deps --ignore-requires-python --upgrade --target .venv/mostlyai --requirement .ci/mostlyai.txt
 	PYTHONPATH=$(CURDIR)/.venv/mostlyai $(BIN)/python -c 'import mostlyai.engine'
 	PYTHONPATH=$(CURDIR)/.venv/mostlyai $(BIN)/python -m pytest tests/entities/test_mostlyai.py
 
