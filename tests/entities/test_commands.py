@@ -63,12 +63,12 @@ def test_sample_writes_sequences_to_a_file_and_related_tables_to_a_folder(rintaw
 
 @pytest.mark.slow
 def test_an_audit_of_related_tables(key, tmp_path):
-    result = audit(generator(shop), key, relationships=LINKS, release=400, seed=0, report=tmp_path / "audit.html")
+    result = audit(generator(shop), key, relationships=LINKS, release=600, seed=0, report=tmp_path / "audit.html")
     assert all(tally.reliable for tally in result.survival.values())
     assert len(result.survival) == 5
     assert result.unmarked.rate == 0
     assert max(result.distortion.values()) < 1.25
-    assert (result.pooled_runs, result.pooled_entities) == (3, 600)
+    assert (result.pooled_runs, result.pooled_entities) == (4, 900)
     assert result.pooled_distortion.keys() == result.distortion.keys()
     assert max(result.pooled_distortion.values()) < 1.25
     assert "parent to child" in str(result)

@@ -7,6 +7,7 @@ import pytest
 from rintaw_sampler import Key, WatermarkedSampler, detect, locate, released_rows, select
 from rintaw_sampler.demo import customers
 from rintaw_sampler.detection.locating import NO_RATE, NOT_FOUND
+from rintaw_sampler.detection.naming import _countable, _passing_by_decoys
 from tests.entities.shops import visits
 
 from .edits import jittered
@@ -34,8 +35,8 @@ def repeated_rows_case(key, record, random):
     training = customers(1500, seed=int(random.integers(1000)))
     drawn = (training.sample(600, replace=True, random_state=random) for _ in range(3))
     released = pd.concat([select(candidates, key, record=record, seed=0) for candidates in drawn])
-    is_innocent = released["balance"].isin(training["balance"][:150])
-    return released[~is_innocent], training[:150], None
+    is_innocent = released["balance"].isin(training["balance"][:110])
+    return released[~is_innocent], training[:110], None
 
 
 def entities_case(key, record, random):
@@ -60,6 +61,19 @@ def test_the_rate_holds_among_innocent_rows_that_the_model_also_drew(case, tmp_p
         named_ours.append(located["ours"][False].mean())
     assert np.mean(rates) <= FDR
     assert np.mean(named_ours) > 0.1
+
+
+def test_the_rate_holds_where_innocent_rows_are_just_as_common_as_it_allows():
+    """Counted apart, the rows of one, two or three draws would each pass by luck now and then, at a rate over 10%."""
+    random, rates = np.random.default_rng(0), []
+    chances = np.repeat([0.5, 0.75, 0.875], [540, 215, 29])
+    for _ in range(100):
+        is_innocent, is_kept = random.random((2, len(chances))) < [np.full(len(chances), FDR), chances]
+        rows = pd.DataFrame({"keep_chance": chances, "is_kept": is_kept, "log_odds": np.inf})
+        rows["unit"] = rows.index
+        named = _passing_by_decoys(_countable(rows[is_innocent | is_kept], FDR), FDR)
+        rates.append(is_innocent[named.index].sum() / max(1, len(named)))
+    assert 0 < np.mean(rates) <= FDR
 
 
 def test_an_innocent_table_beside_a_leak_is_not_named_for_a_few_lucky_entities(tmp_path):
