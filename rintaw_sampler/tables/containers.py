@@ -76,6 +76,8 @@ def as_table(rows: Any) -> pd.DataFrame | torch.Tensor:
         return rows
     if isinstance(rows, _ARROW) or _is_polars(rows):
         try:
+            if isinstance(rows, _ARROW):
+                rows.validate(full=True)  # pandas 3 would take text that is not UTF-8, and fail on it later.
             return rows.to_pandas()
         except ValueError, OverflowError, LookupError, pa.ArrowException:  # such as a date past the year 9999
             return from_arrow(pa.table(rows), exact=False)
