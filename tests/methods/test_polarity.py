@@ -27,6 +27,7 @@ def test_no_polarity_is_like_another_or_like_version_2():
     correlations = (table @ table.T / 4096).fill_diagonal_(0)
     assert correlations.max() < 1 / 7 + 0.01
     assert correlations[1:9].min() > -1 / 7 - 0.01
+    assert correlations[0, 1:9].abs().max() < 0.01
 
 
 def test_every_polarity_is_as_likely(key):
